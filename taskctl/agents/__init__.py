@@ -1,0 +1,1 @@
+"""The registry of agents, their hours and their health."""

@@ -1,0 +1,59 @@
+"""An agent's working hours."""
+
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from taskctl.store.transaction import Row
+
+WORKING_STATUSES = ("available", "busy")
+
+
+def has_hours(agent: Row) -> bool:
+    return bool(agent["working_hours_start"] or agent["working_hours_end"]) or agent["working_days"] is not None
+
+
+def within_hours(agent: Row, moment: datetime, board_zone: ZoneInfo) -> bool:
+    """A shift that crosses midnight belongs to the day on which it starts. Equal ends make a 24-hour shift."""
+    if not has_hours(agent):
+        return True
+    local = moment.astimezone(_zone(agent, board_zone))
+    start, end = _clock(agent["working_hours_start"]), _clock(agent["working_hours_end"])
+    days = range(7) if agent["working_days"] is None else agent["working_days"]
+    weekday, clock = local.isoweekday() % 7, local.time()
+    if clock >= start:
+        return weekday in days and (clock < end or end <= start)
+    return end <= start and clock < end and (weekday - 1) % 7 in days
+
+
+def on_duty(agent: Row, moment: datetime, board_zone: ZoneInfo) -> bool:
+    """Whether it may be given ordinary work at this hour."""
+    return agent["after_hours_capable"] or within_hours(agent, moment, board_zone)
+
+
+def next_shift(agent: Row, after: datetime, board_zone: ZoneInfo) -> datetime | None:
+    zone = _zone(agent, board_zone)
+    today = after.astimezone(zone).date()
+    for ahead in range(8):
+        start = datetime.combine(today + timedelta(days=ahead), _clock(agent["working_hours_start"]), zone)
+        if start.astimezone(UTC) > after and within_hours(agent, start.astimezone(UTC), board_zone):
+            return start.astimezone(UTC)
+    return None
+
+
+def _zone(agent: Row, board_zone: ZoneInfo) -> ZoneInfo:
+    return ZoneInfo(agent["timezone"]) if agent["timezone"] else board_zone
+
+
+def _clock(stored: str | None) -> time:
+    return time.fromisoformat(stored) if stored else time()
+
+
+def why_not_working(agent: Row, now: datetime) -> str | None:
+    """What keeps any new work from the agent, whatever the hour."""
+    if agent["current_status"] not in WORKING_STATUSES:
+        return f"has the status {agent['current_status']}"
+    if agent["timed_out_at"]:
+        return "has timed out, and gets no work until it is heard from"
+    if agent["paused_until"] and agent["paused_until"] > now:
+        return "is rate-limited"
+    return None

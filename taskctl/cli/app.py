@@ -1,0 +1,97 @@
+"""The Typer app, and the one place where errors become exit codes."""
+
+import os
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Annotated, Any
+
+import typer
+from typer._click.exceptions import ClickException, NoArgsIsHelpError
+from typer.completion import completion_init  # type: ignore[attr-defined]
+from typer.main import get_command
+
+from taskctl import __version__
+from taskctl.cli.global_options import global_options
+from taskctl.cli.groups import LazyGroup
+from taskctl.cli.invocation import CURRENT, Invocation, current
+from taskctl.cli.output import print_error
+from taskctl.errors import Invalid, TaskctlError, as_taskctl_error
+
+
+class Root(LazyGroup):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.params += global_options()
+        completion_init()
+
+    def main(self, args: Sequence[str] | None = None, *_: Any, **options: Any) -> Any:
+        token = CURRENT.set(Invocation())
+        try:
+            sys.exit(self._exit_code(sys.argv[1:] if args is None else args))
+        finally:
+            CURRENT.reset(token)
+
+    def _exit_code(self, args: Sequence[str]) -> int:
+        try:
+            return super().main(args, "taskctl", standalone_mode=False) or 0
+        except NoArgsIsHelpError as help_request:
+            print(help_request.format_message())
+            return Invalid.exit_code
+        except typer.Abort:
+            return 130
+        except ClickException as usage:
+            failure = _usage_error(usage, args)
+        except Exception as error:
+            if os.environ.get("TASKCTL_DEBUG"):
+                sys.__excepthook__(type(error), error, error.__traceback__)
+            failure = as_taskctl_error(error)
+        print_error(failure)
+        return failure.exit_code
+
+
+def _usage_error(usage: ClickException, args: Sequence[str]) -> TaskctlError:
+    # Parsing stopped before it had read the options that choose the format.
+    for format_name, flag in (("json", "--as"), ("json", "--json"), ("table", "--table")):
+        if flag in args:
+            current().forced_format = format_name
+    context = getattr(usage, "ctx", None)
+    return Invalid(usage.format_message(), f"See: {context.command_path if context else 'taskctl'} --help")
+
+
+def _print_version(value: bool) -> None:
+    if value:
+        print(f"taskctl {__version__}")
+        raise typer.Exit
+
+
+# Plain help, because agents read it too and pay for every box-drawing character.
+app = typer.Typer(
+    cls=Root,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
+)
+
+
+@app.callback()
+def taskctl(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Run a fleet of AI agents: tasks, dispatch, escalation, webhooks and cron."""
+
+
+@cache
+def root_command() -> Any:
+    return get_command(app)
+
+
+def run(args: Sequence[str]) -> int:
+    try:
+        root_command().main(args)
+    except SystemExit as exit_request:
+        return int(exit_request.code or 0)
+    raise AssertionError("main always exits")

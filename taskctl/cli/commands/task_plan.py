@@ -1,0 +1,21 @@
+from typing import Annotated
+
+import typer
+
+from taskctl.cli.invocation import current
+from taskctl.cli.output import show
+from taskctl.documents import read_document
+from taskctl.errors import Invalid
+
+
+def command(file: Annotated[str, typer.Argument(help="YAML or JSON, or - for stdin.")]) -> None:
+    """Create a whole graph of tasks in one transaction.
+
+    The file is a list of tasks, alone or under `tasks`. Each takes the parameters of task_create, and a `key`
+    by which others name it in `depends_on`, `follows` and `parent`.
+    """
+    document = read_document(file)
+    if not isinstance(document, dict | list):
+        raise Invalid(f"{file} should hold a list of tasks")
+    plan = {"tasks": document} if isinstance(document, list) else {key.lower(): it for key, it in document.items()}
+    show(current().call("task_plan", plan), ("id", "key", "title", "assigned_to_agent"))

@@ -1,0 +1,38 @@
+"""Completes task ids and agent names from the board."""
+
+from collections.abc import Callable
+from typing import Any
+
+from taskctl.cli.invocation import current
+from taskctl.errors import TaskctlError
+from taskctl.text import one_line
+
+
+def _rows(tool: str, fields: list[str], **filters: Any) -> list[dict[str, Any]]:
+    try:
+        return list(current().call(tool, {"action": "list", "limit": 2000, "fields": fields} | filters)["items"])
+    except TaskctlError:  # An error would be printed into the middle of the line being typed.
+        return []
+
+
+def complete_task(incomplete: str) -> list[tuple[str, str]]:
+    tasks = _rows("task_query", ["id", "title"], status="open")
+    # Shell scripts evaluate the description, so it keeps only plain characters.
+    return [
+        (str(task["id"]), "".join(c if c.isalnum() or c in " .,-" else " " for c in one_line(task["title"], 60)))
+        for task in [task for task in tasks if str(task["id"]).startswith(incomplete)][:100]
+    ]
+
+
+def complete_agent(incomplete: str) -> list[str]:
+    return [agent["agent_id"] for agent in _rows("agent_query", ["agent_id"])]
+
+
+def completer_for(parameter: str, noun: str, choices: tuple[str, ...]) -> Callable[[str], Any] | None:
+    if choices:
+        return lambda incomplete: list(choices)
+    if parameter.endswith("task_id") or parameter == "depends_on" or (parameter, noun) == ("id", "task"):
+        return complete_task
+    if parameter.endswith("_agent") or parameter in ("agent_id", "assigned_to", "reports_to", "agents", "recipient"):
+        return complete_agent
+    return None

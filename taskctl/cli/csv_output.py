@@ -1,0 +1,39 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from taskctl.jsonio import Json, dumps
+from taskctl.text import printable
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def print_csv(result: Json, columns_when_empty: Sequence[str]) -> None:
+    """A list gives its rows. Any other result gives a row for each of its values."""
+    rows = result["items"] if "items" in result else list(_flattened(result))
+    names = list(dict.fromkeys(name for row in rows for name in row)) or list(columns_when_empty)
+    text = io.StringIO()
+    csv.writer(text).writerows([names, *([_cell(row.get(name)) for name in names] for row in rows)])
+    sys.stdout.buffer.write(text.getvalue().encode())
+
+
+def _flattened(result: Json, prefix: str = "") -> Iterator[Json]:
+    for name, value in result.items():
+        if isinstance(value, dict) and value:
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield {"field": prefix + name, "value": value}
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = ",".join(value)
+    if isinstance(value, dict | list | bool):
+        return dumps(value).decode()
+    if isinstance(value, str):
+        return ("'" if value.lstrip().startswith(_FORMULA_STARTS) else "") + printable(value)
+    return value

@@ -1,0 +1,125 @@
+"""Turns a declared action into a Typer function."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+import typer
+
+from taskctl.cli.completion import completer_for
+from taskctl.cli.output import call_and_show
+from taskctl.documents import STDIN, read_document, read_text
+from taskctl.errors import Invalid, did_you_mean
+from taskctl.jsonio import Json, loads
+from taskctl.tools.declaration import Action
+from taskctl.tools.parameters import Parameter, parameters_of
+
+_METAVARS = {"number": "N", "time": "TIME", "json": "JSON", "list": "A,B", "choice": "CHOICE"}
+_READ_FROM_FILES = ("long_text", "json")
+
+
+def function_for(action: Action) -> Callable[..., None]:
+    """Values reach the input model as typed, so that they are forgiven and refused alike on every face."""
+    by_name = {parameter.name: parameter for parameter in parameters_of(action.model) if parameter.name != "fields"}
+
+    def command(**typed: Any) -> None:
+        call_and_show(action, _arguments(action, by_name, typed))
+
+    command.__signature__ = inspect.Signature(list(_signature(action, by_name)))  # type: ignore[attr-defined]
+    command.__annotations__ = {}
+    command.__doc__ = action.description
+    return command
+
+
+def _signature(action: Action, by_name: dict[str, Parameter]) -> Iterator[inspect.Parameter]:
+    for name in [*action.positional, *(name for name in by_name if name not in action.positional)]:
+        parameter = by_name[name]
+        kind = {"switch": bool, "list": list[str]}.get(parameter.kind, str)
+        shared: Json = {
+            "help": _help(parameter, action),
+            "show_default": False,
+            "autocompletion": completer_for(name, action.command[0], parameter.choices),
+        }
+        if name in action.positional:
+            yield _keyword(name, kind, typer.Argument(metavar=name.upper(), **shared))
+        elif parameter.kind == "switch":
+            *short, full = parameter.flags
+            negatable = action.edits or parameter.default is not False
+            yield _keyword(name, kind, typer.Option(*short, f"{full}/--no-{full[2:]}" if negatable else full, **shared))
+        else:
+            metavar = _METAVARS.get(parameter.kind, "TEXT")
+            yield _keyword(name, kind, typer.Option(*parameter.flags, metavar=metavar, **shared))
+        if parameter.kind in _READ_FROM_FILES:
+            yield _file_option(
+                f"{name}__file", f"{parameter.flags[-1]}-file", f"Read {name} from a file, or - for stdin."
+            )
+    if action.document_option:
+        yield _file_option("__document", action.document_option, "Read these parameters from YAML or JSON.")
+    if action.edits:
+        yield _keyword("__clear", list[str], typer.Option("--clear", metavar="FIELD", help="Empty this field."))
+
+
+def _keyword(name: str, kind: Any, marker: Any) -> inspect.Parameter:
+    # Click lowers the case of names, and the plugin has some in camelCase.
+    return inspect.Parameter(
+        name.lower(), inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, marker]
+    )
+
+
+def _file_option(name: str, flag: str, description: str) -> inspect.Parameter:
+    return _keyword(name, str, typer.Option(flag, metavar="PATH", help=description, show_default=False))
+
+
+def _help(parameter: Parameter, action: Action) -> str:
+    text = parameter.description + (f": {', '.join(parameter.choices)}" if parameter.choices else "")
+    if parameter.required:
+        return f"{text}. Required."
+    if variable := action.environment.get(parameter.name):
+        return f"{text}. Default: ${variable}."
+    return f"{text}. Default: {parameter.default}." if parameter.default and not action.edits else f"{text}."
+
+
+def _arguments(action: Action, by_name: dict[str, Parameter], typed: Json) -> Json:
+    read = [key for key, parameter in by_name.items() if parameter.kind in _READ_FROM_FILES]
+    sources = [typed[key.lower() + suffix] for key in read for suffix in ("", "__file")] + [typed.get("__document")]
+    if sources.count(STDIN) > 1:
+        raise Invalid("Only one value can come from stdin")
+    arguments = _document(typed.get("__document"))
+    for name, parameter in by_name.items():
+        value = _value(parameter, typed[name.lower()], typed.get(f"{name.lower()}__file"))
+        if value is not None:
+            arguments[name] = value
+    for name in typed.get("__clear") or ():
+        parameter = _clearable(name, by_name)
+        arguments[parameter.name] = None if parameter.nullable else []
+    return with_environment(action, arguments)
+
+
+def with_environment(action: Action, arguments: Json) -> Json:
+    return {name: os.environ[key] for name, key in action.environment.items() if os.environ.get(key)} | arguments
+
+
+def _document(path: str | None) -> Json:
+    document = {} if path is None else read_document(path)
+    if not isinstance(document, dict):
+        raise Invalid(f"{path} should hold keys and values")
+    return {"_".join(key.lower().replace("-", " ").split()): value for key, value in document.items()}
+
+
+def _value(parameter: Parameter, typed: Any, path: str | None) -> Any:
+    if parameter.kind == "list":
+        return ",".join(typed) if typed else None
+    if path is not None and typed is not None:
+        raise Invalid(f"{parameter.name} was given twice: as a value and as a file")
+    if parameter.kind in _READ_FROM_FILES and (path is not None or typed == STDIN):
+        typed = read_text(STDIN if path is None else path)
+    return loads(typed, parameter.name) if parameter.kind == "json" and typed is not None else typed
+
+
+def _clearable(typed: str, by_name: dict[str, Parameter]) -> Parameter:
+    clearable = {name: one for name, one in by_name.items() if one.nullable or one.kind == "list"}
+    for parameter in clearable.values():
+        if "--" + typed.replace("_", "-") in parameter.flags:
+            return parameter
+    raise Invalid(f"--clear: {typed!r} cannot be emptied", did_you_mean(typed, clearable))

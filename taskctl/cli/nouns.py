@@ -1,0 +1,28 @@
+"""The command groups, in the order that help lists them."""
+
+NOUNS = {
+    "task": "Create, find and move tasks.",
+    "dep": "Make tasks wait for one another.",
+    "worklog": "Record work, and report on time spent.",
+    "agent": "Register agents, set their hours, and check their health.",
+    "escalation": "Raise and answer calls for help.",
+    "rule": "Decide what escalates, to whom, and how often.",
+    "handoff": "Pass a task to another agent, with what it needs to know.",
+    "output": "Record agents' results, and check that they agree.",
+    "contradiction": "Review and settle results that disagree.",
+    "scheduler": "Run, install and inspect the scheduler.",
+    "cron": "Wake agents on a schedule, and see all that is scheduled.",
+    "template": "Create tasks on a schedule.",
+    "webhook": "Inspect, test and replay incoming events.",
+    "webhook-source": "Manage the senders of webhooks.",
+    "webhook-template": "Turn incoming events into tasks.",
+    "message": "Inspect the outbox, and send failed messages again.",
+    "transport": "Inspect and test the ways in which messages leave this host.",
+    "system": "Check the board's health and statistics.",
+    "config": "Read and change the board's settings.",
+    "permission": "Decide what each agent may do.",
+    "token": "Manage tokens for the HTTP API.",
+    "import": "Bring in tasks from other systems, or restore a backup.",
+    "db": "Inspect and upgrade the database.",
+    "warm": "Inspect or stop the helper process that keeps calls quick.",
+}

@@ -1,0 +1,74 @@
+"""Prints results and errors in the format that the caller wants."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import typer
+
+from taskctl.cli.invocation import current
+from taskctl.errors import EXIT_PROBLEM_FOUND, Invalid, TaskctlError, did_you_mean
+from taskctl.jsonio import Json, dumps, plain
+from taskctl.text import printable
+
+if TYPE_CHECKING:
+    from taskctl.tools.declaration import Action
+
+
+def call_and_show(action: "Action", arguments: Json) -> None:
+    invocation = current()
+    is_list = "fields" in action.model.model_fields
+    if is_list and invocation.fields:
+        arguments = arguments | {"fields": list(invocation.fields)}
+    if is_list and invocation.format in ("jsonl", "csv") and "limit" not in arguments:
+        # These formats have no place to say that more rows follow.
+        arguments = arguments | {"all": True}
+    sink = print_lines if invocation.format == "jsonl" else None
+    result = invocation.client.call(action.tool, action.arguments(arguments), sink=sink)
+    show(result, action.columns, already_done=action.writes)
+    if action.problem and action.problem(result):
+        raise typer.Exit(EXIT_PROBLEM_FOUND)
+
+
+def show(result: Json, columns: Sequence[str] = (), *, already_done: bool = True) -> None:
+    """`columns` are those that a table of a list shows."""
+    invocation = current()
+    if invocation.fields and "items" not in result:
+        result = _narrowed(result, invocation.fields, already_done)
+    match invocation.format:
+        case "json":
+            print_lines([result])
+        case "jsonl":
+            print_lines(result.get("items", [result]))
+        case "csv":
+            from taskctl.cli.csv_output import print_csv
+
+            print_csv(plain(result), invocation.fields or columns)
+        case _:
+            from taskctl.cli.tables import print_for_people
+
+            print_for_people(plain(result), invocation.fields or columns)
+
+
+def print_lines(rows: Sequence[Json]) -> None:
+    sys.stdout.buffer.write(b"".join(dumps(row) + b"\n" for row in rows))
+    sys.stdout.buffer.flush()
+
+
+def print_error(error: TaskctlError) -> None:
+    error.message, error.hint = printable(error.message), error.hint and printable(error.hint)
+    if current().format in ("table", "csv"):
+        print(f"Error: {error.message}", *filter(None, [error.hint]), sep="\n", file=sys.stderr)
+    else:
+        sys.stderr.buffer.write(dumps(error.to_json()) + b"\n")
+    sys.stderr.flush()
+
+
+def _narrowed(result: Json, fields: Sequence[str], already_done: bool) -> Json:
+    """After a write, a misspelt field gives the whole result: an error would invite a repeat."""
+    for name in fields:
+        if name not in result:
+            if already_done:
+                return result
+            raise Invalid(f"--fields: there is no field {name!r}", did_you_mean(name, result))
+    return {name: result[name] for name in fields}

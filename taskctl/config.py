@@ -1,0 +1,118 @@
+"""This host's configuration: the environment and `config.toml`."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from taskctl.errors import Invalid
+from taskctl.inputs import Input
+from taskctl.times import within_range
+from taskctl.values import one_of
+
+
+class DatabaseConfig(Input):
+    url: str | None = Field(default=None, repr=False)
+
+
+class ServerConfig(Input):
+    host: str = "127.0.0.1"
+    port: int = Field(default=18790, ge=0, le=65535)
+
+
+class WebhooksConfig(Input):
+    allow_private_forwarding: bool = False
+
+
+class TransportConfig(Input):
+    kind: Annotated[str, one_of("command", "openclaw", "apprise")] = "command"
+    command: list[str] = Field([], repr=False)
+    max_minutes: float = Field(60, gt=0, le=7 * 24 * 60)
+    urls: list[str] = Field([], repr=False)
+    # With a target, OpenClaw sends a chat message instead of starting an agent's turn.
+    target: str | None = None
+    channel: str | None = None
+    account: str | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.kind == "command" and not self.command:
+            raise ValueError('needs command = ["program", "argument"]')
+        if self.kind == "apprise" and not self.urls:
+            raise ValueError('needs urls = ["ntfy://topic"]')
+        return self
+
+
+class CheckConfig(Input):
+    command: list[str] = Field(min_length=1, repr=False)
+    cwd: str = "."
+    timeout_seconds: float = Field(600, gt=0, le=86400)
+
+
+class ConfigFile(Input):
+    database: DatabaseConfig = Field(default_factory=DatabaseConfig)
+    server: ServerConfig = Field(default_factory=ServerConfig)
+    webhooks: WebhooksConfig = Field(default_factory=WebhooksConfig)
+    transports: dict[str, TransportConfig] = Field(default_factory=dict)
+    checks: dict[str, CheckConfig] = Field(default_factory=dict)
+
+
+@dataclass
+class HostConfig:
+    path: Path
+    default_database: Path
+    url_override: str | None = None
+    fixed_now: datetime | None = None
+
+    @property
+    def file(self) -> ConfigFile:
+        """Read at each use, so that long-lived processes follow edits."""
+        return _read_file(self.path) if self.path.exists() else ConfigFile()
+
+    @property
+    def database_url(self) -> str | None:
+        if self.url_override or not self.path.exists():
+            return self.url_override
+        return self.file.database.url
+
+    def argv(self, command: list[str]) -> list[str]:
+        """A program given as a relative path is found beside `config.toml`."""
+        program = os.path.expanduser(command[0])
+        return [str(self.path.parent / program) if os.sep in program else program, *command[1:]]
+
+
+def load_config() -> HostConfig:
+    if home := os.environ.get("TASKCTL_HOME"):
+        config_folder = data_folder = Path(home).expanduser().absolute()
+    else:
+        import platformdirs
+
+        config_folder, data_folder = platformdirs.user_config_path("taskctl"), platformdirs.user_data_path("taskctl")
+    return HostConfig(
+        path=config_folder / "config.toml",
+        default_database=data_folder / "taskctl.db",
+        url_override=os.environ.get("TASKCTL_DATABASE_URL"),
+        fixed_now=_fixed_now(),
+    )
+
+
+def _read_file(path: Path) -> ConfigFile:
+    import tomllib
+
+    try:
+        return ConfigFile.parse(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError, Invalid) as error:
+        raise Invalid(f"{path}: {error}") from None
+
+
+def _fixed_now() -> datetime | None:
+    if not (typed := os.environ.get("TASKCTL_NOW")):
+        return None
+    try:
+        moment = within_range(datetime.fromisoformat(typed))
+    except ValueError:
+        raise Invalid(f"TASKCTL_NOW is not an ISO time: {typed[:60]!r}", "Write it as 2027-03-04T09:00:00Z.") from None
+    return moment.astimezone(UTC) if moment.tzinfo else moment

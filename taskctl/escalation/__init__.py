@@ -1,0 +1,1 @@
+"""Noticing what has stalled, and telling someone once."""

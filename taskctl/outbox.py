@@ -1,0 +1,44 @@
+"""Messages are written here, in the transaction that decides them. `delivery` sends them after the commit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from taskctl.limits import storable
+from taskctl.store.tables.messages import messages
+from taskctl.store.transaction import Row, Tx
+
+# Not yet seen by the recipient.
+UNDELIVERED = ("pending", "sending", "dead")
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    recipient: str
+    kind: str
+    text: str
+    subject: Row = field(default_factory=dict)
+    # Sent outside the recipient's hours too.
+    urgent: bool = False
+    # Sent even while the recipient's last turn is running.
+    interrupts: bool = False
+    due_at: datetime | None = None
+
+
+class DeliveryFailure(Exception):
+    """A permanent failure is not retried. The reason is stored and shown, so it holds no secret."""
+
+    def __init__(self, reason: str, *, permanent: bool = False) -> None:
+        super().__init__(reason)
+        self.permanent = permanent
+
+
+def send(tx: Tx, outgoing: Sequence[Outgoing]) -> list[int]:
+    rows = [
+        vars(message) | {"text": storable(message.text), "created_at": tx.now, "due_at": message.due_at or tx.now}
+        for message in outgoing
+    ]
+    ids = tx.insert_for_ids(messages, rows)
+    for message_id, message in zip(ids, outgoing, strict=True):
+        tx.emit("message.queued", {"id": message_id, "recipient": message.recipient, "kind": message.kind})
+    return ids

@@ -1,0 +1,13 @@
+"""Keeps commands, users' files and long waits out of the warm helper."""
+
+serving_others = False
+
+
+class HandBack(BaseException):
+    """The call must start again in the caller's process. Nothing has been written or printed."""
+
+
+def require_own_process() -> None:
+    """Call before running a command, opening a path that the user named, or waiting."""
+    if serving_others:
+        raise HandBack

@@ -1,0 +1,131 @@
+"""The board as one private, synced SQLite file."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.sqlite import insert
+
+from taskctl.errors import TaskctlError, Unavailable
+from taskctl.store.engine import ENGINE_OPTIONS, LOCK_WAIT_SECONDS, Engine
+
+try:
+    import pysqlite3.dbapi2 as driver
+except ImportError:  # It has no wheel for this platform.
+    import sqlite3 as driver
+
+_NETWORK_FILE_SYSTEMS = (
+    *("nfs", "cifs", "smb", "afs", "ceph", "gluster", "lustre", "gpfs", "beegfs", "gfs", "ocfs"),
+    *("9p", "fuse", "virtiofs", "vboxsf", "drvfs"),
+)
+
+
+def has_wal_reset_bug(version: tuple[int, ...]) -> bool:
+    return not (version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45))
+
+
+def is_local(path: Path, mounts: str) -> bool:
+    """Whether a table in the form of /proc/mounts puts the path on a local disk."""
+    holders = [
+        (len(point), order, kind)
+        for order, (_, point, kind, *_) in enumerate(line.split() for line in mounts.splitlines())
+        if path.is_relative_to(point.replace("\\040", " "))
+    ]
+    return bool(holders) and not max(holders)[2].startswith(_NETWORK_FILE_SYSTEMS)
+
+
+def _may_use_wal(path: Path) -> bool:
+    mounts = Path("/proc/mounts")
+    if has_wal_reset_bug(driver.sqlite_version_info) or not mounts.exists():
+        return False
+    return is_local(path.resolve(), mounts.read_text(errors="replace"))
+
+
+class SqliteEngine(Engine):
+    name = "sqlite"
+    clock_sql = "NULL"
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.location = str(path)
+        self.pool = sa.create_engine(
+            "sqlite://", module=driver, creator=self._open, poolclass=sa.QueuePool, **ENGINE_OPTIONS
+        )
+        self._file_identity: tuple[int, int] | None = None
+
+    def connect(self) -> sa.Connection:
+        try:
+            identity = self._identify_file()
+        except OSError as error:
+            raise Unavailable(f"Cannot open the board at {self.path}: {error.strerror}") from None
+        if identity != self._file_identity:
+            # Open connections would go on writing to a file that has been deleted or replaced.
+            self.pool.dispose()
+            self._file_identity = identity
+        return super().connect()
+
+    def begin(
+        self, connection: sa.Connection, write: bool, first_query: str, **parameters: Any
+    ) -> sa.Result[*tuple[Any, ...]]:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        return connection.exec_driver_sql(first_query % {name: f":{name}" for name in parameters}, parameters)
+
+    def insert(self, table: sa.Table) -> Any:
+        return insert(table)
+
+    def translate(self, error: sa.exc.DBAPIError) -> TaskctlError:
+        reason = str(error.orig)
+        if "locked" in reason:
+            return Unavailable(f"Another process has held the board for over {LOCK_WAIT_SECONDS} s", "Try again.")
+        if any(sign in reason for sign in ("disk", "unable to open", "readonly", "not a database")):
+            return Unavailable(f"Cannot use the board at {self.path}: {reason}", "Run: taskctl doctor")
+        return TaskctlError(f"SQLite: {reason}")
+
+    def describe(self, connection: sa.Connection) -> dict[str, Any]:
+        return {
+            "version": driver.sqlite_version,
+            "journal_mode": connection.exec_driver_sql("PRAGMA journal_mode").scalar(),
+            "syncs_commits": connection.exec_driver_sql("PRAGMA synchronous").scalar_one() >= 2,
+        }
+
+    def _identify_file(self) -> tuple[int, int]:
+        if not self.path.exists():
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Made private before SQLite writes to it, which gives its side files the same mode. O_EXCL matters:
+            # closing a descriptor on an existing board would drop this process's locks.
+            with suppress(FileExistsError):
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        status = self.path.stat()
+        return status.st_dev, status.st_ino
+
+    def _open(self) -> Any:
+        connection = driver.connect(
+            self.path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=512
+        )
+        try:
+            _set_journal_mode(connection, "wal" if _may_use_wal(self.path) else "delete")
+            # EXTRA is FULL plus a sync of the folder, which a rollback journal needs to make a commit last.
+            connection.executescript(
+                "PRAGMA synchronous=EXTRA; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON;"
+                "PRAGMA cache_size=-32000; PRAGMA journal_size_limit=16000000"
+            )
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+def _set_journal_mode(connection: Any, mode: str) -> None:
+    """A change of mode does not wait for other connections as statements do, so it is retried."""
+    give_up_at = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute(f"PRAGMA journal_mode={mode}").fetchall()
+            return
+        except driver.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > give_up_at:
+                raise
+            time.sleep(0.005)

@@ -1,0 +1,87 @@
+"""Escalation rules, and the escalations that they raise."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from taskctl.store.columns import (
+    BOOLEAN,
+    INTEGER,
+    NEVER_REUSE_IDS,
+    TEXT,
+    TIME,
+    Stored,
+    column,
+    partial_index,
+    reference,
+    serial,
+    table_of,
+)
+
+
+class EscalationRule(Stored, table=True):
+    __tablename__ = "escalation_rules"
+    __table_args__ = (NEVER_REUSE_IDS,)
+
+    id: int = serial()
+    name: str = column(TEXT)
+    trigger_condition: str = column(TEXT)
+    task_category: str | None = column(TEXT, null=True)
+    from_agent: str | None = column(TEXT, null=True)
+    to_agent: str = column(TEXT, default="human")
+    timeout_minutes: int | None = column(INTEGER, null=True)
+    sms_template: str | None = column(TEXT, null=True)
+    enabled: bool = column(BOOLEAN, default=True)
+    priority_override: int | None = column(INTEGER, null=True)
+    cooldown_minutes: int = column(INTEGER, default=30)
+    max_escalations: int = column(INTEGER, default=3)
+    created_at: datetime = column(TIME)
+    updated_at: datetime = column(TIME)
+
+
+class Escalation(Stored, table=True):
+    __tablename__ = "escalations"
+    __table_args__ = (
+        partial_index("ix_escalations_task_cause", "rule_id", "task_id", where="cause_since IS NOT NULL", unique=True),
+        partial_index(
+            "ix_escalations_agent_cause",
+            "rule_id",
+            "from_agent",
+            where="cause_since IS NOT NULL AND task_id IS NULL",
+            unique=True,
+        ),
+        partial_index("ix_escalations_due", "due_at", where="due_at IS NOT NULL"),
+        sa.Index("ix_escalations_task", "task_id"),
+        sa.Index("ix_escalations_status", "status", "to_agent"),
+    )
+
+    id: int = serial()
+    # Null when it is about an agent or the whole board.
+    task_id: int | None = reference("tasks.id", null=True)
+    rule_id: int | None = reference("escalation_rules.id", null=True, on_delete="SET NULL")
+    trigger_condition: str = column(TEXT)
+    from_agent: str | None = column(TEXT, null=True)
+    to_agent: str = column(TEXT)
+    # pending, acknowledged, resolved or expired.
+    status: str = column(TEXT, default="pending")
+    priority: int = column(INTEGER, default=3)
+    # Sent outside the recipient's hours too.
+    urgent: bool = column(BOOLEAN, default=False)
+    times_sent: int = column(INTEGER, default=1)
+    created_at: datetime = column(TIME)
+    notified_at: datetime = column(TIME)
+    # When it climbs or repeats if still unanswered.
+    due_at: datetime | None = column(TIME, null=True)
+    # Set while an automatic escalation's cause lasts, answered or not. That is what stops a second one.
+    cause_since: datetime | None = column(TIME, null=True)
+    # The repeat that took its place.
+    superseded_by: int | None = column(INTEGER, null=True)
+    responded_by: str | None = column(TEXT, null=True)
+    response_at: datetime | None = column(TIME, null=True)
+    response_received: str | None = column(TEXT, null=True)
+    reason: str = column(TEXT)
+    message_sent: str = column(TEXT)
+
+
+escalation_rules = table_of(EscalationRule)
+escalations = table_of(Escalation)

@@ -1,0 +1,96 @@
+"""Webhook sources, their templates, and the events that they received."""
+
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskctl.store.columns import (
+    BOOLEAN,
+    BYTES,
+    INTEGER,
+    JSON,
+    NEVER_REUSE_IDS,
+    TEXT,
+    TIME,
+    Stored,
+    column,
+    partial_index,
+    reference,
+    serial,
+    table_of,
+)
+
+
+class WebhookSource(Stored, table=True):
+    __tablename__ = "webhook_sources"
+    __table_args__ = (
+        sa.Index("ix_webhook_sources_slug", "slug", unique=True),
+        NEVER_REUSE_IDS,
+    )
+
+    id: int = serial()
+    name: str = column(TEXT)
+    slug: str = column(TEXT)
+    description: str | None = column(TEXT, null=True)
+    secret: str | None = column(TEXT, null=True)
+    scheme: str = column(TEXT, default="hmac")
+    enabled: bool = column(BOOLEAN, default=True)
+    forward_url: str | None = column(TEXT, null=True)
+    headers_to_extract: list[str] = column(JSON, default=[])
+    created_at: datetime = column(TIME)
+    updated_at: datetime = column(TIME)
+    metadata_: dict[str, Any] = column(JSON, name="metadata", default={})
+
+
+class WebhookTemplate(Stored, table=True):
+    __tablename__ = "webhook_templates"
+    __table_args__ = (NEVER_REUSE_IDS,)
+
+    id: int = serial()
+    source_id: int = reference("webhook_sources.id", on_delete="CASCADE")
+    name: str = column(TEXT)
+    enabled: bool = column(BOOLEAN, default=True)
+    match_rules: list[dict[str, Any]] = column(JSON, default=[])
+    task_title_template: str = column(TEXT)
+    task_description_template: str | None = column(TEXT, null=True)
+    task_priority_expr: str | None = column(TEXT, null=True)
+    task_category: str = column(TEXT, default="general")
+    assigned_to_agent: str | None = column(TEXT, null=True)
+    deadline_offset_minutes: int | None = column(INTEGER, null=True)
+    external_ref_type: str | None = column(TEXT, null=True)
+    external_ref_id_expr: str | None = column(TEXT, null=True)
+    tags: list[str] = column(JSON, default=[])
+    after_hours_auth: bool = column(BOOLEAN, default=False)
+    created_at: datetime = column(TIME)
+    updated_at: datetime = column(TIME)
+    metadata_: dict[str, Any] = column(JSON, name="metadata", default={})
+
+
+class WebhookEvent(Stored, table=True):
+    __tablename__ = "webhook_log"
+    __table_args__ = (
+        partial_index(
+            "ix_webhook_log_delivery", "source_id", "delivery_id", where="delivery_id IS NOT NULL", unique=True
+        ),
+        sa.Index("ix_webhook_log_status", "processing_status", "created_at"),
+        NEVER_REUSE_IDS,
+    )
+
+    id: int = serial()
+    source_id: int | None = reference("webhook_sources.id", null=True, on_delete="SET NULL")
+    event_name: str | None = column(TEXT, null=True)
+    delivery_id: str | None = column(TEXT, null=True)
+    processing_status: str = column(TEXT)
+    matched_template_id: int | None = column(INTEGER, null=True)
+    created_task_id: int | None = column(INTEGER, null=True)
+    error_message: str | None = column(TEXT, null=True)
+    created_at: datetime = column(TIME)
+    headers: dict[str, Any] = column(JSON, default={})
+    # The bytes as received. Null once pruned, and for a rejected request.
+    body: bytes | None = column(BYTES, null=True)
+
+
+webhook_sources = table_of(WebhookSource)
+webhook_templates = table_of(WebhookTemplate)
+webhook_log = table_of(WebhookEvent)

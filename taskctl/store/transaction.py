@@ -1,0 +1,191 @@
+"""One transaction: its caller, its time, its statements, and the record of what it changed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from taskctl import permissions
+from taskctl.errors import Forbidden, NotFound
+from taskctl.settings import BoardSettings
+from taskctl.store.tables.board import events
+from taskctl.store.tables.tasks import work_logs
+from taskctl.values import HUMAN
+
+if TYPE_CHECKING:
+    from taskctl.store.board import Board
+
+Row = dict[str, Any]
+RowSink = Callable[[list[Row]], None]
+
+
+@dataclass
+class Tx:
+    board: "Board"
+    connection: sa.Connection
+    now: datetime
+    settings: BoardSettings
+    may_write: bool
+    first_lease_expiry: datetime | None
+    caller_is_registered: bool
+    caller_last_seen: datetime | None
+    # Where set, a list's rows go here in batches instead of into its result.
+    sink: RowSink | None = None
+    _logs: list[Row] = field(default_factory=list)
+    _events: list[Row] = field(default_factory=list)
+
+    @property
+    def caller(self) -> str:
+        return self.board.caller
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.settings.timezone)
+
+    @cached_property
+    def groups(self) -> set[str]:
+        return permissions.groups_of(self.caller, self.settings.permissions)
+
+    @property
+    def is_operator(self) -> bool:
+        return self.caller == HUMAN
+
+    @property
+    def is_admin(self) -> bool:
+        """Free of the ownership rules."""
+        return "agents_admin" in self.groups
+
+    def actor(self, named: str | None) -> str:
+        """Whom a change is recorded under. The operator may name anyone, an agent only itself."""
+        if named is None or named == self.caller or self.is_operator:
+            return named or self.caller
+        raise Forbidden(f"{self.caller} cannot act as {named}")
+
+    def minutes_ago(self, minutes: float) -> datetime:
+        return self.now - timedelta(minutes=minutes)
+
+    def rows(self, statement: sa.Executable, /, **parameters: Any) -> list[Row]:
+        result = self.connection.execute(statement, parameters)
+        return as_rows(result, result.all())
+
+    def row(self, statement: sa.Executable, /, **parameters: Any) -> Row | None:
+        rows = self.rows(statement, **parameters)
+        return rows[0] if rows else None
+
+    def value(self, statement: sa.Executable, /, **parameters: Any) -> Any:
+        return self.connection.execute(statement, parameters).scalar()
+
+    def values(self, statement: sa.Executable, /, **parameters: Any) -> list[Any]:
+        return list(self.connection.execute(statement, parameters).scalars())
+
+    def execute(self, statement: sa.Executable, /, **parameters: Any) -> int:
+        """Returns how many rows it changed."""
+        return self.connection.execute(statement, parameters).rowcount
+
+    def find(self, table: sa.Table, key: int | str) -> Row | None:
+        return self.row(_statements(table).select, _key=key)
+
+    def get(self, table: sa.Table, key: int | str, noun: str) -> Row:
+        if (row := self.find(table, key)) is None:
+            raise NotFound(f"There is no {noun} {key}")
+        return row
+
+    def insert(self, table: sa.Table, row: Row) -> Row:
+        """Returns the row as stored, with its id and defaults."""
+        return self.rows(_statements(table).insert_returning, **row)[0]
+
+    def insert_many(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        """The rows all have the same keys."""
+        if rows:
+            self.connection.execute(_statements(table).insert, rows)
+
+    def insert_for_ids(self, table: sa.Table, rows: Sequence[Row]) -> list[int]:
+        """The new ids, in the rows' order: under the write lock, ids rise in the order that rows are inserted."""
+        return sorted(self.connection.execute(_statements(table).insert_for_ids, rows).scalars()) if rows else []
+
+    def update(self, table: sa.Table, key: int | str, changes: Row) -> None:
+        self.update_many(table, {key: changes})
+
+    def update_many(self, table: sa.Table, changes: dict[Any, Row]) -> None:
+        """Changes by primary key, all to the same columns."""
+        if changes:
+            self.connection.execute(_statements(table).update, [row | {"_key": key} for key, row in changes.items()])
+
+    def delete(self, table: sa.Table, key: int | str) -> None:
+        self.execute(_statements(table).delete, _key=key)
+
+    def log(
+        self,
+        task_id: int,
+        action: str,
+        actor: str,
+        notes: str | None = None,
+        *,
+        status: tuple[str | None, str] | None = None,
+        minutes: int | None = None,
+        details: Row | None = None,
+    ) -> Row:
+        """Records a change to a task, as a work log row and an event. Both are written at the next flush."""
+        moved = {"status_from": status[0], "status_to": status[1]} if status else {}
+        entry = {"task_id": task_id, "agent_id": actor, "action": action, "status_from": None, "status_to": None}
+        entry |= moved | {"time_spent_minutes": minutes, "created_at": self.now}
+        entry |= {"notes": notes, "metadata": details or {}}
+        self._logs.append(entry)
+        self.emit(f"task.{action}", moved | ({"notes": notes[:200]} if notes else {}), task_id=task_id, actor=actor)
+        return entry
+
+    def emit(self, kind: str, data: Row, *, task_id: int | None = None, actor: str | None = None) -> None:
+        """Records any other change. The kind is `area.what`, and the area decides who may read it. No secrets."""
+        self._events.append(
+            {"created_at": self.now, "kind": kind, "actor": actor or self.caller, "task_id": task_id, "data": data}
+        )
+
+    def flush(self) -> None:
+        """Happens at the commit. Call it sooner only to read back this transaction's own history."""
+        self.insert_many(work_logs, self._logs)
+        self.insert_many(events, self._events)
+        self._logs, self._events = [], []
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undoes the block if it fails, and leaves the transaction fit to go on."""
+        self.flush()
+        self.connection.exec_driver_sql("SAVEPOINT attempt")
+        try:
+            yield
+            self.flush()
+        except Exception:
+            self._logs, self._events = [], []
+            if not self.connection.invalidated:
+                self.connection.exec_driver_sql("ROLLBACK TO attempt")
+                self.connection.exec_driver_sql("RELEASE attempt")
+            raise
+        self.connection.exec_driver_sql("RELEASE attempt")
+
+
+def as_rows(result: sa.Result[*tuple[Any, ...]], fetched: Sequence[Any]) -> list[Row]:
+    # Column names are a subclass of str, which the JSON encoder refuses as a key.
+    names = [str.__str__(name) for name in result.keys()]  # noqa: SIM118
+    return [dict(zip(names, values, strict=False)) for values in fetched]
+
+
+class _Statements:
+    """Built once for each table, because building a statement costs more than running it."""
+
+    def __init__(self, table: sa.Table) -> None:
+        key = table.c[0]
+        by_key = key == sa.bindparam("_key")
+        self.select = table.select().where(by_key)
+        self.insert = table.insert()
+        self.insert_returning = table.insert().returning(table)
+        self.insert_for_ids = table.insert().returning(key)
+        self.update = table.update().where(by_key)
+        self.delete = table.delete().where(by_key)
+
+
+_statements = cache(_Statements)

@@ -1,0 +1,1 @@
+"""The rules of tasks: creating, moving, linking and reading them."""

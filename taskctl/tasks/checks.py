@@ -1,0 +1,62 @@
+"""Verified completion: a task with a check becomes done only once this host's command for it has passed."""
+
+import os
+import subprocess
+import tempfile
+
+from taskctl.config import HostConfig
+from taskctl.errors import Conflict
+from taskctl.processes import end_group, tail_of
+from taskctl.store.board import Board
+from taskctl.store.transaction import Row
+from taskctl.tasks.activity import note_activity
+from taskctl.tasks.fields import get_task
+from taskctl.tasks.reporting import StatusReport, report_status
+
+_BOARD_CREDENTIALS = ("TASKCTL_", "PG")
+
+
+def finish_after_check(board: Board, task: Row, report: StatusReport) -> Row:
+    name = task["check"]
+    failure = _run_check(board.config, name, task["id"], report.run_id)
+    with board.write() as tx:
+        actor = tx.actor(report.agent_id)
+        verdict = f"The check {name} {failure or 'passed'}"
+        tx.log(task["id"], "check", actor, verdict, details={"passed": failure is None, "run_id": report.run_id})
+        if failure is None:
+            # The task may have changed hands, or checks, while the command ran.
+            finished = report_status(tx, report, passed_check=name)
+            if callable(finished):
+                raise Conflict(f"The check of task {task['id']} was changed while it ran", "Report it done again.")
+            return finished
+        note_activity(tx, get_task(tx, task["id"]), actor)
+    raise Conflict(verdict, "Mend the cause, then report it done again.")
+
+
+def _run_check(config: HostConfig, name: str, task_id: int, run_id: int | None) -> str | None:
+    """How it failed, or None."""
+    if (check := config.file.checks.get(name)) is None:
+        return f"is not defined on this host: {config.path} has no [checks.{name}]"
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(_BOARD_CREDENTIALS)}
+    environment |= {"TASKCTL_TASK": str(task_id), "TASKCTL_RUN": str(run_id or "")}
+    with tempfile.TemporaryFile() as output:
+        try:
+            process = subprocess.Popen(
+                config.argv(check.command),
+                cwd=config.path.parent / os.path.expanduser(check.cwd),
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return f"could not start: {error}"
+        try:
+            exit_code = process.wait(check.timeout_seconds)
+            ending = f"failed with exit code {exit_code}" if exit_code else None
+        except subprocess.TimeoutExpired:
+            ending = f"ran past its time limit of {check.timeout_seconds:g} s"
+        finally:
+            end_group(process)
+        return ending and f"{ending}:\n{tail_of(output)}"

@@ -1,0 +1,89 @@
+"""Creating tasks, singly or in sets."""
+
+from collections.abc import Sequence
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from taskctl.errors import Invalid, NotFound
+from taskctl.store.constructs import among
+from taskctl.store.search import index_tasks
+from taskctl.store.tables.tasks import task_dependencies, tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.fields import NewTask
+from taskctl.tasks.ownership import require_may_authorise_after_hours
+from taskctl.values import CLOSED_STATUSES
+
+_BY_KEY = tasks.select().where(among(tasks.c.idempotency_key, "keys"), tasks.c.idempotency_key.is_not(None))
+_EXISTING = sa.select(tasks.c.id).where(among(tasks.c.id, "ids"))
+
+
+def authorised_creator(tx: Tx, new: NewTask) -> str:
+    """Checks that the caller may create this task, and says whom it is created by."""
+    if new.after_hours_auth:
+        require_may_authorise_after_hours(tx)
+    if new.check and new.status == "done":
+        raise Invalid("A task with a check cannot be created done: the check must pass first")
+    return tx.actor(new.created_by_agent)
+
+
+def new_row(tx: Tx, new: NewTask, creator: str, *, untrusted: bool = False) -> Row:
+    """Every column but the id."""
+    # Work in progress always has a holder.
+    assignee = new.assigned_to_agent or (creator if new.status == "in_progress" else None)
+    row = {name: value for name, value in vars(new).items() if name in tasks.c}
+    row |= dict.fromkeys(("created_at", "updated_at", "status_changed_at", "last_activity_at", "waiting_since"), tx.now)
+    return row | {
+        "uuid": str(uuid4()),
+        "original_priority": new.priority,
+        "created_by_agent": creator,
+        "assigned_to_agent": assignee,
+        "assigned_at": tx.now if assignee else None,
+        "actual_minutes": 0,
+        "untrusted": untrusted,
+        "escalation_level": 0,
+        "closed_at": tx.now if new.status in CLOSED_STATUSES else None,
+        "status_note": None,
+    }
+
+
+def create_task(tx: Tx, new: NewTask, creator: str, *, untrusted: bool = False, note: str | None = None) -> Row:
+    require_tasks(tx, [*new.depends_on, *filter(None, [new.parent_task_id])])
+    [(task, is_new)] = insert_tasks(tx, [new_row(tx, new, creator, untrusted=untrusted)], note)
+    if is_new:
+        link_new(tx, [(task["id"], prerequisite, "blocks") for prerequisite in new.depends_on])
+    return task
+
+
+def insert_tasks(tx: Tx, rows: Sequence[Row], note: str | None = None) -> list[tuple[Row, bool]]:
+    """Each task, and whether it is new: a repeated idempotency key gives the first task that had it."""
+    keys = [row["idempotency_key"] for row in rows if row["idempotency_key"]]
+    by_key = {task["idempotency_key"]: task for task in tx.rows(_BY_KEY, keys=keys)} if keys else {}
+    answers = []
+    for row in rows:
+        task: Row = {"id": None} | row
+        first = by_key.setdefault(row["idempotency_key"], task) if row["idempotency_key"] else task
+        answers.append((first, first is task))
+    fresh = [task for task, is_new in answers if is_new]
+    ids = tx.insert_for_ids(tasks, [row for row, (_, is_new) in zip(rows, answers, strict=True) if is_new])
+    for task, task_id in zip(fresh, ids, strict=True):
+        task["id"] = task_id
+        tx.log(task_id, "created", task["created_by_agent"], note, status=(None, task["status"]))
+    index_tasks(tx, fresh)
+    return [({str(name): task[name] for name in tasks.c.keys()}, is_new) for task, is_new in answers]  # noqa: SIM118
+
+
+def link_new(tx: Tx, edges: Sequence[tuple[int, int, str]]) -> None:
+    """Dependencies of new tasks, on which nothing older depends."""
+    tx.insert_many(
+        task_dependencies,
+        [
+            {"task_id": task_id, "depends_on_task_id": prerequisite, "dependency_type": kind, "created_at": tx.now}
+            for task_id, prerequisite, kind in dict.fromkeys(edges)
+        ],
+    )
+
+
+def require_tasks(tx: Tx, ids: list[int]) -> None:
+    if ids and (missing := set(ids) - set(tx.values(_EXISTING, ids=ids))):
+        raise NotFound(f"There is no task {min(missing)}")

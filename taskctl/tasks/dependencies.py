@@ -1,0 +1,65 @@
+"""Adding, removing and reading the links between tasks."""
+
+import sqlalchemy as sa
+
+from taskctl.errors import Conflict, NotFound
+from taskctl.store.tables.tasks import task_dependencies, tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.creation import link_new, require_tasks
+from taskctl.tasks.cycles import refuse_dependency_cycle
+from taskctl.tasks.ownership import require_owner
+from taskctl.tasks.readiness import DEPENDENCIES_WITH_PREREQUISITES, IS_UNMET, prerequisite
+
+_edges = task_dependencies.c
+PREREQUISITES = (
+    sa.select(
+        _edges.depends_on_task_id,
+        _edges.dependency_type,
+        prerequisite.c.title,
+        prerequisite.c.status,
+        prerequisite.c.untrusted,
+        sa.type_coerce(IS_UNMET, sa.Boolean()).label("holds"),
+        sa.case((prerequisite.c.closed_at.is_not(None), prerequisite.c.status_note)).label("closing_note"),
+    )
+    .select_from(DEPENDENCIES_WITH_PREREQUISITES)
+    .where(_edges.task_id == sa.bindparam("task_id"))
+    .order_by(_edges.depends_on_task_id)
+)
+DEPENDENTS = (
+    sa.select(_edges.task_id, _edges.dependency_type, tasks.c.title, tasks.c.status, tasks.c.untrusted)
+    .join(tasks, tasks.c.id == _edges.task_id)
+    .where(_edges.depends_on_task_id == sa.bindparam("task_id"))
+    .order_by(_edges.task_id)
+)
+
+
+def blockers(tx: Tx, task_id: int) -> list[Row]:
+    return [edge for edge in tx.rows(PREREQUISITES, task_id=task_id) if edge["holds"]]
+
+
+def add_dependency(tx: Tx, task: Row, prerequisite_id: int, kind: str, actor: str) -> None:
+    require_tasks(tx, [prerequisite_id])
+    if prerequisite_id == task["id"]:
+        raise Conflict(f"That would make a cycle of dependencies: #{prerequisite_id} -> #{prerequisite_id}")
+    edge = _edge(task["id"], prerequisite_id)
+    existing = tx.value(sa.select(_edges.dependency_type).where(edge))
+    if existing == kind:
+        return
+    if existing:
+        require_owner(tx, task, "change its dependencies")
+        tx.execute(task_dependencies.delete().where(edge))
+    if kind != "related":
+        refuse_dependency_cycle(tx, task["id"], prerequisite_id)
+    link_new(tx, [(task["id"], prerequisite_id, kind)])
+    tx.log(task["id"], "dependency", actor, f"Added a dependency on #{prerequisite_id} ({kind})")
+
+
+def remove_dependency(tx: Tx, task: Row, prerequisite_id: int, actor: str) -> None:
+    require_owner(tx, task, "remove its dependencies")
+    if not tx.execute(task_dependencies.delete().where(_edge(task["id"], prerequisite_id))):
+        raise NotFound(f"Task {task['id']} does not depend on task {prerequisite_id}")
+    tx.log(task["id"], "dependency", actor, f"Removed the dependency on #{prerequisite_id}")
+
+
+def _edge(task_id: int, prerequisite_id: int) -> sa.ColumnElement[bool]:
+    return (_edges.task_id == task_id) & (_edges.depends_on_task_id == prerequisite_id)

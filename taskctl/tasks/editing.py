@@ -1,0 +1,64 @@
+"""Changing a task's descriptive fields."""
+
+from taskctl import limits
+from taskctl.errors import Forbidden, Invalid
+from taskctl.jsonio import dumps, plain
+from taskctl.store.search import reindex_tasks
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.creation import require_tasks
+from taskctl.tasks.cycles import refuse_parent_cycle
+from taskctl.tasks.ownership import require_may_authorise_after_hours, require_owner
+from taskctl.values import PRIORITY_NAMES
+
+_OWN_ACTIONS = {"original_priority": "priority_change", "deadline": "deadline_change"}
+
+
+def edit_task(tx: Tx, task: Row, wanted: Row, actor: str, note: str | None) -> Row:
+    require_owner(tx, task, "edit it")
+    if "priority" in wanted:
+        wanted = wanted | {"original_priority": wanted["priority"]}
+    if "metadata" in wanted:
+        wanted = wanted | {"metadata": _merged(task["metadata"], wanted["metadata"])}
+    changes = {name: value for name, value in wanted.items() if dumps(value) != dumps(task[name])}
+    if not changes:
+        return task
+    _check(tx, task, changes)
+    _log(tx, task, changes, actor, note)
+    changes["updated_at"] = tx.now
+    if changes.keys() & {"priority", "original_priority"} and task["status"] == "todo":
+        # Ageing, and the wait before an urgent task escalates, start from the new priority.
+        changes |= {"last_activity_at": tx.now, "waiting_since": tx.now}
+    tx.update(tasks, task["id"], changes)
+    if changes.keys() & {"title", "description"}:
+        reindex_tasks(tx, [task | changes])
+    return task | changes
+
+
+def _merged(stored: Row, patch: Row) -> Row:
+    merged = {key: value for key, value in (stored | patch).items() if not (key in patch and value is None)}
+    if len(dumps(merged)) > limits.TEXT_BYTES:
+        raise Invalid("metadata: with these keys it would be larger than the limit of 1 MiB")
+    return merged
+
+
+def _check(tx: Tx, task: Row, changes: Row) -> None:
+    if changes.get("after_hours_auth"):
+        require_may_authorise_after_hours(tx)
+    if "check" in changes and task["check"] and not tx.is_operator:
+        raise Forbidden(f"Only the operator may change or remove the check of task {task['id']}")
+    if parent := changes.get("parent_task_id"):
+        require_tasks(tx, [parent])
+        refuse_parent_cycle(tx, task["id"], parent)
+
+
+def _log(tx: Tx, task: Row, changes: Row, actor: str, note: str | None) -> None:
+    moves = {name: plain({"from": task[name], "to": value}) for name, value in changes.items()}
+    if "priority" in moves:
+        moves.setdefault("original_priority", moves.pop("priority"))
+    for name, action in _OWN_ACTIONS.items():
+        if move := moves.pop(name, None):
+            before, after = (PRIORITY_NAMES.get(move[end], move[end] or "none") for end in ("from", "to"))
+            tx.log(task["id"], action, actor, note or f"From {before} to {after}", details=move)
+    if moves:
+        tx.log(task["id"], "update", actor, note or f"Changed {', '.join(moves)}", details=moves)

@@ -1,0 +1,95 @@
+"""A graph of tasks, created in one transaction."""
+
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from taskctl.errors import Conflict, Invalid, did_you_mean
+from taskctl.inputs import Input, optional
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.creation import authorised_creator, insert_tasks, link_new, new_row, require_tasks
+from taskctl.tasks.fields import NewTask
+from taskctl.values import Name, split_commas
+
+MAX_TASKS = 100_000
+_SYNONYMS = {"assign": "assigned_to_agent", "assignee": "assigned_to_agent", "id": "key", "due": "deadline"}
+_References = Annotated[list[Name], BeforeValidator(split_commas)]
+
+
+class PlannedTask(NewTask):
+    key: Name | None = optional("How other tasks of the plan name this one")
+    depends_on: _References = optional("Keys, or ids of existing tasks, that must be done first", [])  # type: ignore[assignment]
+    follows: _References = optional("Keys or ids that must be done or cancelled first", [])
+    parent: Name | None = optional("The key or id of the task it is part of")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_write_it(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return {"title": data} if isinstance(data, str) else data
+        spelled = ["_".join(key.lower().replace("-", " ").split()) for key in data]
+        renamed = {_SYNONYMS.get(key, key): value for key, value in zip(spelled, data.values(), strict=True)}
+        if len(renamed) < len(data):
+            raise ValueError(f"two of these keys mean the same: {', '.join(data)}")
+        return renamed
+
+
+class Plan(Input):
+    tasks: list[PlannedTask] = Field(min_length=1, max_length=MAX_TASKS, description="The tasks")
+
+
+def create_plan(tx: Tx, plan: Plan) -> list[Row]:
+    planned = plan.tasks
+    positions = _positions(planned)
+    names = [name for task in planned for name in (*task.depends_on, *task.follows, *filter(None, [task.parent]))]
+    ids = {name: _existing_id(name, positions) for name in names if name not in positions}
+    require_tasks(tx, [*ids.values(), *(task.parent_task_id for task in planned if task.parent_task_id)])
+    _refuse_cycle("dependencies", ((task.key, [*task.depends_on, *task.follows]) for task in planned))
+    _refuse_cycle("parents", ((task.key, [task.parent]) for task in planned if task.parent))
+
+    created = insert_tasks(tx, [new_row(tx, task, authorised_creator(tx, task)) for task in planned], "From a plan")
+    ids |= {key: created[position][0]["id"] for key, position in positions.items()}
+    fresh = [(task, row) for task, (row, is_new) in zip(planned, created, strict=True) if is_new]
+    edges = {
+        (row["id"], ids[name]): kind
+        for task, row in fresh
+        for kind, names in (("follows", task.follows), ("blocks", task.depends_on))
+        for name in names
+    }
+    link_new(tx, [(*pair, kind) for pair, kind in edges.items()])
+    parents = {row["id"]: {"parent_task_id": ids[task.parent]} for task, row in fresh if task.parent}
+    tx.update_many(tasks, parents)
+    return [
+        {"key": task.key, "created": is_new} | row | parents.get(row["id"], {})
+        for task, (row, is_new) in zip(planned, created, strict=True)
+    ]
+
+
+def _positions(planned: list[PlannedTask]) -> dict[str, int]:
+    """Each key's place in the plan. Keys of either kind must not repeat, or two entries would be one task."""
+    for field in ("key", "idempotency_key"):
+        seen = set()
+        for value in filter(None, (getattr(task, field) for task in planned)):
+            if value in seen:
+                raise Invalid(f"Two tasks of the plan have the {field} {value!r}")
+            seen.add(value)
+    return {task.key: position for position, task in enumerate(planned) if task.key}
+
+
+def _existing_id(name: str, keys: dict[str, int]) -> int:
+    digits = name.removeprefix("#")
+    # Where keys are numbers, a bare number that is none of them is more likely a slip than an existing task.
+    if digits.isdecimal() and len(digits) < 19 and (name != digits or not any(key.isdecimal() for key in keys)):
+        return int(digits)
+    advice = did_you_mean(name, list(keys)[:200]) if keys else "Give each task that others name a `key`."
+    raise Invalid(f"No task of the plan has the key {name!r}", f"{advice} Write an existing task as '#7'.")
+
+
+def _refuse_cycle(what: str, edges: Iterable[tuple[str | None, list[Any]]]) -> None:
+    try:
+        TopologicalSorter({key: names for key, names in edges if key}).prepare()
+    except CycleError as error:
+        raise Conflict(f"The plan has a cycle of {what}: {' -> '.join(reversed(error.args[1]))}") from None

@@ -1,0 +1,1 @@
+"""Every action, declared once. Faces reach the board only through `session.Session`."""

@@ -1,0 +1,31 @@
+"""What must be true before any call is answered, whether or not a scheduler is running."""
+
+from datetime import timedelta
+
+from taskctl.store.transaction import Tx
+
+# A busy agent's reads need not each become a write.
+SIGN_OF_LIFE_GAP = timedelta(seconds=5)
+
+
+def is_behind(tx: Tx) -> bool:
+    return tx.may_write and (_lease_has_lapsed(tx) or _caller_is_unnoticed(tx))
+
+
+def catch_up(tx: Tx) -> None:
+    if _lease_has_lapsed(tx):
+        from taskctl.tasks.leases import release_lapsed
+
+        release_lapsed(tx)
+    if _caller_is_unnoticed(tx):
+        from taskctl.agents.presence import note_sign_of_life
+
+        note_sign_of_life(tx, tx.caller)
+
+
+def _lease_has_lapsed(tx: Tx) -> bool:
+    return tx.first_lease_expiry is not None and tx.first_lease_expiry <= tx.now
+
+
+def _caller_is_unnoticed(tx: Tx) -> bool:
+    return tx.caller_is_registered and (tx.caller_last_seen is None or tx.now - tx.caller_last_seen > SIGN_OF_LIFE_GAP)

@@ -1,0 +1,113 @@
+"""What declaring an action means."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar, get_type_hints
+
+from taskctl.inputs import Input
+from taskctl.jsonio import Json
+from taskctl.permissions import OPERATOR
+from taskctl.store.transaction import Tx
+
+# A function that must wait, run a command or use the network returns the rest of its work as a callable.
+# That runs after the commit, in the caller's own process, and opens its own transactions on `tx.board`.
+Outcome = Json | Callable[[], Json]
+Handler = TypeVar("Handler", bound=Callable[[Tx, Any], Outcome])
+
+
+class NoInput(Input):
+    pass
+
+
+@dataclass(frozen=True)
+class Action:
+    tool: str
+    # The value of the tool's `action` parameter, where it has several.
+    name: str | None
+    group: str
+    command: tuple[str, ...]
+    positional: tuple[str, ...]
+    function: Callable[[Tx, Any], Outcome]
+    examples: tuple[str, ...]
+    writes: bool
+    listed: bool
+    columns: tuple[str, ...]
+    edits: bool
+    problem: Callable[[Json], bool] | None
+    document_option: str | None
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def model(self) -> type[Input]:
+        model: type[Input] = get_type_hints(self.function)["args"]
+        return model
+
+    @property
+    def description(self) -> str:
+        return inspect.cleandoc(self.function.__doc__ or "")
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.description.partition("\n\n")[0].split())
+
+    def arguments(self, given: Json) -> Json:
+        """What to pass to `Session.call` for this action."""
+        return given | {"action": self.name} if self.name else given
+
+
+TOOLS: dict[str, dict[str | None, Action]] = {}
+COMMANDS: dict[tuple[str, ...], Action] = {}
+
+
+def action(
+    tool: str,
+    group: str,
+    usage: str,
+    *examples: str,
+    writes: bool | None = None,
+    listed: bool = True,
+    columns: str = "",
+    edits: bool = False,
+    problem: Callable[[Json], bool] | None = None,
+    document_option: str | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Callable[[Handler], Handler]:
+    """Declares `def function(tx, args: Model)`. Its docstring is the help.
+
+    tool: `task_create`, or `task_query.get` for one of a tool's actions. A tool's actions share one module.
+    usage: the command, then its positional parameters in capitals: `task status TASK_ID STATUS`. Empty for none.
+    writes: whether it takes the write lock. By default, unless the group is for reading.
+    listed: whether MCP offers it. Operator actions never are.
+    columns: what a table of its rows shows.
+    edits: its command gets `--clear FIELD`.
+    problem: when true of the result, the command exits 7.
+    document_option: an option that names a YAML or JSON file of parameters.
+    environment: parameters that default to an environment variable of the caller.
+    """
+
+    def declare(function: Handler) -> Handler:
+        tool_name, _, name = tool.partition(".")
+        declared = Action(
+            tool=tool_name,
+            name=name or None,
+            group=group,
+            command=tuple(word for word in usage.split() if word.islower()),
+            positional=tuple(word.lower() for word in usage.split() if word.isupper()),
+            function=function,
+            examples=examples,
+            writes=not group.endswith(("_read", "system", "anyone")) if writes is None else writes,
+            listed=listed and group != OPERATOR,
+            columns=tuple(columns.split()),
+            edits=edits,
+            problem=problem,
+            document_option=document_option,
+            environment=environment or {},
+        )
+        TOOLS.setdefault(tool_name, {})[declared.name] = declared
+        if declared.command:
+            COMMANDS[declared.command] = declared
+        return function
+
+    return declare

@@ -1,0 +1,130 @@
+"""Agents and their health."""
+
+from typing import Annotated
+
+from taskctl.agents import health, registry
+from taskctl.agents.fields import AgentStatus, Availability
+from taskctl.agents.presence import note_sign_of_life
+from taskctl.inputs import Flags, Input, optional, required
+from taskctl.jsonio import Json
+from taskctl.store.paging import Listing, page_of
+from taskctl.store.tables.agents import agents
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.fields import get_task
+from taskctl.tasks.leases import renew_all_of
+from taskctl.tools.declaration import action
+from taskctl.values import AgentId, Id, Minutes, Name
+
+_COLUMNS = "agent_id role current_status current_task_id last_seen_at capabilities"
+
+
+class OwnAgent(Input):
+    agent_id: AgentId | None = optional("Default: the caller")
+
+
+class Agents(Listing):
+    agent_id: AgentId | None = optional("The agent")
+
+
+class StatusUpdate(OwnAgent):
+    status: AgentStatus = required("Only available and busy agents get work")
+    current_task_id: Annotated[Id | None, Flags("--task")] = optional("What it is working on")
+
+
+class Registration(OwnAgent):
+    role: Name | None = optional("What it does")
+    channel: Name | None = optional("Where its messages go")
+
+
+class HealthCheck(Input):
+    timeout_minutes: Annotated[Minutes | None, Flags("--timeout")] = optional("Default: the board's setting")
+
+
+def _shown(tx: Tx, agent: Row) -> Json:
+    return registry.describe_agents(tx, [agent])[0]
+
+
+def _heard_from(tx: Tx, named: str | None) -> str:
+    agent_id = registry.subject_agent(tx, named)
+    registry.ensure_agent(tx, agent_id)
+    note_sign_of_life(tx, agent_id)
+    return agent_id
+
+
+@action("agent_register", "agents_write", "agent register AGENT_ID", "agent register coder --role backend")
+def register(tx: Tx, args: Registration) -> Json:
+    """Register an agent, or change its role and channel."""
+    return _shown(tx, registry.save_agent(tx, registry.subject_agent(tx, args.agent_id), args.given("agent_id")))
+
+
+@action("agent_deregister", "agents_write", "agent deregister AGENT_ID", "agent deregister coder")
+def deregister(tx: Tx, args: OwnAgent) -> Json:
+    """Remove an agent and release its open tasks."""
+    agent_id = registry.subject_agent(tx, args.agent_id)
+    return {"agent_id": agent_id, "released_tasks": registry.remove_agent(tx, agent_id, tx.caller)}
+
+
+@action(
+    "agent_availability_set",
+    "agents_admin",
+    "agent set AGENT_ID",
+    "agent set coder --start 9:00 --end 17:00 --days mon-fri --capability python,sql --slots 2",
+    edits=True,
+)
+def set_availability(tx: Tx, args: Availability) -> Json:
+    """Set an agent's hours, capacity, capabilities and transport."""
+    return _shown(tx, registry.save_agent(tx, args.agent_id, args.given("agent_id")))
+
+
+@action("agent_status_update", "agents_write", "agent status STATUS", "agent status off_duty --as coder")
+def update_status(tx: Tx, args: StatusUpdate) -> Json:
+    """Set an agent's status."""
+    agent_id = registry.subject_agent(tx, args.agent_id)
+    task_id = args.current_task_id and get_task(tx, args.current_task_id)["id"]
+    return _shown(tx, registry.save_agent(tx, agent_id, {"current_status": args.status, "current_task_id": task_id}))
+
+
+@action("agent_heartbeat", "agents_write", "agent heartbeat AGENT_ID", "agent heartbeat --as coder")
+def heartbeat(tx: Tx, args: OwnAgent) -> Json:
+    """Show that an agent is alive, and renew its claims."""
+    agent_id = _heard_from(tx, args.agent_id)
+    tx.update(agents, agent_id, {"last_heartbeat": tx.now})
+    renew_all_of(tx, agent_id)
+    return {"agent_id": agent_id, "last_heartbeat": tx.now}
+
+
+@action("agent_query.list", "agents_read", "agent list", "agent list", columns=_COLUMNS)
+def list_all(tx: Tx, args: Agents) -> Json:
+    """List agents."""
+    return page_of(args, registry.describe_agents(tx, tx.rows(registry.ALL_AGENTS)), long=("metadata",))
+
+
+@action("agent_query.get", "agents_read", "agent get AGENT_ID", "agent get coder")
+def get(tx: Tx, args: OwnAgent) -> Json:
+    """Show an agent."""
+    return _shown(tx, tx.get(agents, args.agent_id or registry.subject_agent(tx, None), "agent"))
+
+
+@action("agent_query.who_is_available", "agents_read", "agent available", "agent available", columns=_COLUMNS)
+def available(tx: Tx, args: Agents) -> Json:
+    """List agents that could take a task now."""
+    described = registry.describe_agents(tx, tx.rows(registry.ALL_AGENTS))
+    return page_of(args, [agent for agent in described if agent["can_take_work"]], long=("metadata",))
+
+
+@action(
+    "agent_health_check",
+    "agents_read",
+    "agent health",
+    "agent health --timeout 10",
+    problem=lambda report: bool(report["timed_out"]),
+)
+def health_check(tx: Tx, args: HealthCheck) -> Json:
+    """List silent agents, and those that share a channel."""
+    minutes = tx.settings.scheduler.agent_timeout_minutes if args.timeout_minutes is None else args.timeout_minutes
+    timed_out = [
+        {name: agent[name] for name in ("agent_id", "last_seen_at", "tasks")}
+        | {"silent_minutes": int((tx.now - agent["silent_since"]).total_seconds() // 60)}
+        for agent in health.silent_agents(tx, minutes)
+    ]
+    return {"timeout_minutes": minutes, "timed_out": timed_out, "shared_channels": health.shared_channels(tx)}

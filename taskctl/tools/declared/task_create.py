@@ -1,0 +1,19 @@
+"""Creating a task. Alone here, so that the commonest write loads little else."""
+
+from taskctl.jsonio import Json
+from taskctl.store.transaction import Tx
+from taskctl.tasks.creation import authorised_creator, create_task
+from taskctl.tasks.fields import NewTask, public
+from taskctl.tools.declaration import action
+
+
+@action(
+    "task_create",
+    "tasks_write",
+    "task create TITLE",
+    'task create "Fix login" --priority high --assign coder',
+    'task create "Release" --after 7,8 --due "friday 17:00"',
+)
+def create(tx: Tx, args: NewTask) -> Json:
+    """Create a task."""
+    return public(create_task(tx, args, authorised_creator(tx, args)))

@@ -1,0 +1,81 @@
+"""Reading tasks."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from taskctl.errors import NotFound
+from taskctl.inputs import Input, optional, required
+from taskctl.jsonio import Json
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.fields import get_task
+from taskctl.tasks.listing import TaskFilter, list_tasks
+from taskctl.tools.declaration import action
+from taskctl.values import OPEN_STATUSES, AgentId, Id, Name, Title
+
+_COLUMNS = "id title status priority assigned_to_agent deadline"
+
+
+class OneTask(Input):
+    id: Id | None = optional("The task")
+    uuid: Name | None = optional("The task, by uuid")
+    agent_id: AgentId | None = optional("Default: the caller")
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if (self.id is None) == (self.uuid is None):
+            raise ValueError("give either id or uuid")
+        return self
+
+    def fetch(self, tx: Tx) -> Row:
+        if self.id:
+            return get_task(tx, self.id)
+        if task := tx.row(tasks.select().where(tasks.c.uuid == str(self.uuid).lower())):
+            return task
+        raise NotFound(f"There is no task with the uuid {self.uuid}")
+
+
+class Search(TaskFilter):
+    query: Title = required("Text in the title or description")
+
+
+@action("task_query.list", "tasks_read", "task list", "task list --assignee coder --status open", columns=_COLUMNS)
+def list_all(tx: Tx, args: TaskFilter) -> Json:
+    """List tasks, open ones first."""
+    return list_tasks(tx, args)
+
+
+@action("task_query.get", "tasks_read", "task get ID", "task get 7")
+def get(tx: Tx, args: OneTask) -> Json:
+    """Show a task with all that is needed to work on it."""
+    from taskctl.tasks.context import task_context
+
+    return task_context(tx, args.fetch(tx))
+
+
+@action("task_query.my_tasks", "tasks_read", "task mine", "task mine --as coder", columns=_COLUMNS)
+def mine(tx: Tx, args: TaskFilter) -> Json:
+    """List the caller's open tasks."""
+    whose = {"assigned_to": args.agent_id or args.assigned_to or tx.caller, "status": args.status or OPEN_STATUSES}
+    return list_tasks(tx, args.model_copy(update=whose))
+
+
+@action("task_query.search", "tasks_read", "task search QUERY", 'task search "login page"', columns=_COLUMNS)
+def search(tx: Tx, args: Search) -> Json:
+    """Find tasks by a substring, in any letter case."""
+    return list_tasks(tx, args)
+
+
+@action("task_query.ready", "tasks_read", "task ready", "task ready --assignee coder", columns=_COLUMNS)
+def ready(tx: Tx, args: TaskFilter) -> Json:
+    """List the tasks that could start now."""
+    return list_tasks(tx, args, only_ready=True)
+
+
+@action("task_query.why", "tasks_read", "task why ID", "task why 7")
+def why(tx: Tx, args: OneTask) -> Json:
+    """Say why a task is not running."""
+    from taskctl.dispatch.why import explain
+
+    return explain(tx, args.fetch(tx))

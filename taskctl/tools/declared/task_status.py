@@ -1,0 +1,18 @@
+"""Reporting on a task."""
+
+from taskctl.store.transaction import Tx
+from taskctl.tasks.reporting import StatusReport, report_status
+from taskctl.tools.declaration import Outcome, action
+
+
+@action(
+    "task_status",
+    "tasks_write",
+    "task status TASK_ID STATUS",
+    'task status 7 done --note "merged"',
+    'task status 7 blocked --note "needs the API key" --as coder',
+    environment={"run_id": "TASKCTL_RUN"},
+)
+def status(tx: Tx, args: StatusReport) -> Outcome:
+    """Change a task's status."""
+    return report_status(tx, args)

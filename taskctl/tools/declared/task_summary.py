@@ -1,0 +1,13 @@
+"""Counting tasks."""
+
+from taskctl.jsonio import Json
+from taskctl.store.paging import Period
+from taskctl.store.transaction import Tx
+from taskctl.tasks.summary import summarise
+from taskctl.tools.declaration import action
+
+
+@action("task_summary", "tasks_read", "task summary", "task summary --from monday")
+def summary(tx: Tx, args: Period) -> Json:
+    """Count tasks by status, and open ones by priority and agent. Dates select by creation."""
+    return summarise(tx, args)

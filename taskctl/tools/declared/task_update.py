@@ -1,0 +1,44 @@
+"""Editing and assigning tasks."""
+
+from taskctl.inputs import optional, required
+from taskctl.jsonio import Json
+from taskctl.store.transaction import Tx
+from taskctl.tasks.assignment import assign_task
+from taskctl.tasks.editing import edit_task
+from taskctl.tasks.fields import ActingOnTask, TaskFields, get_task, public
+from taskctl.tools.declaration import action
+from taskctl.values import AgentId, Text
+
+
+class Explained(ActingOnTask):
+    note: Text | None = optional("Why")
+
+
+class TaskEdit(TaskFields, Explained):
+    pass
+
+
+class Assignment(Explained):
+    assigned_to_agent: AgentId = required("Its new assignee")
+
+
+@action(
+    "task_update", "tasks_write", "task update TASK_ID", "task update 7 --priority urgent --clear deadline", edits=True
+)
+def update(tx: Tx, args: TaskEdit) -> Json:
+    """Edit a task. Metadata merges, and null clears a field or key."""
+    wanted = args.given(*Explained.model_fields)
+    return public(edit_task(tx, get_task(tx, args.task_id), wanted, tx.actor(args.agent_id), args.note))
+
+
+@action("task_assign", "tasks_write", "task assign TASK_ID ASSIGNED_TO_AGENT", "task assign 7 reviewer")
+def assign(tx: Tx, args: Assignment) -> Json:
+    """Give a task to an agent. An open task returns to todo."""
+    task = get_task(tx, args.task_id)
+    return public(assign_task(tx, task, args.assigned_to_agent, tx.actor(args.agent_id), args.note))
+
+
+@action("task_unassign", "tasks_write", "task unassign TASK_ID", "task unassign 7", listed=False)
+def unassign(tx: Tx, args: Explained) -> Json:
+    """Leave a task for the dispatcher or a claim to give out. An open task returns to todo."""
+    return public(assign_task(tx, get_task(tx, args.task_id), None, tx.actor(args.agent_id), args.note))

@@ -1,0 +1,69 @@
+"""Work logs."""
+
+from typing import Annotated
+
+from taskctl.errors import Invalid
+from taskctl.inputs import Flags, optional
+from taskctl.jsonio import Json
+from taskctl.store.paging import Listing, Period, equal_to, page, page_of
+from taskctl.store.tables.tasks import work_logs
+from taskctl.store.transaction import Tx
+from taskctl.tasks.activity import add_log
+from taskctl.tasks.fields import ActingOnTask, get_task
+from taskctl.tasks.time_report import time_report
+from taskctl.tools.declaration import action
+from taskctl.values import AgentId, Id, JsonObject, Minutes, Text, one_of
+
+_BY_CALLERS = ("note", "time_log", "status_change", "assignment", "escalation", "priority_change", "deadline_change")
+_BY_TASKCTL = ("created", "update", "comment", "dependency", "dispatch", "run", "check", "handoff", "output")
+
+
+class NewEntry(ActingOnTask):
+    action: Annotated[str, one_of(*_BY_CALLERS)] | None = optional("Default: time_log with time, else note")
+    notes: Annotated[Text | None, Flags("--note -m")] = optional("What was done")
+    time_spent_minutes: Minutes | None = optional("Time to add to the task")
+    metadata: JsonObject = optional("Free-form data", {})
+
+
+class Entries(Listing, Period):
+    task_id: Id | None = optional("Only this task's")
+    agent_id: AgentId | None = optional("Only this agent's")
+    action: Annotated[str, one_of(*_BY_CALLERS, *_BY_TASKCTL)] | None = optional("Only this kind")
+
+
+class Report(Listing, Period):
+    group_by: Annotated[str, one_of("agent", "task", "category", "date"), Flags("--by")] = optional("Sum by", "agent")
+    agent_id: AgentId | None = optional("Only this agent's time")
+
+
+@action("worklog_add", "worklogs_write", "worklog add TASK_ID", 'worklog add 7 --note "Found the cause" --minutes 25')
+def add(tx: Tx, args: NewEntry) -> Json:
+    """Log a note or time on a task."""
+    if not (args.notes or args.metadata or args.action) and args.time_spent_minutes is None:
+        raise Invalid("There is nothing to log", "Give notes or time_spent_minutes.", {"notes": "required"})
+    entry = args.model_dump(exclude={"task_id", "agent_id"})
+    entry["action"] = args.action or ("note" if args.time_spent_minutes is None else "time_log")
+    return add_log(tx, get_task(tx, args.task_id), tx.actor(args.agent_id), entry)
+
+
+@action(
+    "worklog_query",
+    "worklogs_read",
+    "worklog list",
+    "worklog list --task 7 --from yesterday",
+    columns="created_at task_id agent_id action status_to time_spent_minutes notes",
+)
+def query(tx: Tx, args: Entries) -> Json:
+    """List changes and notes, the newest first."""
+    found = work_logs.select().where(
+        *equal_to(work_logs, task_id=args.task_id, agent_id=args.agent_id, action=args.action),
+        *args.covers(work_logs.c.created_at),
+    )
+    return page(tx, args, found.order_by(work_logs.c.id.desc()), long=("metadata",))
+
+
+@action("worklog_time_report", "worklogs_read", "worklog report", "worklog report --by category --from monday")
+def report(tx: Tx, args: Report) -> Json:
+    """Add up logged time."""
+    rows = time_report(tx, args.group_by, args.agent_id, args)
+    return page_of(args, rows) | {"total_minutes": sum(row["total_minutes"] for row in rows)}
