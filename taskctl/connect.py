@@ -1,15 +1,49 @@
-"""Where a face's calls go."""
+"""Where a face's calls go: to the server that TASKCTL_SERVER names, or else to the database."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from taskctl.config import load_config
-from taskctl.identity import local_caller
-from taskctl.store.board import Board
-from taskctl.tools.session import Client, Session
+from taskctl.errors import Invalid
+from taskctl.identity import local_caller, named_caller
+from taskctl.own_process import require_own_process
+
+if TYPE_CHECKING:
+    from taskctl.store.board import Board
+    from taskctl.tools.session import Client
 
 
-def local_board(agent: str | None) -> Board:
+def is_remote() -> bool:
+    return bool(os.environ.get("TASKCTL_SERVER"))
+
+
+def local_board(agent: str | None) -> "Board":
     """For commands that need the database itself."""
+    from taskctl.store.board import Board
+
+    if is_remote():
+        raise Invalid(
+            "This command needs the database itself, and TASKCTL_SERVER is set",
+            "Run it on a host that has the database, without TASKCTL_SERVER.",
+        )
     return Board.open(load_config(), local_caller(agent))
 
 
-def connect(agent: str | None) -> Client:
-    return Session(local_board(agent))
+def connect(agent: str | None) -> "Client":
+    return connect_with_stop(agent)[0]
+
+
+def connect_with_stop(agent: str | None) -> tuple["Client", Callable[[], None]]:
+    """A client, and a function that ends its waits from another thread. The client is then spent."""
+    if is_remote():
+        from taskctl.remote import RemoteClient
+
+        # The server learns that a waiter has gone only if the connection is the waiter's own.
+        require_own_process()
+        remote = RemoteClient.from_environment(named_caller(agent))
+        return remote, remote.hang_up
+    from taskctl.tools.session import Session
+
+    board = local_board(agent)
+    return Session(board), board.stop.set

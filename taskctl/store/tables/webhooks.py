@@ -21,6 +21,11 @@ from taskctl.store.columns import (
     table_of,
 )
 
+# Unmatched and failed events keep their bodies, so that they can be replayed.
+BODY_IS_HANDLED = (
+    "processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL"
+)
+
 
 class WebhookSource(Stored, table=True):
     __tablename__ = "webhook_sources"
@@ -33,6 +38,7 @@ class WebhookSource(Stored, table=True):
     name: str = column(TEXT)
     slug: str = column(TEXT)
     description: str | None = column(TEXT, null=True)
+    # Null exactly when the scheme is `none`.
     secret: str | None = column(TEXT, null=True)
     scheme: str = column(TEXT, default="hmac")
     enabled: bool = column(BOOLEAN, default=True)
@@ -73,7 +79,9 @@ class WebhookEvent(Stored, table=True):
         partial_index(
             "ix_webhook_log_delivery", "source_id", "delivery_id", where="delivery_id IS NOT NULL", unique=True
         ),
-        sa.Index("ix_webhook_log_status", "processing_status", "created_at"),
+        sa.Index("ix_webhook_log_status", "processing_status", "id"),
+        sa.Index("ix_webhook_log_source", "source_id", "id"),
+        partial_index("ix_webhook_log_handled", "created_at", where=BODY_IS_HANDLED),
         NEVER_REUSE_IDS,
     )
 
@@ -82,15 +90,34 @@ class WebhookEvent(Stored, table=True):
     event_name: str | None = column(TEXT, null=True)
     delivery_id: str | None = column(TEXT, null=True)
     processing_status: str = column(TEXT)
+    # The first template that matched, and the first task made. `webhook_outcomes` has them all.
     matched_template_id: int | None = column(INTEGER, null=True)
     created_task_id: int | None = column(INTEGER, null=True)
     error_message: str | None = column(TEXT, null=True)
+    awaits_forwarding: bool = column(BOOLEAN, default=False)
     created_at: datetime = column(TIME)
+    # Names in lower case, without credentials.
     headers: dict[str, Any] = column(JSON, default={})
     # The bytes as received. Null once pruned, and for a rejected request.
     body: bytes | None = column(BYTES, null=True)
 
 
+class WebhookOutcome(Stored, table=True):
+    """What a template did with an event. The key lets it act once, however often the event is replayed."""
+
+    __tablename__ = "webhook_outcomes"
+    __table_args__ = (partial_index("ix_webhook_outcomes_reference", "external_ref", where="external_ref IS NOT NULL"),)
+
+    event_id: int = reference("webhook_log.id", primary_key=True, on_delete="CASCADE")
+    template_id: int = column(INTEGER, primary_key=True)
+    task_id: int = reference("tasks.id")
+    # created or commented.
+    action: str = column(TEXT)
+    # Where it created the task: the external reference by which later events find that.
+    external_ref: str | None = column(TEXT, null=True)
+
+
 webhook_sources = table_of(WebhookSource)
 webhook_templates = table_of(WebhookTemplate)
 webhook_log = table_of(WebhookEvent)
+webhook_outcomes = table_of(WebhookOutcome)

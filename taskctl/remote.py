@@ -1,0 +1,113 @@
+"""The board as reached through `taskctl serve`."""
+
+import http.client
+import os
+import re
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import orjson
+
+from taskctl import limits
+from taskctl.errors import Forbidden, Invalid, TaskctlError, Unavailable
+from taskctl.jsonio import Json, dumps
+
+# Says whom the caller believes itself to be. It grants nothing: the server refuses a token for anyone else.
+AGENT_HEADER = "X-Taskctl-Agent"
+_CONNECT_SECONDS = 10
+_KEEPALIVE = {"TCP_KEEPIDLE": 20, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 35_000}
+_ERRORS = {kind.code: kind for kind in TaskctlError.__subclasses__()}
+
+
+class RemoteClient:
+    """Each call has its own connection and is sent once, so threads may share a client and nothing runs twice."""
+
+    def __init__(self, server: str, token: str, agent: str | None = None) -> None:
+        try:
+            url = urlsplit(server if "://" in server else f"http://{server}")
+            self._port = url.port or (443 if url.scheme == "https" else 80)
+            if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query or " " in server:
+                raise ValueError
+        except ValueError:
+            raise Invalid(
+                "TASKCTL_SERVER is not a server's address",
+                "Write it as http://HOST:18790, with the token in TASKCTL_TOKEN.",
+            ) from None
+        if not re.fullmatch(r"[!-~]+", token):
+            fault = "holds characters that no token has" if token else "is not set, and TASKCTL_SERVER needs it"
+            raise Forbidden(f"TASKCTL_TOKEN {fault}", "The operator makes one with: taskctl token create")
+        self._url, self._host = url, url.hostname
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._headers |= {AGENT_HEADER: quote(agent)} if agent else {}
+        self._sockets: set[socket.socket] = set()
+        self._hung_up = False
+
+    @classmethod
+    def from_environment(cls, agent: str | None) -> "RemoteClient":
+        return cls(os.environ["TASKCTL_SERVER"].strip(), os.environ.get("TASKCTL_TOKEN", "").strip(), agent)
+
+    def call(self, tool: str, arguments: Any = None, *, sink: Callable[[list[Json]], None] | None = None) -> Json:
+        if not isinstance(arguments, dict | None):
+            raise Invalid("A tool's arguments must be a JSON object")
+        limits.check_values(arguments or {})
+        path = quote(self._url.path.rstrip("/"), safe="/%") + "/api/tools/" + quote(tool, safe="", errors="replace")
+        return self._result(*self._post(path, dumps(arguments or {})))
+
+    def hang_up(self) -> None:
+        """Ends this client's calls, now and from now on. The server then ends their waits."""
+        self._hung_up = True
+        for open_socket in list(self._sockets):
+            with suppress(OSError):
+                open_socket.shutdown(socket.SHUT_RDWR)
+
+    def _post(self, path: str, body: bytes) -> tuple[int, bytes]:
+        connection = self._connect()
+        open_socket = connection.sock
+        self._sockets.add(open_socket)
+        try:
+            if self._hung_up:
+                raise Unavailable("The call was cancelled before it was sent")
+            connection.request("POST", path, body, self._headers)
+            with connection.getresponse() as response:
+                return response.status, response.read()
+        except (OSError, http.client.HTTPException):
+            raise Unavailable(
+                f"The connection to {self._url.netloc} was lost during the call, so the outcome is unknown",
+                "Look before you repeat the call.",
+            ) from None
+        finally:
+            self._sockets.discard(open_socket)
+            connection.close()
+
+    def _connect(self) -> http.client.HTTPConnection:
+        kind = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
+        connection = kind(self._host, self._port, timeout=_CONNECT_SECONDS)
+        try:
+            connection.connect()
+        except (OSError, UnicodeError) as error:
+            raise Unavailable(
+                f"Cannot reach the server at {self._url.netloc}: {error}", "Check that `taskctl serve` runs there."
+            ) from None
+        # A call may rightly wait for hours, so probes find a dead server instead of a time limit.
+        connection.sock.settimeout(None)
+        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name in _KEEPALIVE.keys() & vars(socket).keys():
+            connection.sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE[name])
+        return connection
+
+    def _result(self, status: int, body: bytes) -> Json:
+        answer = None
+        with suppress(orjson.JSONDecodeError):
+            answer = orjson.loads(body)
+        match answer:
+            case dict() if status == 200:
+                return answer
+            case {"error": {"code": str(code), "message": str(message)} as error}:
+                raise _ERRORS.get(code, TaskctlError)(message, error.get("hint"), error.get("fields"))
+        raise Unavailable(
+            f"{self._url.netloc} answered with HTTP {status}, and not as taskctl does",
+            "Check TASKCTL_SERVER and any proxy, and look before you repeat the call.",
+        )

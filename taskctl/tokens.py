@@ -1,0 +1,56 @@
+"""Bearer tokens. Only their hashes are stored."""
+
+import hashlib
+import secrets
+
+import sqlalchemy as sa
+
+from taskctl.errors import Forbidden, Invalid
+from taskctl.store.board import Board
+from taskctl.store.tables.tokens import tokens
+from taskctl.store.transaction import Row, Tx
+from taskctl.values import SYSTEM
+
+TOKEN_TOOL = "token_manage"
+TOKENS = sa.select(*(column for column in tokens.c if column.name != "token_hash")).order_by(tokens.c.id)
+_HOLDER = sa.select(tokens.c.agent_id).where(tokens.c.token_hash == sa.bindparam("hash"), tokens.c.revoked_at.is_(None))
+
+
+class Unauthenticated(Forbidden):
+    http_status = 401
+
+
+def create_token(tx: Tx, agent_id: str, name: str | None) -> Row:
+    if agent_id.lower() == SYSTEM:
+        raise Invalid(f"The id {SYSTEM} is reserved", fields={"agent_id": "reserved"})
+    token = "tctl_" + secrets.token_urlsafe(32)
+    row = tx.insert(tokens, {"agent_id": agent_id, "name": name, "token_hash": _hash(token), "created_at": tx.now})
+    tx.emit("token.created", {"id": row["id"], "agent_id": agent_id})
+    return _public(row) | {"token": token}
+
+
+def revoke_token(tx: Tx, token_id: int) -> Row:
+    row = tx.get(tokens, token_id, "token")
+    if row["revoked_at"] is None:
+        row["revoked_at"] = tx.now
+        tx.update(tokens, token_id, {"revoked_at": tx.now})
+        tx.emit("token.revoked", {"id": token_id, "agent_id": row["agent_id"]})
+    return _public(row)
+
+
+def agent_for_token(board: Board, token: str) -> str:
+    """Asks the board every time, so that a revocation holds at once on every server."""
+    with board.read() as tx:
+        agent_id: str | None = tx.value(_HOLDER, hash=_hash(token))
+    if agent_id is None:
+        raise Unauthenticated("The token is unknown or revoked", "The operator makes one with: taskctl token create")
+    return agent_id
+
+
+def _hash(token: str) -> str:
+    # 256 random bits cannot be guessed, so a slow hash would add nothing.
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def _public(row: Row) -> Row:
+    return {name: value for name, value in row.items() if name != "token_hash"}
