@@ -1,4 +1,4 @@
-"""The one template engine: `{{path}}`, `{{a || b || "text"}}`, `{{a ? "yes" : "no"}}` and `{{#each path}}…{{/each}}`."""
+"""The one template engine: `{{path}}`, `{{a || "text"}}`, `{{a ? "yes" : "no"}}` and `{{#each path}}…{{/each}}`."""
 
 import re
 from collections import ChainMap

@@ -1,0 +1,1 @@
+"""Schedules that create tasks or wake agents."""
