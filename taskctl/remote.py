@@ -12,14 +12,14 @@ from urllib.parse import quote, urlsplit
 import orjson
 
 from taskctl import limits
-from taskctl.errors import Forbidden, Invalid, TaskctlError, Unavailable
+from taskctl.errors import Conflict, Empty, Forbidden, Invalid, NotFound, TaskctlError, Unavailable
 from taskctl.jsonio import Json, dumps
 
 # Says whom the caller believes itself to be. It grants nothing: the server refuses a token for anyone else.
 AGENT_HEADER = "X-Taskctl-Agent"
 _CONNECT_SECONDS = 10
 _KEEPALIVE = {"TCP_KEEPIDLE": 20, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 35_000}
-_ERRORS = {kind.code: kind for kind in TaskctlError.__subclasses__()}
+_ERRORS = {kind.code: kind for kind in (Invalid, NotFound, Forbidden, Conflict, Empty, Unavailable)}
 
 
 class RemoteClient:

@@ -106,7 +106,10 @@ class WebhookOutcome(Stored, table=True):
     """What a template did with an event. The key lets it act once, however often the event is replayed."""
 
     __tablename__ = "webhook_outcomes"
-    __table_args__ = (partial_index("ix_webhook_outcomes_reference", "external_ref", where="external_ref IS NOT NULL"),)
+    __table_args__ = (
+        sa.Index("ix_webhook_outcomes_task", "task_id"),
+        partial_index("ix_webhook_outcomes_reference", "external_ref", where="external_ref IS NOT NULL"),
+    )
 
     event_id: int = reference("webhook_log.id", primary_key=True, on_delete="CASCADE")
     template_id: int = column(INTEGER, primary_key=True)

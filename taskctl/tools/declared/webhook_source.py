@@ -1,0 +1,91 @@
+"""The senders of webhooks."""
+
+from typing import Annotated
+
+from taskctl.inputs import Input, optional, required
+from taskctl.jsonio import Json
+from taskctl.store.paging import Listing, page
+from taskctl.store.transaction import Tx
+from taskctl.tools.declaration import action
+from taskctl.values import AgentId, one_of
+from taskctl.webhooks import sources
+from taskctl.webhooks.presets import PRESETS, install_preset
+from taskctl.webhooks.sources import Secret, Slug, SourceFields, SourceRef, get_source
+
+
+class OneSource(Input):
+    id: SourceRef = required("The source, by id or slug")
+
+
+class SourceChanges(SourceFields, OneSource):
+    rotate_secret: bool = optional("Generate a new secret", False)
+
+
+class Preset(Input):
+    preset: Annotated[str, one_of(*PRESETS)] = required("The sender")
+    slug: Slug = optional("It receives at /webhooks/SLUG; by default, the preset's name")
+    secret: Secret = optional("The shared secret, if not a generated one")
+    assigned_to_agent: AgentId | None = optional("Who gets its tasks; with nobody, they wait for triage")
+
+
+@action(
+    "webhook_source_manage.list",
+    "webhook_admin",
+    "webhook-source list",
+    "webhook-source list",
+    writes=False,
+    columns="id slug name scheme enabled",
+)
+def list_all(tx: Tx, args: Listing) -> Json:
+    """List sources."""
+    return page(tx, args, sources.SOURCES, long=("metadata",))
+
+
+@action("webhook_source_manage.get", "webhook_admin", "webhook-source get ID", "webhook-source get ci", writes=False)
+def get(tx: Tx, args: OneSource) -> Json:
+    """Show a source."""
+    return sources.public(get_source(tx, args.id))
+
+
+@action(
+    "webhook_source_manage.create",
+    "webhook_admin",
+    "webhook-source create NAME",
+    'webhook-source create "Our CI" --slug ci',
+    "webhook-source create Stripe --scheme stripe --secret-file stripe-secret.txt",
+)
+def create(tx: Tx, args: SourceFields) -> Json:
+    """Add a source. A generated secret is shown this once."""
+    return sources.create_source(tx, args.given())
+
+
+@action(
+    "webhook_source_manage.update",
+    "webhook_admin",
+    "webhook-source update ID",
+    "webhook-source update ci --no-enabled",
+    "webhook-source update ci --rotate-secret",
+    edits=True,
+)
+def update(tx: Tx, args: SourceChanges) -> Json:
+    """Change a source."""
+    return sources.update_source(tx, get_source(tx, args.id), args.given("id", "rotate_secret"), args.rotate_secret)
+
+
+@action("webhook_source_manage.delete", "webhook_admin", "webhook-source delete ID", "webhook-source delete ci")
+def delete(tx: Tx, args: OneSource) -> Json:
+    """Delete a source and its templates."""
+    return sources.delete_source(tx, get_source(tx, args.id))
+
+
+@action(
+    "webhook_preset",
+    "webhook_admin",
+    "webhook preset PRESET",
+    "webhook preset github",
+    "webhook preset alertmanager --slug alerts --assign oncall",
+    listed=False,
+)
+def preset(tx: Tx, args: Preset) -> Json:
+    """Set up a source and its templates for a well-known sender."""
+    return install_preset(tx, args.preset, args.given("preset", "assigned_to_agent"), args.assigned_to_agent)

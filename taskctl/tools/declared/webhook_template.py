@@ -1,0 +1,110 @@
+"""The templates that turn events into tasks."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from taskctl.inputs import Flags, Input, Kind, optional, required
+from taskctl.jsonio import Json, loads
+from taskctl.store.paging import Listing, equal_to, page
+from taskctl.store.tables.webhooks import webhook_templates
+from taskctl.store.transaction import Tx
+from taskctl.tools.declaration import action
+from taskctl.values import Id, Name
+from taskctl.webhooks import templates
+from taskctl.webhooks.payloads import GivenHeaders
+from taskctl.webhooks.sources import SourceRef, get_source
+from taskctl.webhooks.templates import TemplateFields, TitleTemplate, get_template
+
+
+class OneTemplate(Input):
+    id: Id = required("The template")
+
+
+class Templates(Listing):
+    source_id: SourceRef | None = optional("The source, by id or slug")
+
+
+class NewTemplate(TemplateFields):
+    source_id: SourceRef = required("The source, by id or slug")
+    name: Name = required("What to call it")
+    task_title_template: Annotated[TitleTemplate, Flags("--title")] = required("The title, with {{path}} values")
+
+
+class TemplateChanges(TemplateFields, OneTemplate):
+    pass
+
+
+class Trial(Input):
+    template_id: Id = required("The template")
+    payload: Annotated[
+        Any, Kind("json"), BeforeValidator(lambda body: loads(body, "payload") if isinstance(body, str) else body)
+    ] = required("A JSON body")
+    headers: GivenHeaders = optional("Request headers, as an object", {})
+
+
+@action(
+    "webhook_template_manage.list",
+    "webhook_admin",
+    "webhook-template list",
+    "webhook-template list --source github",
+    writes=False,
+    columns="id source_id name enabled assigned_to_agent",
+)
+def list_all(tx: Tx, args: Templates) -> Json:
+    """List templates."""
+    of_source = equal_to(webhook_templates, source_id=args.source_id and get_source(tx, args.source_id)["id"])
+    found = webhook_templates.select().where(*of_source).order_by(webhook_templates.c.id)
+    return page(tx, args, found, long=("task_description_template", "metadata"))
+
+
+@action(
+    "webhook_template_manage.get", "webhook_admin", "webhook-template get ID", "webhook-template get 2", writes=False
+)
+def get(tx: Tx, args: OneTemplate) -> Json:
+    """Show a template."""
+    return get_template(tx, args.id)
+
+
+@action(
+    "webhook_template_manage.create",
+    "webhook_admin",
+    "webhook-template create NAME",
+    """webhook-template create Failures --source ci --title "Fix {{job}}" --rules '[{"path":"ok","value":false}]'""",
+    "webhook-template create --file template.yaml",
+    document_option="--file",
+)
+def create(tx: Tx, args: NewTemplate) -> Json:
+    """Add a template."""
+    return templates.create_template(tx, args.given())
+
+
+@action(
+    "webhook_template_manage.update",
+    "webhook_admin",
+    "webhook-template update ID",
+    "webhook-template update 2 --assign coder",
+    edits=True,
+    document_option="--file",
+)
+def update(tx: Tx, args: TemplateChanges) -> Json:
+    """Change a template."""
+    return templates.update_template(tx, get_template(tx, args.id), args.given("id"))
+
+
+@action("webhook_template_manage.delete", "webhook_admin", "webhook-template delete ID", "webhook-template delete 2")
+def delete(tx: Tx, args: OneTemplate) -> Json:
+    """Delete a template."""
+    return templates.delete_template(tx, get_template(tx, args.id))
+
+
+@action(
+    "webhook_test",
+    "webhook_admin",
+    "webhook test TEMPLATE_ID",
+    """webhook test 2 --payload-file event.json --headers '{"X-GitHub-Event":"issues"}'""",
+    writes=False,
+)
+def test(tx: Tx, args: Trial) -> Json:
+    """Show what a template would make of a payload, changing nothing."""
+    return templates.try_template(tx, get_template(tx, args.template_id), args.headers, args.payload)

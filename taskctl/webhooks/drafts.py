@@ -1,0 +1,99 @@
+"""The task that a template makes of an event. Nothing here touches the database."""
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cache
+
+from taskctl import limits
+from taskctl.errors import as_taskctl_error
+from taskctl.jsonio import Json
+from taskctl.store.transaction import Row
+from taskctl.tasks.fields import NewTask
+from taskctl.templates import render
+from taskctl.text import one_line
+from taskctl.values import parse_priority
+from taskctl.webhooks.rules import holds
+
+
+@dataclass
+class Draft:
+    template_id: int
+    task: NewTask
+    # The paths that had no value, and anything else that the template's author should know.
+    missing: list[str]
+    warnings: list[str]
+
+
+@dataclass
+class Verdict:
+    drafts: list[Draft] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+
+def judge(source: Row, templates: list[Row], variables: Json, now: datetime) -> Verdict:
+    """A template that fails does not stop the others."""
+    verdict = Verdict()
+    for template in templates:
+        try:
+            if all(holds(rule, variables) for rule in template["match_rules"]):
+                verdict.drafts.append(draft(source, template, variables, now))
+        except Exception as error:
+            verdict.faults.append(f"Template {template['id']}: {as_taskctl_error(error).message}")
+    return verdict
+
+
+def draft(source: Row, template: Row, variables: Json, now: datetime) -> Draft:
+    """Whatever the event holds, the result is a valid task."""
+    missing: list[str] = []
+    warnings: list[str] = []
+
+    def rendered(name: str) -> str:
+        return render(template[name] or "", variables, missing=missing).strip()
+
+    title = " ".join(rendered("task_title_template")[: limits.TITLE_CHARACTERS * 4].split())
+    minutes = template["deadline_offset_minutes"]
+    fields = {
+        "title": title[: limits.TITLE_CHARACTERS].rstrip() or f"Event from {source['name']}",
+        "description": rendered("task_description_template") or None,
+        "priority": _priority(rendered("task_priority_expr"), warnings),
+        "category": template["task_category"],
+        "assigned_to_agent": template["assigned_to_agent"],
+        "triage": template["assigned_to_agent"] is None,
+        "deadline": None if minutes is None else now + timedelta(minutes=minutes),
+        "external_ref_type": template["external_ref_type"],
+        "external_ref_id": _reference(template["external_ref_id_expr"] or "", variables, missing),
+        "tags": template["tags"],
+        "after_hours_auth": template["after_hours_auth"],
+        "metadata": template["metadata"] | {"webhook_source": source["slug"], "webhook_template_id": template["id"]},
+    }
+    return Draft(template["id"], _blank_task().model_copy(update=fields), missing, warnings)
+
+
+@cache
+def _blank_task() -> NewTask:
+    return NewTask.model_construct(title="")
+
+
+def _priority(text: str, warnings: list[str]) -> int:
+    try:
+        return parse_priority(text or "normal")
+    except ValueError:
+        warnings.append(f"{one_line(text, 60)!r} is not a priority, so the task gets normal")
+        return parse_priority("normal")
+
+
+def _reference(expression: str, variables: Json, missing: list[str]) -> str | None:
+    """None if any part is missing: `{{repo}}#{{number}}` must not merge unrelated events under `#`."""
+    gaps: list[str] = []
+    text = render(expression, variables, missing=gaps).strip()
+    missing += [path for path in gaps if path not in missing]
+    if len(text) > limits.NAME_CHARACTERS:
+        text = shortened(text)
+    return None if gaps else text or None
+
+
+def shortened(key: str) -> str:
+    """A long key cut to fit an index, and still distinct."""
+    digest = hashlib.sha256(key.encode()).hexdigest()
+    return key[: limits.NAME_CHARACTERS - len(digest)] + digest

@@ -1,0 +1,109 @@
+"""A request's body and headers, as rules and templates see them."""
+
+import re
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
+
+from pydantic import AfterValidator
+
+from taskctl import limits
+from taskctl.errors import Invalid
+from taskctl.jsonio import Json, loads, plain
+from taskctl.store.transaction import Row
+from taskctl.templates import as_text
+from taskctl.text import one_line
+from taskctl.values import Name
+from taskctl.webhooks.schemes import SCHEMES, Headers
+
+_FORM_FIELDS = 1000
+_MOST_PATHS = 100_000
+# A proxy's note of the original URL counts, because senders put tokens in query strings.
+_CREDENTIAL = re.compile(
+    r"auth(?!or\b)|cookie|signature|\bsig\b|token|secret|passw|credential|hmac|jwt|session|assertion|oidc"
+    r"|(?<!idempotency-)(?<!event-)key\b|referer|\bur[il]\b"
+)
+_is_credential = lru_cache(maxsize=1024)(lambda name: bool(_CREDENTIAL.search(name.replace("_", "-"))))
+GivenHeaders = Annotated[
+    dict[Name, str], AfterValidator(lambda headers: {name.lower(): value.strip() for name, value in headers.items()})
+]
+
+
+def parse_body(source: Row, body: bytes) -> Any:
+    """JSON, or a form. The bytes decide which, since senders mislabel both."""
+    text = body.removeprefix(b"\xef\xbb\xbf")
+    if re.match(rb"[\w.%-]{1,100}=", text):
+        try:
+            form = dict(parse_qsl(text.decode(), keep_blank_values=True, max_num_fields=_FORM_FIELDS))
+        except ValueError as error:
+            raise Invalid(f"The body is not a valid form: {error}") from None
+        if "payload" in form:
+            return loads(form["payload"], "The form's payload")
+        if SCHEMES[source["scheme"]].takes_forms:
+            return form
+    return loads(text, "The body")
+
+
+def headers_to_keep(source: Row, headers: Headers) -> dict[str, str]:
+    """Never a credential, even one that `headers_to_extract` names."""
+    scheme, secret = SCHEMES[source["scheme"]], source["secret"]
+    wanted: Collection[str] = headers
+    if source["headers_to_extract"]:
+        wanted = {"content-type", *scheme.event, *scheme.delivery, *map(str.lower, source["headers_to_extract"])}
+    return {
+        limits.storable(name): limits.storable(value)
+        for name, value in headers.items()
+        if name in wanted and not _is_credential(name) and not (secret and _holds(value, secret))
+    }
+
+
+def _holds(value: str, secret: str) -> bool:
+    # A very short secret would turn up in harmless values by chance.
+    return secret in value if len(secret) >= 8 else secret == value
+
+
+class _AnyCase(dict[str, str]):
+    def get(self, key: str, default: Any = None) -> Any:
+        return super().get(key.lower(), default)
+
+
+def variables_of(source: Row, headers: Headers, payload: Any, now: datetime) -> Json:
+    """`headers`, `source.name`, `source.slug` and `now` are ours, so a body cannot forge them."""
+    fields = payload if isinstance(payload, dict) else {}
+    if isinstance(payload, list):
+        fields = {str(index): item for index, item in enumerate(payload[:1000])} | {"length": len(payload)}
+    theirs = fields["source"] if isinstance(fields.get("source"), dict) else {}
+    return {
+        "payload": payload,
+        **fields,
+        "headers": _AnyCase((name.lower(), value) for name, value in headers.items()),
+        "source": theirs | {"name": source["name"], "slug": source["slug"]},
+        "now": plain(now),
+    }
+
+
+def paths_of(variables: Json, payload: Any) -> list[Row]:
+    """Every path that leads to a value. `payload.` is listed only for values that have no shorter path."""
+    listed = dict(variables)
+    if isinstance(payload, dict) and "payload" not in payload:
+        listed["payload"] = {name: payload[name] for name in ("headers", "source", "now") if name in payload}
+    elif isinstance(payload, list):
+        del listed["payload"]
+    leaves = (leaf for name, value in listed.items() for leaf in _leaves(name, value, 1))
+    return [
+        {"path": path, "value": one_line(as_text(value)) if isinstance(value, str) else value}
+        for path, value in islice(leaves, _MOST_PATHS)
+    ]
+
+
+def _leaves(path: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    if not isinstance(value, dict | list):
+        yield path, value
+    elif depth <= limits.JSON_DEPTH:
+        if isinstance(value, list):
+            yield f"{path}.length", len(value)
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(f"{path}.{key}", inner, depth + 1)

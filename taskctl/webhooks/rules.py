@@ -1,0 +1,127 @@
+"""Match rules: which are accepted, and when one holds."""
+
+import operator
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import Annotated, Any, Self
+
+from pydantic import model_validator
+
+from taskctl.inputs import Input, optional, required
+from taskctl.jsonio import Json
+from taskctl.templates import MISSING, as_text, lookup
+from taskctl.values import JsonValue, Name, one_of, split_commas
+
+_NUMBER = re.compile(r"\s*[-+]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})([eE][-+]?\d{1,3})?\s*")
+
+
+def _number(value: Any) -> Decimal | None:
+    is_number = isinstance(value, int | float | str) and _NUMBER.fullmatch(str(value))
+    return Decimal(str(value)) if is_number else None
+
+
+def _time(value: Any) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _equal(actual: Any, wanted: Any) -> bool:
+    if actual is None or wanted is None or isinstance(actual, dict | list):
+        return bool(actual == wanted)
+    if isinstance(actual, str) and isinstance(wanted, str):
+        return actual == wanted
+    number = _number(actual)
+    return as_text(actual) == as_text(wanted) if number is None else number == _number(wanted)
+
+
+def _ordered(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    def holds(actual: Any, bound: Any) -> bool:
+        read = _time if _number(bound) is None else _number
+        return (found := read(actual)) is not None and compare(found, read(bound))
+
+    return holds
+
+
+@lru_cache(maxsize=512)
+def _regex(pattern: str) -> Any:
+    """RE2, whose time is linear in the text whatever the pattern."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    try:
+        return re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise ValueError(f"not a valid RE2 pattern, which has no lookaround or backreference: {reason}") from None
+
+
+def _glob(pattern: str) -> Any:
+    """Brackets are plain text, as in `*[bot]`."""
+    parts = ({"*": ".*", "?": "."}.get(character) or f"\\x{{{ord(character):x}}}" for character in pattern)
+    return _regex(rf"(?s)\A{''.join(parts)}\z")
+
+
+def _found_by(compile_pattern: Callable[[str], Any]) -> Callable[[Any, Any], bool]:
+    return lambda actual, pattern: (
+        actual is not None and compile_pattern(as_text(pattern)).search(as_text(actual).encode()) is not None
+    )
+
+
+def _options(wanted: Any) -> list[Any]:
+    listed = split_commas(wanted)
+    return listed if isinstance(listed, list) else [listed]
+
+
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    "eq": _equal,
+    "neq": lambda actual, wanted: not _equal(actual, wanted),
+    "glob": _found_by(_glob),
+    "regex": _found_by(_regex),
+    "in": lambda actual, wanted: any(_equal(actual, option) for option in _options(wanted)),
+    "gt": _ordered(operator.gt),
+    "lt": _ordered(operator.lt),
+    "exists": lambda actual, wanted: (actual is not None) == (as_text(wanted).lower() != "false"),
+}
+
+
+class Rule(Input):
+    path: Name = required("A dotted path")
+    op: Annotated[str, one_of(*_OPERATORS, synonyms={"ne": "neq"})] = optional("The test", "eq")
+    value: JsonValue = optional("What to compare with")
+
+    @model_validator(mode="after")
+    def _can_be_tested(self) -> Self:
+        if "" in self.path.split(".") or re.search(r"\{\{|\[\d*\]|^\$\.", self.path):
+            raise ValueError("write the path as plain names and indexes between dots, such as commits.0.id")
+        if self.op == "exists":
+            if as_text(self.value).lower() not in ("", "true", "false"):
+                raise ValueError("exists takes true, false or no value")
+        elif self.value is None:
+            raise ValueError(f"{self.op} needs a value; exists tests for a missing or null one")
+        elif self.op in ("gt", "lt") and _number(self.value) is None and _time(self.value) is None:
+            raise ValueError(f"{self.op} needs a number or an ISO time")
+        elif self.op == "in" and (isinstance(self.value, dict) or self.value in ("", [])):
+            raise ValueError("in needs a list of values")
+        elif self.op in ("glob", "regex"):
+            if isinstance(self.value, dict | list):
+                raise ValueError(f"{self.op} needs one pattern")
+            (_glob if self.op == "glob" else _regex)(as_text(self.value))
+        return self
+
+
+def value_at(variables: Json, path: str) -> Any:
+    """Rules treat a missing value as null."""
+    found = lookup(variables, path)
+    return None if found is MISSING else found
+
+
+def holds(rule: Json, variables: Json) -> bool:
+    return _OPERATORS[rule["op"]](value_at(variables, rule["path"]), rule.get("value"))
