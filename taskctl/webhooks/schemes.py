@@ -133,9 +133,10 @@ _AUTHORIZATION = (
 _ANY_DELIVERY = ("x-github-delivery", "x-delivery-id", "x-webhook-delivery", "idempotency-key", "webhook-id")
 _ANY_EVENT = ("x-github-event", "x-gitlab-event", "x-event-type", "x-webhook-event", "event", "type", "action")
 
+DEFAULT_SCHEME = "hmac"
 UNSIGNED = "none"
 SCHEMES = {
-    "hmac": Scheme(
+    DEFAULT_SCHEME: Scheme(
         (Proof("x-webhook-signature"), Proof("x-hub-signature-256"), Proof("x-signature")), _ANY_DELIVERY, _ANY_EVENT
     ),
     "github": Scheme((Proof("x-hub-signature-256"),), ("x-github-delivery",), ("x-github-event",), handshake="ping"),

@@ -13,7 +13,7 @@ from taskctl.store.constructs import among
 from taskctl.store.tables.webhooks import webhook_log, webhook_sources, webhook_templates
 from taskctl.store.transaction import Row, Tx
 from taskctl.values import Name, Names, Text, one_of
-from taskctl.webhooks.schemes import SCHEMES, UNSIGNED, new_secret, standard_key
+from taskctl.webhooks.schemes import DEFAULT_SCHEME, SCHEMES, UNSIGNED, new_secret, standard_key
 
 _BY_SLUG = webhook_sources.select().where(among(webhook_sources.c.slug, "slugs"))
 _TEMPLATES = (
@@ -59,7 +59,7 @@ class SourceFields(Input):
     name: Name = optional("What to call it")
     slug: Slug = optional("It receives at /webhooks/SLUG")
     description: Text | None = optional("Notes")
-    scheme: Annotated[str, one_of(*SCHEMES)] = optional("How the sender proves itself", "hmac")
+    scheme: Annotated[str, one_of(*SCHEMES)] = optional("How the sender proves itself", DEFAULT_SCHEME)
     secret: Secret = optional("The shared secret, if not a generated one")
     enabled: bool = optional("Whether it takes requests", True)
     forward_url: Annotated[Name, AfterValidator(_forward_url)] | None = optional("Where to pass each body on")
@@ -95,7 +95,7 @@ def create_source(tx: Tx, wanted: Row) -> Row:
         raise Invalid("name: required", fields={"name": "required"})
     slug = wanted.get("slug") or _slug_from(wanted["name"])
     _require_free(tx, slug)
-    scheme: str = wanted.get("scheme", "hmac")
+    scheme = str(wanted.get("scheme", DEFAULT_SCHEME))
     secret, shown_once = _settle_secret(scheme, wanted.get("secret"), None)
     row = {"name": slug} | wanted | {"slug": slug, "scheme": scheme, "secret": secret}
     source = tx.insert(webhook_sources, row | {"created_at": tx.now, "updated_at": tx.now})

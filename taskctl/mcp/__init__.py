@@ -1,0 +1,1 @@
+"""`taskctl mcp`: an agent's tools over the Model Context Protocol."""

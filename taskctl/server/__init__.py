@@ -1,0 +1,1 @@
+"""`taskctl serve`: webhooks, the HTTP API and live events."""
