@@ -78,6 +78,15 @@ class HostConfig:
             return self.url_override
         return self.file.database.url
 
+    def variables(self) -> dict[str, str]:
+        """What a child process needs in order to reach the same board from any folder."""
+        variables = {
+            "TASKCTL_HOME": str(self.path.parent) if self.path.parent == self.default_database.parent else None,
+            "TASKCTL_DATABASE_URL": self.url_override,
+            "TASKCTL_NOW": self.fixed_now and self.fixed_now.isoformat(),
+        }
+        return {name: value for name, value in variables.items() if value}
+
     def argv(self, command: list[str]) -> list[str]:
         """A program given as a relative path is found beside `config.toml`."""
         program = os.path.expanduser(command[0])

@@ -84,9 +84,7 @@ class Fleet:
         return path
 
     def variables(self):
-        variables = {"TASKCTL_HOME": str(self.home), "TASKCTL_DATABASE_URL": self.url}
-        variables["TASKCTL_NOW"] = self.now and self.now.isoformat()
-        return {name: value for name, value in variables.items() if value}
+        return self.config.variables()
 
     def environment(self, **more):
         return os.environ | self.variables() | more

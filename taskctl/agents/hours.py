@@ -1,5 +1,6 @@
 """An agent's working hours."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -28,6 +29,15 @@ def within_hours(agent: Row, moment: datetime, board_zone: ZoneInfo) -> bool:
 def on_duty(agent: Row, moment: datetime, board_zone: ZoneInfo) -> bool:
     """Whether it may be given ordinary work at this hour."""
     return agent["after_hours_capable"] or within_hours(agent, moment, board_zone)
+
+
+def duty_roster(agents: list[Row], moment: datetime, board_zone: ZoneInfo) -> dict[str, bool]:
+    """`on_duty` for each agent. One whose hours this host cannot read is left out, so that it stops no other."""
+    roster = {}
+    for agent in agents:
+        with suppress(KeyError, ValueError):
+            roster[agent["agent_id"]] = on_duty(agent, moment, board_zone)
+    return roster
 
 
 def next_shift(agent: Row, after: datetime, board_zone: ZoneInfo) -> datetime | None:

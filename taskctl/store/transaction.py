@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
 from taskctl import permissions
-from taskctl.errors import Forbidden, NotFound
+from taskctl.errors import Forbidden, NotFound, Unavailable
 from taskctl.settings import BoardSettings
 from taskctl.store.tables.board import events
 from taskctl.store.tables.tasks import work_logs
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from taskctl.store.board import Board
 
 Row = dict[str, Any]
+Result = TypeVar("Result")
 RowSink = Callable[[list[Row]], None]
 
 
@@ -151,6 +152,17 @@ class Tx:
         self.insert_many(events, self._events)
         self._logs, self._events = [], []
 
+    def attempt(self, work: Callable[[], Result]) -> Result | Exception:
+        """Runs work that may fail without stopping the rest. A lost database stops everything."""
+        try:
+            with self.savepoint():
+                return work()
+        except Exception as error:
+            failure = self.board.engine.translate(error) if isinstance(error, sa.exc.DBAPIError) else error
+            if isinstance(failure, Unavailable) or self.connection.invalidated:
+                raise
+            return failure
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Undoes the block if it fails, and leaves the transaction fit to go on."""
@@ -162,9 +174,16 @@ class Tx:
         except Exception:
             self._logs, self._events = [], []
             if not self.connection.invalidated:
-                self.connection.exec_driver_sql("ROLLBACK TO attempt")
-                self.connection.exec_driver_sql("RELEASE attempt")
+                self._undo_attempt()
             raise
+        self.connection.exec_driver_sql("RELEASE attempt")
+
+    def _undo_attempt(self) -> None:
+        try:
+            self.connection.exec_driver_sql("ROLLBACK TO attempt")
+        except sa.exc.DBAPIError as error:
+            # On a full disk SQLite rolls back the whole transaction, and later statements would each commit alone.
+            raise Unavailable("The database abandoned the transaction; its disk may be full", "Try again.") from error
         self.connection.exec_driver_sql("RELEASE attempt")
 
 

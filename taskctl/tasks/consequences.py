@@ -33,7 +33,9 @@ def follow_moves(tx: Tx, moves: Sequence["Move"]) -> None:
     if was_todo := [move.task["id"] for move in deliberate if move.task["status"] == "todo"]:
         tx.execute(_WITHDRAW_OFFERS, ids=was_todo)
     _settle_handoffs(tx, [move for move in deliberate if move.task["status"] in ("todo", "blocked")])
-    if escalated := [move for move in real if move.task["escalation_level"]]:
+    if escalated := [
+        move for move in real if move.task["escalation_level"] and (move.changes_status or not move.housekeeping)
+    ]:
         from taskctl.escalation.expiry import expire_after_moves
 
         expire_after_moves(tx, {move.task["id"]: move.status for move in escalated})

@@ -69,8 +69,9 @@ class Escalation(Stored, table=True):
     urgent: bool = column(BOOLEAN, default=False)
     times_sent: int = column(INTEGER, default=1)
     created_at: datetime = column(TIME)
-    notified_at: datetime = column(TIME)
-    # When it climbs or repeats if still unanswered.
+    # Null until its present addressee has been told.
+    notified_at: datetime | None = column(TIME, null=True)
+    # When its addressee is to be told or, once told, when it climbs or repeats. Null if it never will.
     due_at: datetime | None = column(TIME, null=True)
     # Set while an automatic escalation's cause lasts, answered or not. That is what stops a second one.
     cause_since: datetime | None = column(TIME, null=True)

@@ -1,0 +1,41 @@
+import logging
+import signal
+from typing import Annotated
+
+import typer
+
+from taskctl.cli.invocation import current
+from taskctl.cli.output import call_and_show
+from taskctl.errors import Invalid
+from taskctl.own_process import require_own_process
+from taskctl.tools.catalog import resolve
+from taskctl.tools.session import require_group
+
+
+def command(
+    loop: Annotated[bool, typer.Option("--loop", help="Stay up, and react to changes as they happen.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and change nothing.")] = False,
+    urgent_only: Annotated[bool, typer.Option("--urgent-only", help="Only escalate and dispatch urgent tasks.")] = False,
+) -> None:
+    """Run one cycle: cron, escalations, ageing, dispatch, cleanup and delivery.
+
+    Safe to call every minute, and from several hosts at once.
+
+    Example: taskctl scheduler run --loop
+    """
+    require_own_process()
+    action, arguments = resolve("scheduler_run_cycle", {"dry_run": dry_run, "urgent_only": urgent_only})
+    if not loop:
+        call_and_show(action, arguments)
+        return
+    if dry_run or urgent_only:
+        raise Invalid("--loop cannot be combined with --dry-run or --urgent-only")
+    from taskctl.scheduler.loop import run_loop
+
+    board = current().board()
+    with board.read() as tx:
+        require_group(tx, action)
+    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+    for stopping in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stopping, lambda *_: board.stop.set())
+    run_loop(board)

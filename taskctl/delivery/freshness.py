@@ -1,0 +1,40 @@
+"""Brings messages up to date just before they are sent or read, and drops those with nothing left to say."""
+
+from collections.abc import Callable
+
+from taskctl.dispatch import wake_message
+from taskctl.escalation import alerts
+from taskctl.store.tables.coordination import handoffs
+from taskctl.store.tables.messages import messages
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.values import SYSTEM
+
+
+def _while_handoff_waits(tx: Tx, message: Row) -> str | None:
+    return message["text"] if tx.get(handoffs, message["subject"]["handoff_id"], "handoff")["status"] == "pending" else None
+
+
+def _while_task_is_closed(tx: Tx, message: Row) -> str | None:
+    return message["text"] if tx.get(tasks, message["subject"]["task_id"], "task")["closed_at"] else None
+
+
+_CURRENT_TEXT: dict[str, Callable[[Tx, Row], str | None]] = {
+    wake_message.KIND: wake_message.current_text,
+    "escalation": alerts.current_text,
+    "reminder": alerts.current_text,
+    "handoff": _while_handoff_waits,
+    "closed": _while_task_is_closed,
+}
+
+
+def refresh(tx: Tx, rows: list[Row]) -> list[Row]:
+    """The messages that still stand, with their present text."""
+    texts = {row["id"]: _CURRENT_TEXT[row["kind"]](tx, row) if row["kind"] in _CURRENT_TEXT else row["text"] for row in rows}
+    reworded = {row["id"]: {"text": texts[row["id"]]} for row in rows if texts[row["id"]] not in (None, row["text"])}
+    tx.update_many(messages, reworded)
+    dropped = [message_id for message_id, text in texts.items() if text is None]
+    tx.update_many(messages, {message_id: {"status": "dropped", "finished_at": tx.now} for message_id in dropped})
+    for message_id in dropped:
+        tx.emit("message.dropped", {"id": message_id}, actor=SYSTEM)
+    return [row | {"text": texts[row["id"]]} for row in rows if texts[row["id"]] is not None]

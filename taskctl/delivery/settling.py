@@ -1,0 +1,82 @@
+"""Records how an attempt to send ended. Run as a module, it does so for a turn that outlived its scheduler."""
+
+import sys
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+from taskctl.config import load_config
+from taskctl.dispatch.offers import note_delivered, note_undeliverable
+from taskctl.errors import Unavailable
+from taskctl.jsonio import loads
+from taskctl.limits import storable
+from taskctl.store.board import Board
+from taskctl.store.constructs import among
+from taskctl.store.tables.messages import messages
+from taskctl.store.transaction import Row, Tx
+from taskctl.values import SYSTEM
+
+MAX_ATTEMPTS = 10
+# A person hears of a failing wake command long before its message is given up.
+ATTEMPTS_BEFORE_ALERT = 4
+_OUTAGE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Receipt:
+    # Each message's id and attempt. A receipt for an earlier attempt changes nothing.
+    attempts: list[tuple[int, int]]
+    error: str | None = None
+    permanent: bool = False
+    # How much longer the command may run, if it has not ended.
+    running_for: float | None = None
+
+
+def retry_delay(attempts: int) -> timedelta:
+    return timedelta(seconds=min(30 * 2 ** (attempts - 1), 3600))
+
+
+def settle(board: Board, receipt: Receipt) -> None:
+    """Waits out a short outage, because an unrecorded delivery would be sent twice."""
+    give_up_at = time.monotonic() + _OUTAGE_SECONDS
+    while True:
+        try:
+            with board.write() as tx:
+                return _settle(tx, receipt)
+        except Unavailable:
+            if time.monotonic() > give_up_at or board.stop.wait(0.5):
+                raise
+
+
+def _settle(tx: Tx, receipt: Receipt) -> None:
+    attempts = dict(receipt.attempts)
+    error = receipt.error and storable(receipt.error, 1000)
+    for row in tx.rows(messages.select().where(among(messages.c.id, list(attempts))).order_by(messages.c.id)):
+        if row["attempts"] != attempts[row["id"]]:
+            continue
+        is_turn = row["turn_until"] is not None and receipt.running_for is not None
+        turn_until = tx.now + timedelta(seconds=receipt.running_for or 0) if is_turn else None
+        changes: Row = {"turn_until": turn_until, "last_error": error}
+        if row["status"] == "sending":
+            changes |= _failed(tx, row, receipt.permanent) if error else _sent(tx, row)
+        tx.update(messages, row["id"], changes)
+        outcome = {"pending": "failed", None: "turn"}.get(changes.get("status"), changes.get("status"))
+        tx.emit(f"message.{outcome}", {"id": row["id"], "recipient": row["recipient"]}, actor=SYSTEM)
+
+
+def _sent(tx: Tx, row: Row) -> Row:
+    note_delivered(tx, [row["id"]])
+    return {"status": "sent", "finished_at": tx.now}
+
+
+def _failed(tx: Tx, row: Row, permanent: bool) -> Row:
+    dead = permanent or row["attempts"] >= MAX_ATTEMPTS
+    if dead or row["attempts"] >= ATTEMPTS_BEFORE_ALERT:
+        note_undeliverable(tx, [row["id"]], dead)
+    if dead:
+        return {"status": "dead", "finished_at": tx.now}
+    return {"status": "pending", "due_at": tx.now + retry_delay(row["attempts"])}
+
+
+if __name__ == "__main__":
+    settle(Board.open(load_config()), Receipt(**loads(sys.stdin.buffer.read(), "The receipt")))

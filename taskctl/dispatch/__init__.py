@@ -1,0 +1,1 @@
+"""Who works on what: `snapshot` reads, `plan` decides, `offers` writes."""

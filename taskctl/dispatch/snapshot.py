@@ -1,0 +1,166 @@
+"""Reads what the dispatcher needs: only the tasks that could win a slot, in a fixed number of statements."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskctl.agents.hours import duty_roster, why_not_working
+from taskctl.agents.reach import agents_in_turn, pulling_agents, transport_name
+from taskctl.agents.registry import ALL_AGENTS
+from taskctl.settings import SchedulerSettings
+from taskctl.store.constructs import among, in_subquery
+from taskctl.store.tables.agents import agents
+from taskctl.store.tables.messages import offers
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.readiness import IS_READY, IS_RUNNING, IS_UP_FOR_GRABS, QUEUE_ORDER
+
+
+@dataclass
+class Desk:
+    """An agent, as the dispatcher sees it."""
+
+    agent: Row
+    # Why it gets no work at all, if that is so.
+    obstacle: str | None
+    on_duty: bool
+    has_transport: bool
+    pulling: bool
+    in_turn: bool
+    running: list[Row] = field(default_factory=list)
+    # Each with its offer's columns, and `is_ready`.
+    offered: list[Row] = field(default_factory=list)
+    waiting: list[Row] = field(default_factory=list)
+    exhausted: set[int] = field(default_factory=set)
+
+    @property
+    def agent_id(self) -> str:
+        return str(self.agent["agent_id"])
+
+    @property
+    def capacity(self) -> int:
+        return int(self.agent["max_concurrent_tasks"])
+
+    @property
+    def can_be_woken(self) -> bool:
+        return not (self.pulling or self.in_turn)
+
+    def may_work_on(self, task: Row) -> bool:
+        return self.obstacle is None and (self.on_duty or task["after_hours_auth"])
+
+
+@dataclass
+class Snapshot:
+    now: datetime
+    settings: SchedulerSettings
+    desks: dict[str, Desk]
+    unassigned: list[Row]
+    errors: list[str]
+
+
+_FIELDS = "id title untrusted assigned_to_agent priority original_priority deadline after_hours_auth"
+_COLUMNS = [tasks.c[name] for name in f"{_FIELDS} created_at last_activity_at".split()]
+_RUNNING = sa.select(*_COLUMNS, tasks.c.status_changed_at.label("seated_at")).where(IS_RUNNING)
+_OFFERED = sa.select(
+    *_COLUMNS,
+    *(column for column in offers.c if column.name not in ("task_id", "created_at")),
+    offers.c.created_at.label("seated_at"),
+    sa.type_coerce(IS_READY, sa.Boolean()).label("is_ready"),
+).join_from(offers, tasks)
+
+
+def _best_of_each_agent(*conditions: Any, order: tuple[Any, ...]) -> sa.Executable:
+    has_offer = sa.exists().where(offers.c.task_id == tasks.c.id, offers.c.agent_id == tasks.c.assigned_to_agent)
+    best = (
+        sa.select(tasks.c.id)
+        .where(tasks.c.assigned_to_agent == agents.c.agent_id, IS_READY, ~has_offer, *conditions)
+        .where(tasks.c.after_hours_auth | among(agents.c.agent_id, "on_duty"))
+        .order_by(*order)
+        .limit(sa.bindparam("most"))
+        .correlate(agents)
+    )
+    chosen = tasks.alias("chosen")
+    return (
+        sa.select(*(chosen.c[column.name] for column in _COLUMNS))
+        .join_from(agents, chosen, in_subquery(chosen.c.id, best.scalar_subquery()))
+        .where(among(agents.c.agent_id, "agents"))
+    )
+
+
+_NEXT_IN_QUEUE = _best_of_each_agent(order=QUEUE_ORDER)
+_CHALLENGERS = _best_of_each_agent(
+    tasks.c.original_priority < sa.bindparam("to_beat"), order=(tasks.c.original_priority, *QUEUE_ORDER)
+)
+_needs = (sa.cast(tasks.c.requires, sa.Text()), tasks.c.after_hours_auth)
+_ranked = (
+    sa.select(tasks.c.id, sa.func.row_number().over(partition_by=_needs, order_by=QUEUE_ORDER).label("place"))
+    .where(IS_READY, IS_UP_FOR_GRABS)
+    .subquery()
+)
+# The best of each kind, so that tasks which nobody can take hide none that somebody can.
+_UNASSIGNED = sa.select(*_COLUMNS, tasks.c.requires).join(_ranked, _ranked.c.id == tasks.c.id)
+_UNASSIGNED = _UNASSIGNED.where(_ranked.c.place <= sa.bindparam("most"))
+
+
+def take_snapshot(tx: Tx) -> Snapshot:
+    registered = tx.rows(ALL_AGENTS)
+    roster, transports = duty_roster(registered, tx.now, tx.zone), tx.board.config.file.transports
+    pulling, in_turn = pulling_agents(tx), agents_in_turn(tx)
+    desks = {
+        name: Desk(
+            agent,
+            obstacle=why_not_working(agent, tx.now) if name in roster else "has hours or a zone that cannot be read",
+            on_duty=roster.get(name, False),
+            has_transport=transport_name(agent) in transports,
+            pulling=name in pulling,
+            in_turn=name in in_turn,
+        )
+        for agent in registered
+        for name in [agent["agent_id"]]
+    }
+    _read_slot_holders(tx, desks)
+    working = [desk for desk in desks.values() if desk.obstacle is None]
+    for task in _waiting_tasks(tx, working):
+        desks[task["assigned_to_agent"]].waiting.append(task)
+    errors = [f"agent {name} {desk.obstacle}" for name, desk in desks.items() if name not in roster]
+    return Snapshot(tx.now, tx.settings.scheduler, desks, _unassigned_tasks(tx, working), errors)
+
+
+def _read_slot_holders(tx: Tx, desks: dict[str, Desk]) -> None:
+    for task in tx.rows(_RUNNING):
+        if desk := desks.get(task["assigned_to_agent"]):
+            desk.running.append(task)
+    for task in tx.rows(_OFFERED, now=tx.now):
+        if desk := desks.get(task["agent_id"]):
+            if task["exhausted_at"]:
+                desk.exhausted.add(task["id"])
+            else:
+                desk.offered.append(task)
+
+
+def _waiting_tasks(tx: Tx, working: list[Desk]) -> list[Row]:
+    if not working:
+        return []
+    asked = {
+        "now": tx.now,
+        "most": max(desk.capacity for desk in working),
+        "on_duty": [desk.agent_id for desk in working if desk.on_duty],
+    }
+    found = tx.rows(_NEXT_IN_QUEUE, agents=[desk.agent_id for desk in working], **asked)
+    by_weakest = defaultdict(list)
+    for desk in working:
+        by_weakest[max((task["original_priority"] for task in desk.running + desk.offered), default=1)].append(desk.agent_id)
+    for priority, names in by_weakest.items():
+        if priority > 1:
+            found += tx.rows(_CHALLENGERS, agents=names, to_beat=priority, **asked)
+    return list({task["id"]: task for task in found}.values())
+
+
+def _unassigned_tasks(tx: Tx, working: list[Desk]) -> list[Row]:
+    takers = [desk for desk in working if desk.has_transport and desk.can_be_woken]
+    free_slots = sum(max(0, desk.capacity - len(desk.running) - len(desk.offered)) for desk in takers)
+    refused = sum(len(desk.exhausted) for desk in takers)
+    return tx.rows(_UNASSIGNED, now=tx.now, most=free_slots + refused) if free_slots else []

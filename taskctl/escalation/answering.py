@@ -1,0 +1,89 @@
+"""Acknowledging, resolving and taking over."""
+
+import sqlalchemy as sa
+
+from taskctl.errors import Conflict, Forbidden
+from taskctl.escalation.expiry import OPEN_STATUSES
+from taskctl.escalation.triggers import AGENT_TIMEOUT, ASKS_FOR_AN_ANSWER
+from taskctl.outbox import Outgoing, send
+from taskctl.store.tables.escalations import escalations
+from taskctl.store.tables.messages import offers
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.activity import add_comment
+from taskctl.tasks.readiness import IS_RUNNING
+from taskctl.tasks.transition import Move, move_tasks
+from taskctl.tasks.wording import command_for, task_line
+from taskctl.values import HUMAN, SYSTEM
+
+_PAST_TENSE = {"acknowledge": "acknowledged", "resolve": "resolved", "take_over": "taken over"}
+
+
+def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: str | None) -> Row:
+    escalation = tx.get(escalations, escalation_id, "escalation")
+    while escalation["superseded_by"]:
+        # A person may well answer the first of several repeats.
+        escalation = tx.get(escalations, escalation["superseded_by"], "escalation")
+    _require_addressee(tx, escalation)
+    status = "acknowledged" if response == "acknowledge" else "resolved"
+    changes = {"status": status, "responded_by": responder, "response_received": message or _PAST_TENSE[response]}
+    if changes.items() <= escalation.items():
+        return escalation
+    if escalation["status"] not in OPEN_STATUSES:
+        by = f"by {escalation['responded_by']}" if escalation["status"] == "resolved" else "because its cause cleared"
+        raise Conflict(f"Escalation {escalation['id']} has already been closed, {by}", "A comment reaches the task.")
+
+    tx.update(escalations, escalation["id"], changes | {"response_at": tx.now, "due_at": None})
+    tx.emit(f"escalation.{status}", {"id": escalation["id"]}, task_id=escalation["task_id"], actor=responder)
+    summary = f"Escalation {escalation['id']} was {_PAST_TENSE[response]} by {responder}"
+    note = f"{summary}: {message}" if message else summary
+    concerned = _tasks_of(tx, escalation)
+    for task in concerned:
+        tx.log(task["id"], "escalation", responder, note, details={"escalation_id": escalation["id"]})
+    if response == "take_over":
+        move_tasks(tx, [Move(task, "todo", responder, responder, note) for task in concerned if not task["closed_at"]])
+    elif response == "resolve":
+        _let_work_go_on(tx, escalation, concerned, responder, note)
+    if response != "acknowledge":
+        _pass_on(tx, escalation, concerned, responder, note, message)
+    return tx.get(escalations, escalation["id"], "escalation")
+
+
+def _require_addressee(tx: Tx, escalation: Row) -> None:
+    if escalation["to_agent"] == HUMAN:
+        if not tx.is_operator and tx.caller != tx.settings.scheduler.agent_id:
+            raise Forbidden(f"Escalation {escalation['id']} is addressed to a person, who alone may answer it")
+    elif escalation["to_agent"] != tx.caller and not tx.is_admin:
+        raise Forbidden(f"Escalation {escalation['id']} is addressed to {escalation['to_agent']}")
+
+
+def _tasks_of(tx: Tx, escalation: Row) -> list[Row]:
+    concerned: sa.ColumnElement[bool] = tasks.c.id == escalation["task_id"]
+    if escalation["trigger_condition"] == AGENT_TIMEOUT and escalation["task_id"] is None:
+        concerned = IS_RUNNING & (tasks.c.assigned_to_agent == escalation["from_agent"])
+    return tx.rows(tasks.select().where(concerned).order_by(tasks.c.id))
+
+
+def _let_work_go_on(tx: Tx, escalation: Row, concerned: list[Row], responder: str, note: str) -> None:
+    if escalation["trigger_condition"] in ("blocked", *ASKS_FOR_AN_ANSWER):
+        blocked = [task for task in concerned if task["status"] == "blocked"]
+        move_tasks(tx, [Move(task, "todo", task["assigned_to_agent"], responder, note) for task in blocked])
+    elif escalation["trigger_condition"] in ("unacknowledged", "undeliverable", "handoff_ignored"):
+        # The task is offered afresh.
+        spent = offers.c.exhausted_at.is_not(None) | offers.c.undeliverable_at.is_not(None)
+        tx.execute(offers.delete().where(offers.c.task_id == escalation["task_id"], spent))
+
+
+def _pass_on(tx: Tx, escalation: Row, concerned: list[Row], responder: str, note: str, message: str | None) -> None:
+    """The answer stays on the task for whoever works on it next, and goes now to those who are waiting for it."""
+    asker = escalation["from_agent"] if escalation["trigger_condition"] == "permission_required" else None
+    notices = []
+    for task in concerned:
+        if message:
+            author_type = "human" if responder == HUMAN else "agent"
+            add_comment(tx, tx.get(tasks, task["id"], "task"), responder, author_type, message)
+        for reader in dict.fromkeys([task["assigned_to_agent"] if message else None, asker]):
+            if reader and reader not in (responder, HUMAN, SYSTEM):
+                text = f"{task_line(task)}\n{note}\nSee: {command_for(reader, 'task get ' + str(task['id']))}"
+                notices.append(Outgoing(reader, "answer", text, {"task_id": task["id"]}, urgent=escalation["urgent"]))
+    send(tx, notices)

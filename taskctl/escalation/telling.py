@@ -1,0 +1,100 @@
+"""Telling addressees: at first, on climbing `reports_to`, on repeats, and in the daily reminder."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskctl.escalation.alerts import ALERT_COLUMNS, alert
+from taskctl.escalation.rules import NO_RULE
+from taskctl.jsonio import Json
+from taskctl.outbox import send
+from taskctl.store.constructs import among
+from taskctl.store.tables.agents import agents
+from taskctl.store.tables.board import board
+from taskctl.store.tables.escalations import escalation_rules, escalations
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.readiness import NOW
+from taskctl.values import HUMAN, SYSTEM
+
+REMINDER_GAP = timedelta(days=1)
+_LIMITS = [
+    sa.func.coalesce(escalation_rules.c[name], NO_RULE[name]).label(name)
+    for name in ("cooldown_minutes", "max_escalations")
+]
+_DUE = sa.select(escalations, *_LIMITS).outerjoin(escalation_rules).where(escalations.c.due_at <= NOW)
+_UNANSWERED = (escalations.c.status == "pending", escalations.c.to_agent == HUMAN, escalations.c.notified_at.is_not(None))
+_REMINDER_IS_DUE = sa.select(board.c.id).where(
+    board.c.last_reminder_at.is_(None) | (board.c.last_reminder_at <= sa.bindparam("cutoff")),
+    sa.exists().where(*_UNANSWERED, escalations.c.notified_at <= sa.bindparam("cutoff")),
+)
+
+
+def tell_due(tx: Tx, *only: Any) -> Json:
+    """One message for each recipient, however many escalations are due."""
+    due = sorted(tx.rows(_DUE.where(*only) if only else _DUE, now=tx.now), key=lambda row: row["id"])
+    unanswered = [row for row in due if row["notified_at"]]
+    climbed = _climb(tx, [row for row in unanswered if row["to_agent"] != HUMAN])
+    repeated = _repeat(tx, [row for row in unanswered if row["to_agent"] == HUMAN])
+    by_recipient, by_next_time = defaultdict(list), defaultdict(list)
+    for row in [*(row for row in due if not row["notified_at"]), *climbed, *repeated]:
+        by_next_time[_next_time(tx, row)].append(row["id"])
+        # Nobody is woken by their own action.
+        if not (row["to_agent"] == row["from_agent"] != HUMAN and row["cause_since"] is None):
+            by_recipient[row["to_agent"]].append(row)
+    for next_time, ids in by_next_time.items():
+        tx.execute(escalations.update().where(among(escalations.c.id, ids)).values(notified_at=tx.now, due_at=next_time))
+    send(tx, [alert(recipient, "escalation", rows) for recipient, rows in by_recipient.items()])
+    return {"told": list(by_recipient), "climbed": len(climbed), "repeated": len(repeated)}
+
+
+def remind(tx: Tx) -> int:
+    """Once a day at most, and only when something has gone a day unanswered. Returns how many it named."""
+    if not tx.value(_REMINDER_IS_DUE, cutoff=tx.now - REMINDER_GAP):
+        return 0
+    rows = tx.rows(sa.select(*ALERT_COLUMNS).where(*_UNANSWERED, escalations.c.notified_at < tx.now))
+    send(tx, [alert(HUMAN, "reminder", rows)])
+    tx.update(board, 1, {"last_reminder_at": tx.now})
+    return len(rows)
+
+
+def _next_time(tx: Tx, row: Row) -> datetime | None:
+    """Whatever the maximum, an escalation goes on until it has reached a person."""
+    is_last = row["to_agent"] == HUMAN and row["times_sent"] >= row["max_escalations"]
+    return None if is_last else tx.now + timedelta(minutes=row["cooldown_minutes"])
+
+
+def _climb(tx: Tx, rows: list[Row]) -> list[Row]:
+    if not rows:
+        return []
+    superiors = {agent["agent_id"]: agent["reports_to"] for agent in tx.rows(agents.select())}
+    changes = {}
+    for row in rows:
+        # Imported agents may report to one another in a ring.
+        above = superiors.get(row["to_agent"]) if row["times_sent"] <= len(superiors) else None
+        changes[row["id"]] = {"to_agent": above or HUMAN, "times_sent": row["times_sent"] + 1}
+        tx.emit("escalation.climbed", {"id": row["id"]} | changes[row["id"]], task_id=row["task_id"], actor=SYSTEM)
+        if row["task_id"]:
+            note = f"Escalation {row['id']} had no answer from {row['to_agent']}, and went to {above or HUMAN}"
+            tx.log(row["task_id"], "escalation", SYSTEM, note)
+    tx.update_many(escalations, changes)
+    return [row | changes[row["id"]] for row in rows]
+
+
+def _repeat(tx: Tx, rows: list[Row]) -> list[Row]:
+    """Each repeat is a new escalation that takes the place of the last, so only one is ever pending."""
+    # The rule's maximum may have been lowered since.
+    spent = {row["id"]: {"due_at": None} for row in rows if row["times_sent"] >= row["max_escalations"]}
+    tx.update_many(escalations, spent)
+    rows = [row for row in rows if row["id"] not in spent]
+    tx.update_many(escalations, {row["id"]: {"status": "expired", "cause_since": None, "due_at": None} for row in rows})
+    repeats = [row | {"times_sent": row["times_sent"] + 1, "created_at": tx.now} for row in rows]
+    names = [name for name in escalations.c.keys() if name != "id"]  # noqa: SIM118
+    ids = tx.insert_for_ids(escalations, [{name: row[name] for name in names} for row in repeats])
+    tx.update_many(escalations, {row["id"]: {"superseded_by": new_id} for row, new_id in zip(rows, ids, strict=True)})
+    for row, new_id in zip(rows, ids, strict=True):
+        tx.emit("escalation.repeated", {"id": new_id, "supersedes": row["id"]}, task_id=row["task_id"], actor=SYSTEM)
+        if row["task_id"]:
+            tx.log(row["task_id"], "escalation", SYSTEM, f"Escalation {row['id']} is repeated as {new_id}")
+    return [row | {"id": new_id} for row, new_id in zip(repeats, ids, strict=True)]

@@ -1,0 +1,1 @@
+"""The cycle that keeps the board moving, and the loop that repeats it."""

@@ -1,0 +1,42 @@
+"""Prunes what has served its purpose. Tasks, their history and undelivered messages are never touched."""
+
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from taskctl.jsonio import Json
+from taskctl.store.columns import constant
+from taskctl.store.tables.board import events
+from taskctl.store.tables.messages import messages
+from taskctl.store.tables.runs import pullers
+from taskctl.store.transaction import Tx
+from taskctl.tasks.readiness import NOW
+from taskctl.webhooks.housekeeping import prune_bodies
+
+# A backlog goes a little each cycle, so that no writer waits long.
+_MOST_ROWS = 20_000
+
+
+def _pruning(table: sa.Table, *conditions: sa.ColumnElement[bool]) -> sa.Executable:
+    old = sa.select(table.c.id).where(table.c.created_at < sa.bindparam("cutoff"), *conditions)
+    return table.delete().where(table.c.id.in_(old.order_by(table.c.created_at).limit(_MOST_ROWS)))
+
+
+_MESSAGES = _pruning(
+    messages,
+    messages.c.status.not_in([constant(status) for status in ("pending", "sending", "dead")]),
+    messages.c.finished_at < sa.bindparam("cutoff"),
+)
+# The newest event stays, as the position of the stream.
+_EVENTS = _pruning(events, events.c.id < sa.select(sa.func.max(events.alias().c.id)).scalar_subquery())
+_PULLERS = pullers.delete().where(pullers.c.expires_at < NOW)
+
+
+def clean_up(tx: Tx) -> Json:
+    cutoff = tx.now - timedelta(days=tx.settings.scheduler.cleanup_days)
+    tx.execute(_PULLERS, now=tx.now)
+    return {
+        "messages": tx.execute(_MESSAGES, cutoff=cutoff),
+        "events": tx.execute(_EVENTS, cutoff=cutoff),
+        "webhook_bodies": prune_bodies(tx, cutoff),
+    }

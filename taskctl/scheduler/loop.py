@@ -1,0 +1,84 @@
+"""A scheduler that stays up: it runs a cycle on every change, and whenever something falls due."""
+
+import logging
+import time
+
+import sqlalchemy as sa
+
+from taskctl.delivery.courier import Courier
+from taskctl.errors import Conflict, Forbidden, as_taskctl_error
+from taskctl.scheduler.cycle import decide
+from taskctl.store.board import Board
+from taskctl.store.columns import constant
+from taskctl.store.tables.agents import agents
+from taskctl.store.tables.cron import cron_jobs, task_templates
+from taskctl.store.tables.escalations import escalations
+from taskctl.store.tables.messages import messages
+from taskctl.store.tables.runs import pullers, runs
+from taskctl.store.tables.tasks import tasks
+from taskctl.tasks.readiness import IS_TODO, NOW
+from taskctl.text import printable
+
+log = logging.getLogger("taskctl.scheduler")
+
+_RETRY_SECONDS = 1.0
+_LONGEST_REST_SECONDS = 2.0
+_STOPPING_SECONDS = 5
+_NEXT_TIMES = sa.select(
+    *(
+        sa.select(sa.func.min(column)).where(column > NOW, *conditions).scalar_subquery()
+        for column, *conditions in (
+            (cron_jobs.c.next_run_at,),
+            (task_templates.c.next_run_at,),
+            (tasks.c.not_before, IS_TODO),
+            (escalations.c.due_at,),
+            (messages.c.due_at, messages.c.status.in_([constant("pending"), constant("sending")])),
+            (messages.c.turn_until,),
+            (runs.c.lease_expires_at, runs.c.ended_at.is_(None)),
+            (pullers.c.expires_at,),
+            (agents.c.paused_until,),
+        )
+    )
+)
+
+
+def run_loop(board: Board) -> None:
+    """Blocks until `board.stop` is set. It outlasts a failing database, but not a board that it may not write to."""
+    courier = Courier(board)
+    last_complaints: list[str] = []
+    while not board.stop.is_set():
+        try:
+            complaints = _cycle_and_wait(board, courier, last_complaints)
+        except (Conflict, Forbidden):
+            raise
+        except Exception as error:
+            complaints = _complain([as_taskctl_error(error).message], last_complaints)
+            board.stop.wait(_RETRY_SECONDS)
+        last_complaints = complaints
+    courier.wait(_STOPPING_SECONDS)
+
+
+def _cycle_and_wait(board: Board, courier: Courier, last_complaints: list[str]) -> list[str]:
+    with board.read() as tx:
+        began, interval = tx.now, tx.settings.scheduler.check_interval_minutes * 60
+    # Taken first, so that no change slips by. The cycle's own changes cause one more, which finds nothing to do.
+    cursor = board.last_event_id()
+    started, worked = time.monotonic(), time.thread_time()
+    complaints = _complain(decide(board)["errors"], last_complaints)
+    courier.send_due()
+    with board.read() as tx:
+        coming = [moment for moment in tx.connection.execute(_NEXT_TIMES, {"now": began}).one() if moment]
+        pause = min([interval, *((moment - tx.now).total_seconds() for moment in coming)])
+    # Under a stream of changes, leave the write lock to others for at least as long as the cycle worked.
+    took = min(time.monotonic() - started, 2 * (time.thread_time() - worked))
+    if not board.stop.wait(min(took, _LONGEST_REST_SECONDS)):
+        board.wait_for_change(cursor, pause - took)
+    return complaints
+
+
+def _complain(complaints: list[str], last_time: list[str]) -> list[str]:
+    """A fault that lasts is logged once."""
+    for complaint in complaints:
+        if complaint not in last_time:
+            log.warning("%s", printable(complaint))
+    return complaints

@@ -1,0 +1,18 @@
+"""An agent's inbox."""
+
+from taskctl.inputs import Input, optional
+from taskctl.jsonio import Json
+from taskctl.store.transaction import Tx
+from taskctl.tools.declaration import action
+
+
+class Inbox(Input):
+    peek: bool = optional("Leave them unread", False)
+
+
+@action("agent_inbox", "agents_write", "agent inbox", "agent inbox --as coder", columns="id kind text")
+def inbox(tx: Tx, args: Inbox) -> Json:
+    """Read the caller's messages that no transport has delivered, and mark them read."""
+    from taskctl.delivery.inbox import read_inbox
+
+    return {"items": read_inbox(tx, args.peek), "next_offset": None}

@@ -1,0 +1,84 @@
+"""Raising, answering and listing escalations."""
+
+from typing import Annotated
+
+import sqlalchemy as sa
+
+from taskctl.escalation.answering import answer
+from taskctl.escalation.raising import raise_escalation
+from taskctl.escalation.rules import TriggerName
+from taskctl.inputs import Flags, Input, optional, required
+from taskctl.jsonio import Json
+from taskctl.store.paging import Listing, equal_to, page
+from taskctl.store.tables.escalations import escalations
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Tx
+from taskctl.tasks.fields import TaskRef, get_task
+from taskctl.tools.declaration import action
+from taskctl.values import AgentId, FilledText, Id, Text, one_of
+
+
+class Question(TaskRef):
+    reason: FilledText = required("What is needed")
+    to_agent: AgentId | None = optional("Default: human")
+    from_agent: AgentId | None = optional("Default: the caller")
+
+
+class Response(Input):
+    escalation_id: Id = required("The escalation")
+    response: Annotated[str, one_of("acknowledge", "resolve", "take_over", synonyms={"ack": "acknowledge"})] = required(
+        "Stop the repeats, answer it, or take the task"
+    )
+    agent_id: AgentId | None = optional("Default: the caller")
+    message: Annotated[Text | None, Flags("-m --note")] = optional("The answer, for the assignee")
+
+
+class Escalations(Listing):
+    task_id: Id | None = optional("Only this task's")
+    status: Annotated[str, one_of("pending", "acknowledged", "resolved", "expired")] | None = optional("Only these")
+    to_agent: AgentId | None = optional("Only this addressee's")
+    trigger_condition: TriggerName | None = optional("Only this trigger")
+
+
+@action(
+    "escalation_trigger",
+    "escalation_write",
+    "escalation trigger TASK_ID",
+    'escalation trigger 7 --reason "May I drop the old table?" --as coder',
+)
+def trigger(tx: Tx, args: Question) -> Json:
+    """Ask a person, or another agent, for a decision."""
+    return raise_escalation(
+        tx,
+        task=get_task(tx, args.task_id),
+        trigger="permission_required",
+        reason=args.reason,
+        from_agent=tx.actor(args.from_agent),
+        to_agent=args.to_agent,
+    )
+
+
+@action(
+    "escalation_respond",
+    "escalation_write",
+    "escalation respond ESCALATION_ID RESPONSE",
+    'escalation respond 3 resolve --message "Yes, go ahead"',
+)
+def respond(tx: Tx, args: Response) -> Json:
+    """Answer an escalation. Resolving one returns its blocked task to todo."""
+    return answer(tx, args.escalation_id, args.response, tx.actor(args.agent_id), args.message)
+
+
+@action(
+    "escalation_query",
+    "escalation_read",
+    "escalation list",
+    "escalation list --status pending",
+    columns="id task_id trigger_condition to_agent status reason",
+)
+def query(tx: Tx, args: Escalations) -> Json:
+    """List escalations, the newest first."""
+    title = sa.select(tasks.c.title).where(tasks.c.id == escalations.c.task_id).correlate(escalations)
+    wanted = args.model_dump(include={"task_id", "status", "to_agent", "trigger_condition"})
+    found = sa.select(escalations, title.label("task_title")).select_from(escalations).where(*equal_to(escalations, **wanted))
+    return page(tx, args, found.order_by(escalations.c.id.desc()), long=("cause_since", "due_at", "urgent"))

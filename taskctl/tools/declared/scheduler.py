@@ -1,0 +1,81 @@
+"""The scheduler."""
+
+from typing import Annotated
+
+from taskctl.inputs import Flags, Input, optional
+from taskctl.jsonio import Json
+from taskctl.store.board import Board
+from taskctl.store.transaction import Tx
+from taskctl.tools.declaration import NoInput, Outcome, action
+from taskctl.values import Minutes
+
+
+class Cycle(Input):
+    urgent_only: bool = optional("Only escalate and dispatch urgent tasks", False)
+    dry_run: bool = optional("Show what it would do, and change nothing", False)
+
+
+class Stuck(Input):
+    threshold_minutes: Annotated[Minutes | None, Flags("--threshold")] = optional("Instead of each rule's own")
+
+
+class Deadlines(Input):
+    warning_minutes: Annotated[Minutes | None, Flags("--warning")] = optional("Instead of each rule's own")
+
+
+def _run(board: Board, args: Cycle) -> Json:
+    from taskctl.delivery.courier import deliver_all
+    from taskctl.scheduler.cycle import decide
+
+    report = decide(board, urgent_only=args.urgent_only, dry_run=args.dry_run)
+    return report if args.dry_run else report | {"delivery": deliver_all(board)}
+
+
+def _check(tx: Tx, thresholds: dict[str, int | None]) -> Json:
+    from taskctl.escalation.rules import enabled_rules
+    from taskctl.escalation.telling import tell_due
+    from taskctl.escalation.watching import watch
+
+    return watch(tx, enabled_rules(tx), tuple(thresholds), thresholds) | {"told": tell_due(tx)["told"]}
+
+
+def _has_errors(report: Json) -> bool:
+    return bool(report["errors"])
+
+
+@action("scheduler_run_cycle", "scheduler_admin", "", writes=False, problem=_has_errors)
+def run_cycle(tx: Tx, args: Cycle) -> Outcome:
+    """Run one cycle: cron, escalations, ageing, dispatch, cleanup and delivery."""
+    return lambda: _run(tx.board, args)
+
+
+@action(
+    "scheduler_check_stuck",
+    "scheduler_admin",
+    "scheduler check-stuck",
+    "scheduler check-stuck --threshold 10",
+    problem=_has_errors,
+)
+def check_stuck(tx: Tx, args: Stuck) -> Json:
+    """Escalate tasks in progress that show no activity. The next cycle sends the alerts."""
+    return _check(tx, {"timeout": args.threshold_minutes})
+
+
+@action(
+    "scheduler_check_deadlines",
+    "scheduler_admin",
+    "scheduler check-deadlines",
+    "scheduler check-deadlines --warning 2h",
+    problem=_has_errors,
+)
+def check_deadlines(tx: Tx, args: Deadlines) -> Json:
+    """Escalate near and missed deadlines. The next cycle sends the alerts."""
+    return _check(tx, {"deadline_approaching": args.warning_minutes, "deadline_missed": None})
+
+
+@action("scheduler_status", "scheduler_read", "scheduler status", "scheduler status")
+def status(tx: Tx, args: NoInput) -> Json:
+    """Show the backlog, the last cycle, and anything that would let work stall."""
+    from taskctl.scheduler.status import scheduler_status
+
+    return scheduler_status(tx)

@@ -1,0 +1,61 @@
+"""This host's transports."""
+
+from taskctl.agents.reach import transport_name
+from taskctl.agents.registry import ALL_AGENTS
+from taskctl.errors import NotFound, did_you_mean
+from taskctl.inputs import Input, optional, required
+from taskctl.jsonio import Json
+from taskctl.permissions import OPERATOR
+from taskctl.store.paging import Listing, page_of
+from taskctl.store.tables.agents import agents
+from taskctl.store.transaction import Tx
+from taskctl.tools.declaration import Outcome, action
+from taskctl.values import HUMAN, AgentId, Name
+
+
+class Trial(Input):
+    name: Name = required("A transport in config.toml")
+    agent_id: AgentId | None = optional("Whom to address; default: its first agent, or human")
+
+
+def _users(tx: Tx, name: str) -> list[str]:
+    return [HUMAN] if name == HUMAN else [it["agent_id"] for it in tx.rows(ALL_AGENTS) if transport_name(it) == name]
+
+
+@action("transport_query", "scheduler_read", "transport list", "transport list", listed=False)
+def list_all(tx: Tx, args: Listing) -> Json:
+    """List this host's transports, and who is reached through each."""
+    rows = [
+        {"name": name, "kind": transport.kind, "max_minutes": transport.max_minutes, "recipients": _users(tx, name)}
+        for name, transport in tx.board.config.file.transports.items()
+    ]
+    return page_of(args, rows)
+
+
+@action(
+    "transport_test",
+    OPERATOR,
+    "transport test NAME",
+    "transport test human",
+    writes=False,
+    problem=lambda result: not result["delivered"],
+)
+def test(tx: Tx, args: Trial) -> Outcome:
+    """Send a trial message, and wait for the result."""
+    from taskctl.delivery.routing import Parcel
+    from taskctl.delivery.transports import carry
+
+    transports = tx.board.config.file.transports
+    if args.name not in transports:
+        hint = did_you_mean(args.name, transports) if transports else None
+        raise NotFound(f"{tx.board.config.path} has no [transports.{args.name}]", hint)
+    recipient = args.agent_id or next(iter(_users(tx, args.name)), HUMAN)
+    trial = {"id": 0, "attempts": 0, "subject": {}, "text": "This is a test message from taskctl. Nothing needs doing."}
+    channel = (tx.find(agents, recipient) or {}).get("channel")
+    parcel = Parcel(recipient, channel, transports[args.name], [trial], tx.settings.scheduler.wake_timeout_seconds)
+
+    def send() -> Json:
+        error = list(carry(tx.board, parcel))[-1].error
+        return {"name": args.name, "recipient": recipient, "delivered": error is None, "failure": error}
+
+    return send
