@@ -43,7 +43,10 @@ class Courier:
             with suppress(Unavailable), closing(carry(self._board, parcel)) as receipts:
                 for receipt in receipts:
                     settle(self._board, receipt)
-                    self._done(parcel, "failed" if receipt.error else "sent" if receipt.running_for is None else "still_running")
+                    self._done(
+                        parcel,
+                        "failed" if receipt.error else "sent" if receipt.running_for is None else "still_running",
+                    )
         finally:
             self._done(parcel, "failed")
 

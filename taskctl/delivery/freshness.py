@@ -12,7 +12,11 @@ from taskctl.values import SYSTEM
 
 
 def _while_handoff_waits(tx: Tx, message: Row) -> str | None:
-    return message["text"] if tx.get(handoffs, message["subject"]["handoff_id"], "handoff")["status"] == "pending" else None
+    return (
+        message["text"]
+        if tx.get(handoffs, message["subject"]["handoff_id"], "handoff")["status"] == "pending"
+        else None
+    )
 
 
 def _while_task_is_closed(tx: Tx, message: Row) -> str | None:
@@ -30,7 +34,9 @@ _CURRENT_TEXT: dict[str, Callable[[Tx, Row], str | None]] = {
 
 def refresh(tx: Tx, rows: list[Row]) -> list[Row]:
     """The messages that still stand, with their present text."""
-    texts = {row["id"]: _CURRENT_TEXT[row["kind"]](tx, row) if row["kind"] in _CURRENT_TEXT else row["text"] for row in rows}
+    texts = {
+        row["id"]: _CURRENT_TEXT[row["kind"]](tx, row) if row["kind"] in _CURRENT_TEXT else row["text"] for row in rows
+    }
     reworded = {row["id"]: {"text": texts[row["id"]]} for row in rows if texts[row["id"]] not in (None, row["text"])}
     tx.update_many(messages, reworded)
     dropped = [message_id for message_id, text in texts.items() if text is None]

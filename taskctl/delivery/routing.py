@@ -59,7 +59,9 @@ class Parcel:
     def is_turn(self) -> bool:
         """Whether it starts an agent's turn, as opposed to leaving a message somewhere."""
         transport = self.transport
-        return self.recipient != HUMAN and transport is not None and transport.kind != "apprise" and not transport.target
+        return (
+            self.recipient != HUMAN and transport is not None and transport.kind != "apprise" and not transport.target
+        )
 
 
 def take_due(tx: Tx, forwards_in_flight: int) -> list[Parcel]:

@@ -65,7 +65,9 @@ def _job(config: HostConfig, parcel: Parcel, transport: TransportConfig) -> Json
     isolated = all(subject.get("session_target") == "isolated" for subject in subjects)
     is_openclaw = transport.kind == "openclaw"
     return {
-        "argv": _openclaw(config, parcel, transport, max_seconds, isolated) if is_openclaw else config.argv(transport.command),
+        "argv": _openclaw(config, parcel, transport, max_seconds, isolated)
+        if is_openclaw
+        else config.argv(transport.command),
         "cwd": str(config.path.parent),
         "text": parcel.text,
         "variables": {
@@ -73,19 +75,32 @@ def _job(config: HostConfig, parcel: Parcel, transport: TransportConfig) -> Json
             "TASKCTL_CHANNEL": parcel.channel or "",
             "TASKCTL_MESSAGE_ID": str(parcel.messages[0]["id"]),
         },
-        "wait_seconds": parcel.wait_seconds if parcel.is_turn else max(parcel.wait_seconds, _SHORTEST_WAIT_FOR_A_PERSON),
+        "wait_seconds": parcel.wait_seconds
+        if parcel.is_turn
+        else max(parcel.wait_seconds, _SHORTEST_WAIT_FOR_A_PERSON),
         "max_seconds": max_seconds,
         "waiting_delivers": parcel.is_turn,
     }
 
 
-def _openclaw(config: HostConfig, parcel: Parcel, transport: TransportConfig, seconds: float, isolated: bool) -> list[str]:
+def _openclaw(
+    config: HostConfig, parcel: Parcel, transport: TransportConfig, seconds: float, isolated: bool
+) -> list[str]:
     program = config.argv(transport.command or ["openclaw"])
     if transport.target:
         # `message send` takes its text only as an argument.
-        options = {"target": parcel.channel or transport.target, "channel": transport.channel, "account": transport.account}
+        options = {
+            "target": parcel.channel or transport.target,
+            "channel": transport.channel,
+            "account": transport.account,
+        }
         options["message"] = storable(parcel.text, _CHAT_MESSAGE_BYTES)
-        return [*program, "message", "send", *(part for name, it in options.items() if it for part in (f"--{name}", it))]
+        return [
+            *program,
+            "message",
+            "send",
+            *(part for name, it in options.items() if it for part in (f"--{name}", it)),
+        ]
     if parcel.recipient == HUMAN:
         raise DeliveryFailure("An openclaw transport needs a `target` in order to reach a person")
     session = ["--session-key", f"agent:{parcel.recipient}:taskctl:{uuid4()}"] if isolated else []

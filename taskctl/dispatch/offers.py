@@ -50,7 +50,9 @@ def note_delivered(tx: Tx, message_ids: list[int]) -> None:
 
 def note_undeliverable(tx: Tx, message_ids: list[int], dead: bool) -> None:
     """A dead message's tasks are offered again after the cooldown, in case the transport has recovered."""
-    changes: Row = {"undeliverable_at": sa.func.coalesce(offers.c.undeliverable_at, sa.literal(tx.now, offers.c.settled_at.type))}
+    changes: Row = {
+        "undeliverable_at": sa.func.coalesce(offers.c.undeliverable_at, sa.literal(tx.now, offers.c.settled_at.type))
+    }
     changes |= {"settled_at": tx.now, "message_id": None} if dead else {}
     tx.execute(offers.update().where(among(offers.c.message_id, message_ids)).values(changes))
 
@@ -68,7 +70,9 @@ def _move_tasks(tx: Tx, plan: list[Seating]) -> None:
     for seating in plan:
         agent = seating.desk.agent_id
         wanted |= {task["id"]: (agent, f"Preempted by #{by['id']}") for task, by in seating.preempted}
-        wanted |= {task["id"]: (agent, "the least loaded agent") for task in seating.new if not task["assigned_to_agent"]}
+        wanted |= {
+            task["id"]: (agent, "the least loaded agent") for task in seating.new if not task["assigned_to_agent"]
+        }
         taken_back = [task for task in _given_up(seating) + seating.exhausted if task["automatic"]]
         wanted |= {task["id"]: (None, f"{agent} did not start it") for task in taken_back}
     if wanted:

@@ -46,8 +46,8 @@ def make_plan(snapshot: Snapshot, urgent_only: bool = False) -> dict[str, Seatin
     for task in sorted(waiting, key=queue_position):
         if urgent_only and task["original_priority"] != 1:
             break
-        if seating := _free_seat(plan, task):
-            seating.new.append(task)
+        if seat := _free_seat(plan, task):
+            seat.new.append(task)
         elif task["assigned_to_agent"]:
             unseated.append(task)
 
@@ -110,7 +110,7 @@ def _make_room(snapshot: Snapshot, seating: Seating, challenger: Row) -> bool:
 
 
 def _outranks(challenger: Row, holder: Row) -> bool:
-    """By set priority. But a task that ageing let the holder pass cannot take the slot back, or ageing would be void."""
+    """By set priority. But a task that the holder passed by ageing cannot take the slot back."""
     was_passed = challenger["last_activity_at"] < holder["seated_at"] and queue_position(holder) < queue_position(
         challenger
     )
@@ -131,6 +131,8 @@ def _to_announce(snapshot: Snapshot, seating: Seating, urgent_only: bool) -> lis
         task
         for task in seating.kept
         if task["id"] in preempting
-        or (_is_due(snapshot, task) and not seating.desk.in_turn and (task["original_priority"] == 1 or not urgent_only))
+        or (
+            _is_due(snapshot, task) and not seating.desk.in_turn and (task["original_priority"] == 1 or not urgent_only)
+        )
     ]
     return sorted(again + seating.new, key=queue_position)

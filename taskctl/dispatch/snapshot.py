@@ -152,7 +152,9 @@ def _waiting_tasks(tx: Tx, working: list[Desk]) -> list[Row]:
     found = tx.rows(_NEXT_IN_QUEUE, agents=[desk.agent_id for desk in working], **asked)
     by_weakest = defaultdict(list)
     for desk in working:
-        by_weakest[max((task["original_priority"] for task in desk.running + desk.offered), default=1)].append(desk.agent_id)
+        by_weakest[max((task["original_priority"] for task in desk.running + desk.offered), default=1)].append(
+            desk.agent_id
+        )
     for priority, names in by_weakest.items():
         if priority > 1:
             found += tx.rows(_CHALLENGERS, agents=names, to_beat=priority, **asked)

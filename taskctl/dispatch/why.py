@@ -24,7 +24,12 @@ class Why(NamedTuple):
 def explain(tx: Tx, task: Row) -> Json:
     why = _from_the_task(tx, task) or _from_the_plan(tx, task)
     when = f", until {local_text(why.until, tx.zone)}" if why.until else ""
-    return {"id": task["id"], "code": why.code, "reason": f"Task {task['id']} {why.predicate}{when}.", "until": why.until}
+    return {
+        "id": task["id"],
+        "code": why.code,
+        "reason": f"Task {task['id']} {why.predicate}{when}.",
+        "until": why.until,
+    }
 
 
 def _numbers(ids: list[int]) -> str:
@@ -109,4 +114,6 @@ def _offered(tx: Tx, seating: Seating, offer: Row) -> Why:
         return Why("offered", f"was offered to {agent}, and the message {where}")
     again = offer["settled_at"] + timedelta(minutes=tx.settings.scheduler.dispatch_cooldown_minutes)
     offers = count(offer["attempts"], "time")
-    return Why("offered", f"was offered to {agent} {offers}, and waits to be started", again if again > tx.now else None)
+    return Why(
+        "offered", f"was offered to {agent} {offers}, and waits to be started", again if again > tx.now else None
+    )

@@ -28,7 +28,9 @@ def watch_agents(tx: Tx, rules: list[Row]) -> Json:
     timeout = tx.settings.scheduler.agent_timeout_minutes
     working = {agent["agent_id"]: agent for agent in silent_agents(tx, 0) if agent["tasks"]}
     newly = [
-        agent for agent in working.values() if agent["silent_since"] <= tx.minutes_ago(timeout) and not agent["timed_out_at"]
+        agent
+        for agent in working.values()
+        if agent["silent_since"] <= tx.minutes_ago(timeout) and not agent["timed_out_at"]
     ]
     _record_timeouts(tx, newly)
 

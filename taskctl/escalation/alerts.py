@@ -23,7 +23,9 @@ _LINES, _RELAYED_LINES = 5, 50
 
 def alert(recipient: str, kind: str, rows: list[Row]) -> Outgoing:
     subject = {"to_agent": recipient, "escalation_ids": [row["id"] for row in rows]}
-    return Outgoing(recipient, kind, _text(recipient, kind, rows, {}), subject, urgent=any(row["urgent"] for row in rows))
+    return Outgoing(
+        recipient, kind, _text(recipient, kind, rows, {}), subject, urgent=any(row["urgent"] for row in rows)
+    )
 
 
 def current_text(tx: Tx, message: Row) -> str | None:

@@ -19,7 +19,9 @@ TriggerName = Annotated[str, one_of(*TRIGGER_NAMES), Flags("--trigger")]
 # What holds for an escalation that no rule covers.
 NO_RULE: Row = {
     **dict.fromkeys(("id", "timeout_minutes", "sms_template", "priority_override")),
-    **{"to_agent": HUMAN, "cooldown_minutes": 30, "max_escalations": 1},
+    "to_agent": HUMAN,
+    "cooldown_minutes": 30,
+    "max_escalations": 1,
 }
 _ENABLED = escalation_rules.select().where(escalation_rules.c.enabled).order_by(escalation_rules.c.id)
 

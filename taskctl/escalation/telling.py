@@ -24,7 +24,11 @@ _LIMITS = [
     for name in ("cooldown_minutes", "max_escalations")
 ]
 _DUE = sa.select(escalations, *_LIMITS).outerjoin(escalation_rules).where(escalations.c.due_at <= NOW)
-_UNANSWERED = (escalations.c.status == "pending", escalations.c.to_agent == HUMAN, escalations.c.notified_at.is_not(None))
+_UNANSWERED = (
+    escalations.c.status == "pending",
+    escalations.c.to_agent == HUMAN,
+    escalations.c.notified_at.is_not(None),
+)
 _REMINDER_IS_DUE = sa.select(board.c.id).where(
     board.c.last_reminder_at.is_(None) | (board.c.last_reminder_at <= sa.bindparam("cutoff")),
     sa.exists().where(*_UNANSWERED, escalations.c.notified_at <= sa.bindparam("cutoff")),
@@ -44,7 +48,9 @@ def tell_due(tx: Tx, *only: Any) -> Json:
         if not (row["to_agent"] == row["from_agent"] != HUMAN and row["cause_since"] is None):
             by_recipient[row["to_agent"]].append(row)
     for next_time, ids in by_next_time.items():
-        tx.execute(escalations.update().where(among(escalations.c.id, ids)).values(notified_at=tx.now, due_at=next_time))
+        tx.execute(
+            escalations.update().where(among(escalations.c.id, ids)).values(notified_at=tx.now, due_at=next_time)
+        )
     send(tx, [alert(recipient, "escalation", rows) for recipient, rows in by_recipient.items()])
     return {"told": list(by_recipient), "climbed": len(climbed), "repeated": len(repeated)}
 

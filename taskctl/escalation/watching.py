@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from taskctl.agents.hours import duty_roster
 from taskctl.agents.registry import ALL_AGENTS
-from taskctl.errors import Unavailable, as_taskctl_error
+from taskctl.errors import as_taskctl_error
 from taskctl.escalation.expiry import CAUSE_LASTS, expire
 from taskctl.escalation.recording import TASK_COLUMNS, Cause, record
 from taskctl.escalation.triggers import TRIGGERS, Trigger
@@ -89,7 +89,9 @@ def _cleared(trigger: Trigger, restarts: bool) -> sa.Executable:
 @cache
 def _unreported(trigger: Trigger) -> sa.Executable:
     return (
-        sa.select(*TASK_COLUMNS, trigger.since.label("since"), sa.func.substr(tasks.c.status_note, 1, 2000).label("note"))
+        sa.select(
+            *TASK_COLUMNS, trigger.since.label("since"), sa.func.substr(tasks.c.status_note, 1, 2000).label("note")
+        )
         .where(_matches(trigger), trigger.since <= sa.bindparam("cutoff", type_=TIME))
         .where(~sa.exists().where(_REPORTED), *(~excuse for excuse in trigger.unless))
         # Not the bare id, whose index would tempt the planner into reading every task in that order.

@@ -53,7 +53,9 @@ def decide(board: Board, *, urgent_only: bool = False, dry_run: bool = False) ->
             if urgent_only and name not in _URGENT_STEPS:
                 continue
             outcome = tx.attempt(step)
-            report[name] = {"errors": [as_taskctl_error(outcome).message]} if isinstance(outcome, Exception) else outcome
+            report[name] = (
+                {"errors": [as_taskctl_error(outcome).message]} if isinstance(outcome, Exception) else outcome
+            )
             errors += [f"{name}: {error}" for error in report[name].pop("errors", ())]
         if not urgent_only:
             summary = {"errors": errors[:20], "reaches_a_person": reaches_a_person(tx)}

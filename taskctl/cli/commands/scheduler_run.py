@@ -15,7 +15,9 @@ from taskctl.tools.session import require_group
 def command(
     loop: Annotated[bool, typer.Option("--loop", help="Stay up, and react to changes as they happen.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and change nothing.")] = False,
-    urgent_only: Annotated[bool, typer.Option("--urgent-only", help="Only escalate and dispatch urgent tasks.")] = False,
+    urgent_only: Annotated[
+        bool, typer.Option("--urgent-only", help="Only escalate and dispatch urgent tasks.")
+    ] = False,
 ) -> None:
     """Run one cycle: cron, escalations, ageing, dispatch, cleanup and delivery.
 

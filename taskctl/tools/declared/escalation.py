@@ -80,5 +80,9 @@ def query(tx: Tx, args: Escalations) -> Json:
     """List escalations, the newest first."""
     title = sa.select(tasks.c.title).where(tasks.c.id == escalations.c.task_id).correlate(escalations)
     wanted = args.model_dump(include={"task_id", "status", "to_agent", "trigger_condition"})
-    found = sa.select(escalations, title.label("task_title")).select_from(escalations).where(*equal_to(escalations, **wanted))
+    found = (
+        sa.select(escalations, title.label("task_title"))
+        .select_from(escalations)
+        .where(*equal_to(escalations, **wanted))
+    )
     return page(tx, args, found.order_by(escalations.c.id.desc()), long=("cause_since", "due_at", "urgent"))

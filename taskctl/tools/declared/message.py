@@ -17,7 +17,9 @@ _COLUMNS = [column for column in messages.c if column.name != "subject"]
 
 
 class Messages(Listing):
-    status: Annotated[str, one_of(*UNDELIVERED, "sent", "read", "dropped", "undelivered")] | None = optional("Only these")
+    status: Annotated[str, one_of(*UNDELIVERED, "sent", "read", "dropped", "undelivered")] | None = optional(
+        "Only these"
+    )
     recipient: Annotated[Name | None, Flags("--to")] = optional("Only this recipient's")
 
 
@@ -53,7 +55,9 @@ def get(tx: Tx, args: MessageRef) -> Json:
     return {name: value for name, value in message.items() if name != "subject"}
 
 
-@action("message_retry", "scheduler_admin", "message retry ID", "message retry 12", "message retry --all-dead", listed=False)
+@action(
+    "message_retry", "scheduler_admin", "message retry ID", "message retry 12", "message retry --all-dead", listed=False
+)
 def retry(tx: Tx, args: Retry) -> Json:
     """Queue a failed message again, for the next cycle."""
     from taskctl.delivery.inbox import send_again
