@@ -1,6 +1,7 @@
 """Cron expressions with Vixie's meaning. croniter finds the wall times; clock changes are settled here."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Annotated
@@ -37,25 +38,14 @@ _ITEM = re.compile(rf"(?:\*|({_VALUE})(?:-({_VALUE}))?)(?:/([0-9]{{1,3}}))?")
 
 def next_tick(expression: str, zone: ZoneInfo, after: datetime) -> datetime:
     """The first tick later than `after`, in UTC. Raises ValueError for an expression that is bad or never fires."""
-    from croniter import CroniterBadDateError, croniter
-
-    fields = _fields(expression)
-    follows_clock = fields[0].startswith("*") or fields[1].startswith("*")
-    local = after.astimezone(zone)
-    # Inside a repeated hour, earlier wall times are still to come again.
-    repeated = local.replace(fold=1).astimezone(UTC) - local.replace(fold=0).astimezone(UTC)
-    start = local.replace(tzinfo=None, second=0, microsecond=0) - repeated
-    walls = croniter(" ".join(fields), start, implement_cron_bug=True, max_years_between_matches=_YEARS_AHEAD)
-    later: list[datetime] = []
-    try:
-        while (wall := walls.get_next(datetime)).year <= after.year + _YEARS_AHEAD:
-            instants = _instants(wall, zone, follows_clock)
-            later += [instant for instant in instants if instant > after]
-            if instants and instants[0] > after:
-                return min(later)
-    except CroniterBadDateError:
-        pass
-    raise ValueError(f"{expression!r} can never fire: no such date or time exists")
+    minute, hour, day, month, weekday = _fields(expression)
+    # Either day field is enough, unless one starts with a star. croniter's own rule errs on `1-31` and `1,*`.
+    days = [(day, weekday)] if "*" in (day[0], weekday[0]) else [(day, "*"), ("*", weekday)]
+    follows_clock = "*" in (minute[0], hour[0])
+    found = [_first(f"{minute} {hour} {one} {month} {other}", zone, after, follows_clock) for one, other in days]
+    if not any(found):
+        raise ValueError(f"{expression!r} can never fire: no such date or time exists")
+    return min(filter(None, found))
 
 
 def latest_tick(expression: str, zone: ZoneInfo, first: datetime, now: datetime) -> tuple[datetime, datetime]:
@@ -66,6 +56,24 @@ def latest_tick(expression: str, zone: ZoneInfo, first: datetime, now: datetime)
         beyond = next_tick(expression, zone, middle)
         latest, ceiling = (beyond, ceiling) if beyond <= now else (following, middle)
     return latest, following
+
+
+def _first(expression: str, zone: ZoneInfo, after: datetime, follows_clock: bool) -> datetime | None:
+    from croniter import CroniterBadDateError, croniter
+
+    local = after.astimezone(zone)
+    # Inside a repeated hour, earlier wall times are still to come again.
+    repeated = local.replace(fold=1).astimezone(UTC) - local.replace(fold=0).astimezone(UTC)
+    start = local.replace(tzinfo=None, second=0, microsecond=0) - repeated
+    walls = croniter(expression, start, day_or=False, max_years_between_matches=_YEARS_AHEAD)
+    later: list[datetime] = []
+    with suppress(CroniterBadDateError):
+        while (wall := walls.get_next(datetime)).year <= after.year + _YEARS_AHEAD:
+            instants = _instants(wall, zone, follows_clock)
+            later += [instant for instant in instants if instant > after]
+            if instants and instants[0] > after:
+                return min(later)
+    return None
 
 
 def _instants(wall: datetime, zone: ZoneInfo, follows_clock: bool) -> list[datetime]:

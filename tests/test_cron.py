@@ -1,0 +1,204 @@
+"""Task templates and wake jobs, on the board."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from taskctl.cron.firing import fire_due
+from taskctl.errors import Forbidden, Invalid, NotFound
+from taskctl.store.tables.cron import task_templates
+from taskctl.store.tables.messages import messages
+
+
+def fire(fleet, **span):
+    fleet.advance(**span)
+    with fleet.board().write() as tx:
+        return fire_due(tx)
+
+
+def template(fleet, action="create", **fields):
+    if action == "create":
+        fields = {"name": "report", "schedule_expr": "2 * * * *", "task_title_template": "At {{datetime}}"} | fields
+    return fleet.call("task_template_manage", action=action, **fields)
+
+
+def job(fleet, action="create", **fields):
+    if action == "create":
+        fields = {"name": "poll", "agentId": "coder", "schedule": "every 10m", "message": "It is {{time}}"} | fields
+    return fleet.call("task_system_cron_manage", action=action, **fields)
+
+
+def titles(fleet):
+    return [task["title"] for task in sorted(fleet.items("task_query", action="list"), key=lambda task: task["id"])]
+
+
+def outbox(fleet):
+    with fleet.board().read() as tx:
+        return [(row["status"], row["text"]) for row in tx.rows(messages.select().order_by(messages.c.id))]
+
+
+def edit(fleet, table, key, **changes):
+    with fleet.board().write() as tx:
+        tx.update(table, key, changes)
+
+
+def test_a_late_cycle_creates_the_task_of_the_tick_once(fleet):
+    every_variable = "{{date}} {{time}} {{day}} {{day_short}} {{month}} {{year}} {{week_number}} {{timestamp}}"
+    template(
+        fleet,
+        schedule_tz="asia/tokyo",
+        task_description_template=every_variable,
+        task_priority="high",
+        assigned_to_agent="coder",
+        deadline_offset_minutes="2h",
+        tags="a,b",
+        metadata={"k": 1},
+    )
+    assert fire(fleet, minutes=1) == {"created": [], "woken": [], "errors": []}
+    [created] = fire(fleet, minutes=4)["created"]
+    assert fire(fleet)["created"] == []
+    expected = {
+        "title": "At 2027-01-04 21:02",
+        "description": "2027-01-04 21:02 Monday Mon January 2027 1 2027-01-04T12:02:00Z",
+        "priority": 2,
+        "assigned_to_agent": "coder",
+        "created_by_agent": "system",
+        "deadline": "2027-01-04T14:02:00Z",
+        "tags": ["a", "b"],
+        "metadata": {"k": 1},
+    }
+    task = fleet.get(created["task_id"])
+    assert {name: task[name] for name in expected} == expected
+
+
+def test_missed_ticks_collapse_into_the_latest(fleet):
+    template(fleet, schedule_expr="* * * * *")
+    job(fleet)
+    fire(fleet, days=400, minutes=25, seconds=30)
+    assert titles(fleet) == ["At 2028-02-08 12:25"]
+    assert outbox(fleet) == [("pending", "It is 12:20")]
+    assert [row["next_run_at"] for row in fleet.items("cron_list")] == ["2028-02-08T12:26:00Z", "2028-02-08T12:30:00Z"]
+
+
+def test_racing_schedulers_fire_a_tick_once(fleet):
+    template(fleet)
+    job(fleet)
+    fleet.advance(minutes=10)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: fire(fleet), range(8)))
+    assert sum(len(result["created"]) + len(result["woken"]) for result in results) == 2
+    assert len(titles(fleet)) == len(outbox(fleet)) == 1
+
+
+def test_a_fixed_time_fires_once_in_a_repeated_hour(fleet):
+    fleet.now = datetime(2027, 11, 7, 4, tzinfo=UTC)
+    template(fleet, schedule_expr="30 1 * * *", schedule_tz="America/Toronto")
+    for _ in range(12):
+        fire(fleet, minutes=20)
+    assert titles(fleet) == ["At 2027-11-07 01:30"]
+
+
+def test_run_once_disables_and_enabling_does_not_catch_up(fleet):
+    made = template(fleet, run_once=True)
+    fire(fleet, hours=1)
+    fire(fleet, hours=1)
+    stored = template(fleet, "get", id=made["id"])
+    assert (stored["enabled"], stored["next_run_at"], len(titles(fleet))) == (False, None, 1)
+    assert template(fleet, "update", id=made["id"], enabled=True)["next_run_at"] == "2027-01-04T14:02:00Z"
+
+
+def test_a_due_tick_survives_an_edit_but_not_a_new_schedule(fleet):
+    kept, moved = template(fleet), template(fleet)
+    fleet.advance(minutes=3)
+    template(fleet, "update", id=kept["id"], task_title_template="Kept", schedule_expr="2 * * * *")
+    template(fleet, "update", id=moved["id"], schedule_expr="1 * * * *")
+    fire(fleet)
+    assert titles(fleet) == ["Kept"]
+
+
+@pytest.mark.parametrize("damage", [{"schedule_tz": "Mars/Base"}, {"task_title_template": "{{"}, {"tags": [""]}])
+def test_a_bad_row_is_reported_until_mended_and_the_rest_fire(fleet, damage):
+    made = [template(fleet, name=name, task_title_template=name) for name in "abc"]
+    edit(fleet, task_templates, 2, **damage)
+    for _ in range(2):
+        [error] = fire(fleet, minutes=5)["errors"]
+        assert error.startswith("template 2 (b): ")
+    assert titles(fleet) == ["a", "c"]
+    assert template(fleet, "get", id=2)["next_run_at"] is None
+    edit(fleet, task_templates, 2, **{name: made[1][name] for name in damage})
+    assert fire(fleet)["errors"] == []
+    assert titles(fleet) == ["a", "c", "b"]
+
+
+def test_undelivered_ticks_do_not_pile_up(fleet):
+    job(fleet)
+    for _ in range(3):
+        fire(fleet, minutes=10)
+    assert outbox(fleet) == [("pending", "It is 12:30")]
+    for message_id in (1, 2):
+        edit(fleet, messages, message_id, status="dead")
+        fire(fleet, minutes=10)
+    assert outbox(fleet) == [("dropped", "It is 12:30"), ("dead", "It is 12:40"), ("pending", "It is 12:50")]
+
+
+@pytest.mark.parametrize("change", [{"action": "delete"}, {"action": "toggle"}, {"action": "update", "agentId": "b"}])
+def test_a_stopped_job_takes_back_only_its_own_message(fleet, change):
+    job(fleet)
+    job(fleet, message="other")
+    fire(fleet, minutes=10)
+    job(fleet, id="#1", **change)
+    assert outbox(fleet) == [("dropped", "It is 12:10"), ("pending", "other")]
+
+
+def test_jobs_take_and_give_the_plugins_names(fleet):
+    schedule = {"kind": "cron", "expr": "0 9 * * *", "tz": "Europe/Paris"}
+    fields = {"schedule": schedule, "timeoutSeconds": 60, "sessionTarget": "isolated", "wakeMode": "now"}
+    made = job(fleet, **fields)
+    assert made.items() >= (fields | {"agentId": "coder", "next_run_at": "2027-01-05T08:00:00Z"}).items()
+    assert fleet.items("task_system_cron_query", agent_id="coder") == [made]
+    assert fleet.items("task_system_cron_query", agent_id="other") == []
+    assert job(fleet, "update", id=1, schedule="0 10 * * *")["schedule"] == schedule | {"expr": "0 10 * * *"}
+    assert job(fleet, "update", id=1, tz="utc")["next_run_at"] == "2027-01-05T10:00:00Z"
+    assert job(fleet, "toggle", id=1)["next_run_at"] is None
+    assert job(fleet, "toggle", id=1, enabled=False)["enabled"] is False
+    job(fleet, "delete", id=1)
+    with pytest.raises(NotFound):
+        job(fleet, "toggle", id=1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"schedule": {"kind": "every", "everyMs": 15}}, "one second"),
+        ({"schedule": {"kind": "cron"}}, "takes expr"),
+        ({"schedule": "every monday"}, "every 15m"),
+        ({"schedule": {"kind": "cron", "expr": "0 9 * * *", "tz": "UTC"}, "tz": "Asia/Tokyo"}, "another time zone"),
+        ({"message": "{{dat}}"}, "Did you mean date"),
+        ({"agentId": None}, "agentId: required"),
+    ],
+)
+def test_bad_jobs_are_refused(sqlite_fleet, fields, cause):
+    with pytest.raises(Invalid, match=cause):
+        job(sqlite_fleet, **fields)
+
+
+def test_cron_admin_alone_cannot_authorise_after_hours(sqlite_fleet):
+    sqlite_fleet.call("config_set", key="permissions.planner", value="cron_admin")
+    made = template(sqlite_fleet, by="planner")
+    for change in ({}, {"action": "update", "id": made["id"]}):
+        with pytest.raises(Forbidden):
+            template(sqlite_fleet, by="planner", after_hours_auth=True, **change)
+
+
+def test_the_commands_list_both_kinds_soonest_first(sqlite_fleet):
+    sqlite_fleet.json("template", "create", "daily", "--cron", "@daily", "--title", "Report", "-a", "coder")
+    sqlite_fleet.json("cron", "create", "poll", "--agent", "ops", "--every", "90m", "-m", "Look", "--timeout", "30")
+    sqlite_fleet.json("cron", "create", "off", "--agent", "ops", "--cron", "* * * * *", "-m", "x", "--no-enabled")
+    assert [
+        (row["kind"], row["schedule"], row["next_run_at"]) for row in sqlite_fleet.json("cron", "list")["items"]
+    ] == [
+        ("job", "every 90m", "2027-01-04T13:30:00Z"),
+        ("template", "@daily UTC", "2027-01-05T00:00:00Z"),
+        ("job", "* * * * * UTC", None),
+    ]
