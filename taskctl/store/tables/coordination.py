@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from taskctl.store.columns import (
@@ -17,6 +18,22 @@ from taskctl.store.columns import (
     serial,
     table_of,
 )
+
+
+class _JsonInText(sa.TypeDecorator[Any]):
+    """SQLite would turn a bare number in a JSON column into one of its own."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else orjson.dumps(value).decode()
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        return None if value is None else orjson.loads(value)
+
+
+_ANY_JSON = JSON.with_variant(_JsonInText(), "sqlite")
 
 
 class Handoff(Stored, table=True):
@@ -56,13 +73,16 @@ class Output(Stored, table=True):
     key: str = column(TEXT)
     agent_id: str = column(TEXT)
     updated_at: datetime = column(TIME)
-    value: Any = column(JSON)
+    value: Any = column(_ANY_JSON)
+    # What a resolution put in its place, until the agent records something new.
+    accepted_value: Any | None = column(_ANY_JSON, null=True)
 
 
 class Contradiction(Stored, table=True):
     __tablename__ = "contradictions"
     __table_args__ = (
         partial_index("ix_contradictions_task", "task_id", "key", where="status = 'open'", unique=True),
+        sa.Index("ix_contradictions_history", "task_id", "id"),
         partial_index("ix_contradictions_board", "key", where="status = 'open' AND task_id IS NULL", unique=True),
     )
 
@@ -78,7 +98,7 @@ class Contradiction(Stored, table=True):
     note: str | None = column(TEXT, null=True)
     # Each agent's value.
     outputs: dict[str, Any] = column(JSON)
-    accepted_value: Any | None = column(JSON, null=True)
+    accepted_value: Any | None = column(_ANY_JSON, null=True)
 
 
 handoffs = table_of(Handoff)

@@ -5,6 +5,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from taskctl.store.columns import (
+    BOOLEAN,
     INTEGER,
     TEXT,
     TIME,
@@ -22,12 +23,20 @@ class Run(Stored, table=True):
     __table_args__ = (
         partial_index("ix_runs_live", "task_id", where="ended_at IS NULL", unique=True),
         sa.Index("ix_runs_task", "task_id", "id"),
-        sa.Index("ix_runs_agent", "agent_id", "started_at"),
+        sa.Index("ix_runs_agent", "agent_id", "ordinal"),
+        partial_index("ix_runs_in_slot", "lease_expires_at", where="slot IS NOT NULL"),
     )
 
     id: int = serial()
     task_id: int = reference("tasks.id")
     agent_id: str = column(TEXT)
+    # Its place among its agent's runs, so that the hourly cap takes one look-up and no count.
+    ordinal: int = column(INTEGER, default=0)
+    # Whether it counts toward its task's caps. A rate-limited run does not, nor one from before a fresh start.
+    counted: bool = column(BOOLEAN, default=True)
+    worker_id: str | None = column(TEXT, null=True)
+    # Set until the worker reports that the program has exited, which may be after the run has ended.
+    slot: int | None = column(INTEGER, null=True)
     # Who gets the task back if the lease lapses.
     previous_assignee: str | None = column(TEXT, null=True)
     started_at: datetime = column(TIME)
@@ -36,6 +45,7 @@ class Run(Stored, table=True):
     # Set for a worker's run: until then its task is not stuck, and only the worker renews its lease.
     time_limit_at: datetime | None = column(TIME, null=True)
     ended_at: datetime | None = column(TIME, null=True)
+    ended_by: str | None = column(TEXT, null=True)
     outcome: str | None = column(TEXT, null=True)
     exit_code: int | None = column(INTEGER, null=True)
     output: str | None = column(TEXT, null=True)

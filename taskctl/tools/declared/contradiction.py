@@ -1,0 +1,81 @@
+"""Reviewing and settling contradictions."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import model_validator
+
+from taskctl.coordination.contradictions import described, resolve
+from taskctl.errors import Invalid, did_you_mean
+from taskctl.inputs import Flags, Input, optional, required
+from taskctl.jsonio import Json
+from taskctl.store.paging import Listing, equal_to, page
+from taskctl.store.tables.coordination import contradictions
+from taskctl.store.transaction import Row, Tx
+from taskctl.tools.declaration import action
+from taskctl.values import AgentId, Id, JsonValue, Text, one_of
+
+
+class OneContradiction(Input):
+    id: Id = required("The contradiction")
+
+    def fetch(self, tx: Tx) -> Row:
+        return tx.get(contradictions, self.id, "contradiction")
+
+
+class Resolution(OneContradiction):
+    accept_agent: Annotated[AgentId | None, Flags("--accept")] = optional("Whose value stands")
+    value: JsonValue = optional("Or the value that stands")
+    note: Text | None = optional("Why")
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if (self.accept_agent is None) == (self.value is None):
+            raise ValueError("give either accept_agent or value")
+        return self
+
+    def chosen(self, values: dict[str, Any]) -> Any:
+        if self.accept_agent is None:
+            return self.value
+        if self.accept_agent not in values:
+            raise Invalid(
+                f"accept_agent: {self.accept_agent} has no part in it", did_you_mean(self.accept_agent, values)
+            )
+        return values[self.accept_agent]
+
+
+class Contradictions(Listing):
+    task_id: Id | None = optional("Only this task's")
+    status: Annotated[str, one_of("open", "resolved", "agreed")] | None = optional("Its state")
+
+
+@action(
+    "contradiction_query.list",
+    "tasks_read",
+    "contradiction list",
+    "contradiction list --status open",
+    listed=False,
+    columns="id task_id key status created_at outputs",
+)
+def list_all(tx: Tx, args: Contradictions) -> Json:
+    """List contradictions, the newest first."""
+    found = contradictions.select().where(*equal_to(contradictions, task_id=args.task_id, status=args.status))
+    return page(tx, args, found.order_by(contradictions.c.id.desc()))
+
+
+@action("contradiction_query.get", "tasks_read", "contradiction get ID", "contradiction get 2", listed=False)
+def get(tx: Tx, args: OneContradiction) -> Json:
+    """Show each agent's value, and where they differ."""
+    return described(args.fetch(tx))
+
+
+@action(
+    "contradiction_resolve",
+    "escalation_admin",
+    "contradiction resolve ID",
+    "contradiction resolve 2 --accept coder",
+    'contradiction resolve 2 --value "PATCH /users/{id}" --note "Neither is right"',
+)
+def resolve_one(tx: Tx, args: Resolution) -> Json:
+    """Settle a contradiction, so that its task can finish."""
+    contradiction = args.fetch(tx)
+    return resolve(tx, contradiction, args.chosen(contradiction["outputs"]), args.note)

@@ -1,0 +1,41 @@
+"""Claiming tasks, and the runs that result."""
+
+from taskctl.coordination.claims import Claim, claim
+from taskctl.inputs import optional
+from taskctl.jsonio import Json
+from taskctl.store.paging import Listing, equal_to, page
+from taskctl.store.tables.runs import runs
+from taskctl.store.transaction import Tx
+from taskctl.tasks.fields import get_task
+from taskctl.tasks.leases import IS_LIVE
+from taskctl.tools.declaration import Outcome, action
+from taskctl.values import AgentId, Id
+
+
+class Runs(Listing):
+    task_id: Id | None = optional("Default: every task")
+    agent_id: AgentId | None = optional("Only this agent's")
+    live: bool = optional("Only those still running", False)
+
+
+@action("task_claim", "tasks_write", "task claim TASK_ID", "task claim --as coder", "task claim --as coder --wait 600")
+def claim_one(tx: Tx, args: Claim) -> Outcome:
+    """Start the best ready task. Returns its context, and the run_id needed to report on it."""
+    return claim(tx, args)
+
+
+@action(
+    "run_query",
+    "tasks_read",
+    "task runs TASK_ID",
+    "task runs 7",
+    "task runs --live",
+    listed=False,
+    columns="id task_id agent_id started_at ended_at outcome exit_code output",
+)
+def list_runs(tx: Tx, args: Runs) -> Json:
+    """List a task's attempts in order, or every task's, the newest first."""
+    task_id = args.task_id and get_task(tx, args.task_id)["id"]
+    found = runs.select().where(*equal_to(runs, task_id=task_id, agent_id=args.agent_id), *[IS_LIVE] * args.live)
+    ordered = found.order_by(runs.c.id if task_id else runs.c.id.desc())
+    return page(tx, args, ordered, long=("ordinal", "slot", "worker_id", "previous_assignee"))
