@@ -27,6 +27,8 @@ class Flags:
     """Annotates a field with the short spellings of its command-line option."""
 
     spellings: str
+    # What the option means when no value follows it.
+    bare: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Kind:
 
     name: str
     choices: tuple[str, ...] = ()
+    # For a list whose items may hold commas.
+    whole_items: bool = False
 
 
 def required(description: str) -> Any:

@@ -147,6 +147,7 @@ Id = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_id), WithJsonSchema(
 Ids = Annotated[list[Id], BeforeValidator(split_commas)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000), BeforeValidator(_number), WithJsonSchema({"type": "integer"})]
 Minutes = Annotated[int, Field(ge=0, le=MAX_MINUTES), BeforeValidator(_minutes), WithJsonSchema({"type": "integer"})]
+Span = Annotated[float, Field(gt=0, le=MAX_MINUTES), BeforeValidator(_minutes), WithJsonSchema({"type": "number"})]
 Seconds = Annotated[float, Field(ge=0, le=MAX_MINUTES), BeforeValidator(_number), WithJsonSchema({"type": "number"})]
 
 Title = Annotated[str, _line(limits.TITLE_CHARACTERS)]

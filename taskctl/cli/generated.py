@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from taskctl.cli.completion import completer_for
 from taskctl.cli.output import call_and_show
@@ -17,6 +18,19 @@ from taskctl.tools.parameters import Parameter, parameters_of
 
 _METAVARS = {"number": "N", "time": "TIME", "json": "JSON", "list": "A,B", "choice": "CHOICE"}
 _READ_FROM_FILES = ("long_text", "json")
+
+
+def command_class(action: Action) -> type[TyperCommand]:
+    """Typer has no option whose value may be left out, so such a value is filled in before parsing."""
+    bare = {flag: it.bare for it in parameters_of(action.model) if it.bare for flag in it.flags}
+
+    class Generated(TyperCommand):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            pairs = zip(args, [*args[1:], "-"], strict=False)
+            filled = [f"{word}={bare[word]}" if word in bare and then.startswith("-") else word for word, then in pairs]
+            return super().parse_args(ctx, filled)
+
+    return Generated
 
 
 def function_for(action: Action) -> Callable[..., None]:
@@ -48,7 +62,7 @@ def _signature(action: Action, by_name: dict[str, Parameter]) -> Iterator[inspec
             negatable = action.edits or parameter.default is not False
             yield _keyword(name, kind, typer.Option(*short, f"{full}/--no-{full[2:]}" if negatable else full, **shared))
         else:
-            metavar = _METAVARS.get(parameter.kind, "TEXT")
+            metavar = "TEXT" if parameter.whole_items else _METAVARS.get(parameter.kind, "TEXT")
             yield _keyword(name, kind, typer.Option(*parameter.flags, metavar=metavar, **shared))
         if parameter.kind in _READ_FROM_FILES:
             yield _file_option(
@@ -109,7 +123,7 @@ def _document(path: str | None) -> Json:
 
 def _value(parameter: Parameter, typed: Any, path: str | None) -> Any:
     if parameter.kind == "list":
-        return ",".join(typed) if typed else None
+        return (typed if parameter.whole_items else ",".join(typed)) if typed else None
     if path is not None and typed is not None:
         raise Invalid(f"{parameter.name} was given twice: as a value and as a file")
     if parameter.kind in _READ_FROM_FILES and (path is not None or typed == STDIN):

@@ -71,14 +71,14 @@ def _build(path: Path) -> Any:
         module = importlib.import_module(f"{commands.__name__}.{module_name}")
         holder.command(path[-1], context_settings=getattr(module, "CONTEXT_SETTINGS", None))(module.command)
     else:
-        from taskctl.cli.generated import function_for
+        from taskctl.cli.generated import command_class, function_for
         from taskctl.tools.catalog import action_for_command
 
         if (action := action_for_command(path)) is None:
             return None
         # \b keeps the lines from being rewrapped.
         examples = "\b\nExamples:" + "".join(f"\n  taskctl {example}" for example in action.examples)
-        holder.command(path[-1], epilog=examples)(function_for(action))
+        holder.command(path[-1], cls=command_class(action), epilog=examples)(function_for(action))
     command = get_command(holder)
     command.params += global_options()
     return command

@@ -13,6 +13,7 @@ from taskctl.delivery.routing import Parcel
 from taskctl.delivery.settling import Receipt
 from taskctl.jsonio import Json, dumps, loads
 from taskctl.limits import storable
+from taskctl.openclaw import openclaw_argv
 from taskctl.outbox import DeliveryFailure
 from taskctl.store.board import Board
 from taskctl.values import HUMAN
@@ -86,7 +87,7 @@ def _job(config: HostConfig, parcel: Parcel, transport: TransportConfig) -> Json
 def _openclaw(
     config: HostConfig, parcel: Parcel, transport: TransportConfig, seconds: float, isolated: bool
 ) -> list[str]:
-    program = config.argv(transport.command or ["openclaw"])
+    program = openclaw_argv(transport, config)
     if transport.target:
         # `message send` takes its text only as an argument.
         options = {

@@ -41,6 +41,8 @@ class Parameter:
     default: Any
     choices: tuple[str, ...]
     flags: tuple[str, ...]
+    bare: str | None
+    whole_items: bool
 
 
 @cache
@@ -52,7 +54,7 @@ def _describe(name: str, field: FieldInfo, nullable: bool) -> Parameter:
     base, marks = _unwrap(field.annotation, list(field.metadata))
     marks = list(_flatten(marks))
     kind = next((mark for mark in marks if isinstance(mark, Kind)), None) or Kind(_kind_of(base))
-    short = next((mark.spellings for mark in marks if isinstance(mark, Flags)), _USUAL_FLAGS.get(name, ""))
+    short = next((mark for mark in marks if isinstance(mark, Flags)), Flags(_USUAL_FLAGS.get(name, "")))
     return Parameter(
         name=name,
         kind=kind.name,
@@ -61,7 +63,9 @@ def _describe(name: str, field: FieldInfo, nullable: bool) -> Parameter:
         nullable=nullable,
         default=None if field.is_required() else field.get_default(call_default_factory=True),
         choices=kind.choices,
-        flags=tuple(dict.fromkeys([*short.split(), "--" + name.replace("_", "-")])),
+        flags=tuple(dict.fromkeys([*short.spellings.split(), "--" + name.replace("_", "-")])),
+        bare=short.bare,
+        whole_items=kind.whole_items,
     )
 
 

@@ -1,0 +1,159 @@
+import json
+import shutil
+import stat
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from taskctl.errors import Conflict, Forbidden, Invalid
+from taskctl.store import revision, sqlite
+from taskctl.store.migrate import alembic_config
+from taskctl.store.postgres import connection_parameters
+from taskctl.store.tables import all_tables
+from tests.harness import START, Fleet
+from tests.postgres import free_port
+
+
+def test_twenty_first_commands_race_to_create_one_board(make_fleet, engine):
+    with make_fleet(engine, empty=True) as fleet:
+        racers = [fleet.spawn("task", "create", f"T{number}") for number in range(20)]
+        outputs = [racer.communicate() for racer in racers]
+        assert [errors for _, errors in outputs] == [""] * 20
+        assert sorted(json.loads(output)["id"] for output, _ in outputs) == list(range(1, 21))
+        triggers = [rule["trigger_condition"] for rule in fleet.items("escalation_rules_manage", action="list")]
+        assert len(triggers) == len(set(triggers)) > 6
+
+
+def test_the_migration_equals_the_models(fleet):
+    with fleet.board().connection() as connection:
+        options = {
+            "version_table": revision.VERSION_TABLE,
+            "include_name": lambda name, *_: "task_search" not in str(name),
+        }
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), all_tables()) == []
+    assert ScriptDirectory.from_config(alembic_config()).get_current_head() == revision.CURRENT
+
+
+def test_db_status_and_upgrade(make_fleet, engine):
+    with make_fleet(engine, empty=True) as fleet:
+        assert fleet.json("db", "status")["state"] == "empty"
+        assert [fleet.json("db", "upgrade")["changed"] for _ in range(2)] == [True, False]
+        assert (fleet.json("db", "status")["state"], fleet.task()) == ("current", 1)
+
+
+@pytest.mark.parametrize("reshaping", ["SELECT 1", "ALTER TABLE board RENAME COLUMN settings TO options"])
+def test_a_newer_board_is_refused_untouched(fleet, reshaping):
+    with fleet.board().write() as tx:
+        tx.execute(sa.text("UPDATE taskctl_version SET version_num = '9999'"))
+        tx.execute(sa.text(reshaping))
+    for command in (["task", "create", "x"], ["task", "list"], ["db", "upgrade"], ["scheduler", "run"]):
+        result = fleet.cli(*command)
+        assert (result.exit_code, "newer taskctl" in result.stderr) == (5, True)
+    with fleet.board().connection() as connection:
+        assert (revision.stored(connection), connection.exec_driver_sql("SELECT count(*) FROM tasks").scalar()) == (
+            "9999",
+            0,
+        )
+
+
+def test_someone_elses_tables_are_left_alone(make_fleet, engine):
+    with make_fleet(engine, empty=True) as fleet:
+        with fleet.board().connection() as connection:
+            connection.exec_driver_sql("CREATE TABLE tasks (id integer)")
+        with pytest.raises(Conflict, match="not a taskctl board"):
+            fleet.task()
+
+
+def test_two_writers_cannot_each_add_half_of_a_cycle(fleet):
+    def link(pair):
+        together.wait()
+        with suppress(Conflict):
+            return fleet.call("task_dependencies", action="add", task_id=pair[0], depends_on_task_id=pair[1])
+
+    together = threading.Barrier(2)
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(15):
+            pair = (fleet.task(), fleet.task())
+            assert sum(map(bool, pool.map(link, [pair, pair[::-1]]))) == 1
+
+
+def test_a_fixed_clock_only_reads_a_board_that_was_not_created_under_it(make_fleet, engine):
+    with make_fleet(engine, empty=True) as fleet:
+        fleet.now = None
+        fleet.agent("a")
+        fleet.task(assigned_to_agent="a")
+        fleet.now = START
+        for write in (fleet.task, fleet.cycle):
+            with pytest.raises(Forbidden, match="TASKCTL_NOW"):
+                write()
+        assert fleet.cycle(dry_run=True)["dispatch"]["agents"] == [{"agent_id": "a", "start": [1]}]
+        assert fleet.call("agent_query", action="get", by="a")["last_seen_at"] is None
+
+
+def test_sqlite_files_are_private_and_synced(tmp_path):
+    fleet = Fleet(tmp_path / "new" / "home", None)
+    fleet.task()
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in [fleet.home, *fleet.home.iterdir()]}
+    assert (modes.pop("home"), set(modes.values())) == (0o700, {0o600})
+    assert fleet.call("task_system_health")["database"]["syncs_commits"] is True
+
+
+@pytest.mark.parametrize(
+    ("version", "buggy"),
+    [
+        ((3, 40, 1), True),
+        ((3, 44, 6), False),
+        ((3, 45, 0), True),
+        ((3, 50, 7), False),
+        ((3, 51, 2), True),
+        ((3, 54, 1), False),
+    ],
+)
+def test_wal_is_never_used_on_a_version_with_the_reset_bug(sqlite_fleet, monkeypatch, version, buggy):
+    monkeypatch.setattr(sqlite.driver, "sqlite_version_info", version)
+    assert sqlite_fleet.call("task_system_health")["database"]["journal_mode"] == ("delete" if buggy else "wal")
+
+
+def test_a_network_file_system_is_told_from_a_local_one():
+    mounts = "/dev/a / ext4 rw 0 0\nhost:/x /my\\040home nfs4 rw 0 0\n/dev/b /my\\040home/fast xfs rw 0 0\n"
+    paths = ("/var/a.db", "/my home/a.db", "/my home/fast/a.db", "/my homework/a.db")
+    assert [sqlite.is_local(Path(path), mounts) for path in paths] == [True, False, True, True]
+
+
+def test_a_deleted_sqlite_board_is_not_written_to(sqlite_fleet):
+    sqlite_fleet.task()
+    shutil.rmtree(sqlite_fleet.home)
+    assert sqlite_fleet.task() == 1
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgres://me:p@ss@localhost:5433/board?sslmode=require",
+        "postgresql+asyncpg://me:p%40ss@localhost:5433/board?sslmode=require",
+        "jdbc:postgresql://localhost:5433/board?user=me&password=p%40ss&sslmode=require",
+        "host=localhost port=5433 dbname=board user=me password=p@ss sslmode=require",
+    ],
+)
+def test_database_urls_as_people_paste_them(url):
+    expected = {"host": "localhost", "port": "5433", "dbname": "board", "user": "me", "password": "p@ss"}
+    assert connection_parameters(url).items() >= (expected | {"sslmode": "require"}).items()
+
+
+@pytest.mark.parametrize("url", ["postgres://me:s3c/ret@localhost/board", "postgres://me:s3c%ret@localhost/board"])
+def test_an_unreadable_url_is_not_echoed(url):
+    with pytest.raises(Invalid) as refusal:
+        connection_parameters(url)
+    assert "s3c" not in str(refusal.value.to_json())
+
+
+def test_a_database_out_of_reach_is_an_error_and_never_a_reason_to_use_another(tmp_path):
+    result = Fleet(tmp_path, f"postgres://me:s3cret@127.0.0.1:{free_port()}/board").cli("task", "create", "x")
+    assert (result.exit_code, "s3cret" in result.stderr, list(tmp_path.iterdir())) == (75, False, [])
