@@ -128,7 +128,7 @@ def test_a_batch_answers_each_line_in_order(fleet):
 
 def test_a_reader_that_stops_early_causes_no_traceback(fleet):
     fleet.call("task_plan", tasks=[{"title": "x" * 900} for _ in range(500)])
-    listing = fleet.spawn("task", "list", "--jsonl")
+    listing = fleet.spawn("task", "list", "--jsonl", variables={"PYTHONUNBUFFERED": "1"})
     listing.stdout.readline()
     listing.stdout.close()
     assert (listing.stderr.read(), listing.wait() != 0) == ("", True)

@@ -37,7 +37,8 @@ def test_a_plan_creates_its_whole_graph(fleet):
         ("[{key: a, title: A}, {key: a, title: B}]", 2, "Two tasks"),
         ("[{title: A}, {titel: B}]", 2, "tasks.1: unknown key 'titel'"),
         ("- title: A\n  title: B", 2, "line 2"),
-        ("[" * 100_000, 2, "limit of 64"),
+        ("[" * 70 + "a" + "]" * 70, 2, "limit of 64"),
+        ("[" * 100_000, 2, "nest"),
         (
             "a: &a [x,x,x,x,x,x,x,x,x]\n"
             + "".join(f"{n}: &{n} [{f'*{p},' * 9}]\n" for p, n in zip("abcdefghi", "bcdefghij", strict=True)),

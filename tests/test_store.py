@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from taskctl.errors import Conflict, Forbidden, Invalid
@@ -31,13 +29,28 @@ def test_twenty_first_commands_race_to_create_one_board(make_fleet, engine):
         assert len(triggers) == len(set(triggers)) > 6
 
 
-def test_the_migration_equals_the_models(fleet):
-    with fleet.board().connection() as connection:
-        options = {
-            "version_table": revision.VERSION_TABLE,
-            "include_name": lambda name, *_: "task_search" not in str(name),
+_DEFINITIONS = {
+    "sqlite": "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND tbl_name NOT LIKE 'task_search%'",
+    "postgresql": """
+        SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename != 'task_search'
+        UNION SELECT conrelid::regclass || pg_get_constraintdef(oid) FROM pg_constraint
+            WHERE connamespace = 'public'::regnamespace AND conrelid::regclass::text != 'task_search'
+        UNION SELECT concat_ws(' ', table_name, ordinal_position, column_name, data_type, is_nullable, collation_name)
+            FROM information_schema.columns WHERE table_schema = 'public' AND table_name != 'task_search'""",
+}
+
+
+def test_the_migration_equals_the_models(fleet, make_fleet, engine):
+    def definitions(connection):
+        found = connection.execute(sa.text(_DEFINITIONS[engine])).scalars()
+        return {
+            frozenset(line.strip(", \t") for line in sql.splitlines()) for sql in found if "taskctl_version" not in sql
         }
-        assert compare_metadata(MigrationContext.configure(connection, opts=options), all_tables()) == []
+
+    with make_fleet(engine, empty=True) as other, other.board().connection() as modelled:
+        all_tables().create_all(modelled)
+        with fleet.board().connection() as migrated:
+            assert definitions(migrated) == definitions(modelled) != set()
     assert ScriptDirectory.from_config(alembic_config()).get_current_head() == revision.CURRENT
 
 

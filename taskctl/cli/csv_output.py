@@ -2,10 +2,10 @@
 
 import csv
 import io
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from taskctl.cli.output import print_bytes
 from taskctl.jsonio import Json, dumps
 from taskctl.text import printable
 
@@ -18,7 +18,7 @@ def print_csv(result: Json, columns_when_empty: Sequence[str]) -> None:
     names = list(dict.fromkeys(name for row in rows for name in row)) or list(columns_when_empty)
     text = io.StringIO()
     csv.writer(text).writerows([names, *([_cell(row.get(name)) for name in names] for row in rows)])
-    sys.stdout.buffer.write(text.getvalue().encode())
+    print_bytes(text.getvalue().encode())
 
 
 def _flattened(result: Json, prefix: str = "") -> Iterator[Json]:

@@ -51,7 +51,14 @@ def show(result: Json, columns: Sequence[str] = (), *, already_done: bool = True
 
 
 def print_lines(rows: Sequence[Json]) -> None:
-    sys.stdout.buffer.write(b"".join(dumps(row) + b"\n" for row in rows))
+    print_bytes(b"".join(dumps(row) + b"\n" for row in rows))
+
+
+def print_bytes(data: bytes) -> None:
+    # Under PYTHONUNBUFFERED a write may take only a part, and a full disk would pass for success.
+    rest = memoryview(data)
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) :]
     sys.stdout.buffer.flush()
 
 
