@@ -1,0 +1,136 @@
+"""The caller's side. It imports only what Python has already loaded, and `_socket`: `socket` would cost 5 ms.
+
+A worker greets, and the caller sends its request. Until then nothing can have run, so the caller is free to leave.
+The worker then asks for each read and write. Last comes an exit code, or None to hand the call back.
+"""
+
+import _socket
+import marshal
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# A sound helper greets in a millisecond. This much allows for a crowded machine, and is less than a cold start.
+GREETING_SECONDS = 0.2
+BOARD_GONE = "board gone"
+_PRIME = 2**64 - 59
+
+
+def identity() -> str:
+    """All that decides which code runs, on which board, and with which credentials."""
+    home = os.environ.get("TASKCTL_HOME")
+    place = [os.path.abspath(os.path.expanduser(home))] if home else []
+    names = ["HOME", "PYTHONPATH", "TASKCTL_DATABASE_URL", *(() if home else ("XDG_CONFIG_HOME", "XDG_DATA_HOME"))]
+    names += sorted(name for name in os.environ if name.startswith("PG"))
+    variables = [(name, os.environ.get(name)) for name in names]
+    return ascii((sys.prefix, sys.version, __file__, sys.getfilesystemencoding(), place, variables))
+
+
+def socket_path(identity: str) -> str:
+    """Two identities with one path would be harmless, since a worker compares the whole identity."""
+    parent = os.environ.get("XDG_RUNTIME_DIR") or os.environ.get("TMPDIR") or "/tmp"
+    return os.path.abspath(f"{parent}/taskctl-{os.geteuid()}/{int.from_bytes(identity.encode()) % _PRIME:016x}")
+
+
+def is_private(folder: str) -> bool:
+    status = os.lstat(folder)
+    return status.st_uid == os.geteuid() and status.st_mode & 0o170077 == 0o040000
+
+
+def peer_of(connection: _socket.socket) -> tuple[int, int]:
+    """The process and user at the other end, as the kernel knows them."""
+    pid, user, _group = memoryview(connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
+    return pid, user
+
+
+def send(connection: _socket.socket, message: "Any") -> None:
+    data = marshal.dumps(message)
+    connection.sendall(len(data).to_bytes(8) + data)
+
+
+def receive(connection: _socket.socket) -> "Any":
+    return marshal.loads(_exactly(connection, int.from_bytes(_exactly(connection, 8))))
+
+
+def _exactly(connection: _socket.socket, size: int) -> bytearray:
+    data = bytearray()
+    while len(data) < size:
+        if not (part := connection.recv(size - len(data))):
+            raise ConnectionResetError
+        data += part
+    return data
+
+
+class Call:
+    def __init__(self, args: list[str]) -> None:
+        self.args = args
+        # What a worker read from stdin, to be read again if it hands the call back.
+        self.stdin_read: list[bytes] = []
+        self.needs_helper = False
+
+    def through_helper(self) -> int | None:
+        """The exit code, or None if the call has not run."""
+        if not self._suits_a_helper():
+            return None
+        try:
+            connection = self._hand_over()
+        except OSError:
+            self.needs_helper = True
+            return None
+        try:
+            return self._attend(connection)
+        except OSError:
+            from taskctl.warm.cold import report_unknown_outcome
+
+            return report_unknown_outcome(self.args)
+        finally:
+            connection.close()
+
+    def _suits_a_helper(self) -> bool:
+        return (
+            sys.platform == "linux"
+            and os.environ.get("TASKCTL_WARM", "").lower() not in ("0", "false", "no", "off")
+            # A remote call needs a connection of its own, and `warm stop` must not start what it stops.
+            and not os.environ.get("TASKCTL_SERVER")
+            and "warm" not in self.args
+            and None not in (sys.stdin, sys.stdout, sys.stderr)
+        )
+
+    def _hand_over(self) -> _socket.socket:
+        """If this fails, no worker has the whole request."""
+        own_identity = identity()
+        path = socket_path(own_identity)
+        streams: Any = (sys.stdin, sys.stdout, sys.stderr)
+        described = [(one.isatty(), one.encoding, one.errors, one.line_buffering) for one in streams]
+        request = (own_identity, self.args, dict(os.environb), os.getcwdb(), described)
+        connection = _socket.socket(_socket.AF_UNIX)
+        try:
+            connection.settimeout(GREETING_SECONDS)
+            connection.connect(path)
+            if not is_private(os.path.dirname(path)) or peer_of(connection)[1] != os.geteuid():
+                raise PermissionError
+            receive(connection)
+            send(connection, request)
+            connection.settimeout(None)
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def _attend(self, connection: _socket.socket) -> int | None:
+        services: Any = {"read": self._read, "write": os.write, "size": lambda fd: tuple(os.get_terminal_size(fd))}
+        while isinstance(message := receive(connection), tuple):
+            try:
+                answer = (0, services[message[0]](*message[1:]))
+            except OSError as error:
+                answer = (error.errno or 0, None)
+            send(connection, answer)
+        exit_code: int | None = message
+        return exit_code
+
+    def _read(self, size: int) -> bytes:
+        self.stdin_read.append(os.read(0, size))
+        return self.stdin_read[-1]
