@@ -11,7 +11,7 @@ from taskctl.agents.hours import duty_roster, why_not_working
 from taskctl.agents.reach import agents_in_turn, pulling_agents, transport_name
 from taskctl.agents.registry import ALL_AGENTS
 from taskctl.settings import SchedulerSettings
-from taskctl.store.constructs import among, in_subquery
+from taskctl.store.constructs import among, checked_per_row, in_subquery
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.tasks import tasks
@@ -76,8 +76,8 @@ def _best_of_each_agent(*conditions: Any, order: tuple[Any, ...]) -> sa.Executab
     has_offer = sa.exists().where(offers.c.task_id == tasks.c.id, offers.c.agent_id == tasks.c.assigned_to_agent)
     best = (
         sa.select(tasks.c.id)
-        .where(tasks.c.assigned_to_agent == agents.c.agent_id, IS_READY, ~has_offer, *conditions)
-        .where(tasks.c.after_hours_auth | among(agents.c.agent_id, "on_duty"))
+        .where(tasks.c.assigned_to_agent == agents.c.agent_id, IS_READY, *conditions)
+        .where(checked_per_row(tasks.c.after_hours_auth | among(agents.c.agent_id, "on_duty"), ~has_offer))
         .order_by(*order)
         .limit(sa.bindparam("most"))
         .correlate(agents)
@@ -149,7 +149,8 @@ def _waiting_tasks(tx: Tx, working: list[Desk]) -> list[Row]:
         "most": max(desk.capacity for desk in working),
         "on_duty": [desk.agent_id for desk in working if desk.on_duty],
     }
-    found = tx.rows(_NEXT_IN_QUEUE, agents=[desk.agent_id for desk in working], **asked)
+    with_room = [desk.agent_id for desk in working if len(desk.running) < desk.capacity]
+    found = tx.rows(_NEXT_IN_QUEUE, agents=with_room, **asked)
     by_weakest = defaultdict(list)
     for desk in working:
         by_weakest[max((task["original_priority"] for task in desk.running + desk.offered), default=1)].append(

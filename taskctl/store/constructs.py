@@ -36,6 +36,17 @@ class in_subquery(_Spelled):
     postgresql = "({0} = ANY (ARRAY {1}))"
 
 
+class _opaque(_Spelled):
+    inherit_cache = True
+    sqlite = "({0})"
+    postgresql = "(CASE WHEN {0} THEN true ELSE false END)"
+
+
+def checked_per_row(*conditions: Any) -> sa.ColumnElement[Any]:
+    """Conditions that most rows meet. PostgreSQL would guess that few do, and sort a whole queue to find its head."""
+    return _opaque(sa.and_(*conditions))
+
+
 class _in_numbers(_Spelled):
     inherit_cache = True
     sqlite = "({0} IN (SELECT value FROM json_each({1})))"

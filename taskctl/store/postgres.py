@@ -1,6 +1,7 @@
 """The board in a PostgreSQL database, for agents that span hosts."""
 
 import re
+import select
 from typing import Any
 
 import psycopg2.extensions
@@ -65,6 +66,7 @@ class PostgresEngine(Engine):
             **ENGINE_OPTIONS,
         )
         sa.event.listen(self.pool, "connect", _prepare_session)
+        sa.event.listen(self.pool, "checkout", _refuse_if_closed)
 
     def begin(
         self, connection: sa.Connection, write: bool, first_query: str, **parameters: Any
@@ -89,6 +91,14 @@ class PostgresEngine(Engine):
             "SELECT current_setting('server_version'), current_setting('fsync'), current_setting('synchronous_commit')"
         ).one()
         return {"version": version, "syncs_commits": "off" not in (fsync, synchronous)}
+
+
+def _refuse_if_closed(connection: Any, *_: Any) -> None:
+    """An idle connection has something to read only when the server has ended it. The pool then opens another."""
+    waiting = select.poll()
+    waiting.register(connection, select.POLLIN)
+    if waiting.poll(0):
+        raise sa.exc.DisconnectionError
 
 
 def _prepare_session(connection: Any, _record: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskctl.store.columns import TIME, constant
+from taskctl.store.constructs import checked_per_row
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Row
 from taskctl.values import OPEN_STATUSES
@@ -31,9 +32,11 @@ IS_HELD = (
     .select_from(DEPENDENCIES_WITH_PREREQUISITES)
     .where(task_dependencies.c.task_id == tasks.c.id, IS_UNMET)
     .correlate(tasks)
+    # An offset keeps PostgreSQL from hashing every dependency on the board in order to test one task.
+    .offset(constant(0))
     .exists()
 )
-IS_READY = sa.and_(IS_TODO, sa.func.coalesce(tasks.c.not_before, NOW) <= NOW, ~IS_HELD)
+IS_READY = sa.and_(IS_TODO, checked_per_row(sa.func.coalesce(tasks.c.not_before, NOW) <= NOW, ~IS_HELD))
 IS_UP_FOR_GRABS = tasks.c.assigned_to_agent.is_(None) & ~tasks.c.triage
 
 # Set-urgent first, then the aged priority, the deadline and the age. `ix_tasks_queue` holds this order.

@@ -5,6 +5,7 @@ from typing import Annotated
 import sqlalchemy as sa
 
 from taskctl.escalation.answering import answer
+from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.raising import raise_escalation
 from taskctl.escalation.rules import TriggerName
 from taskctl.inputs import Flags, Input, optional, required
@@ -35,7 +36,9 @@ class Response(Input):
 
 class Escalations(Listing):
     task_id: Id | None = optional("Only this task's")
-    status: Annotated[str, one_of("pending", "acknowledged", "resolved", "expired")] | None = optional("Only these")
+    status: Annotated[str, one_of("pending", "acknowledged", "resolved", "expired", "open")] | None = optional(
+        "Only these"
+    )
     to_agent: AgentId | None = optional("Only this addressee's")
     trigger_condition: TriggerName | None = optional("Only this trigger")
 
@@ -79,10 +82,12 @@ def respond(tx: Tx, args: Response) -> Json:
 def query(tx: Tx, args: Escalations) -> Json:
     """List escalations, the newest first."""
     title = sa.select(tasks.c.title).where(tasks.c.id == escalations.c.task_id).correlate(escalations)
-    wanted = args.model_dump(include={"task_id", "status", "to_agent", "trigger_condition"})
+    wanted = args.model_dump(include={"task_id", "to_agent", "trigger_condition"})
     found = (
         sa.select(escalations, title.label("task_title"))
         .select_from(escalations)
         .where(*equal_to(escalations, **wanted))
     )
+    if args.status:
+        found = found.where(escalations.c.status.in_(OPEN_STATUSES if args.status == "open" else [args.status]))
     return page(tx, args, found.order_by(escalations.c.id.desc()), long=("cause_since", "due_at", "urgent"))
