@@ -1,0 +1,103 @@
+"""`taskctl mcp`, driven by the official client, and permissions on every face."""
+
+import json
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+from mcp import ClientSession, StdioServerParameters, stdio_client
+
+from taskctl.mcp.offer import offered_tools
+from taskctl.permissions import ALIASES, ANYONE, GROUPS
+from taskctl.tools.catalog import all_actions
+from tests.harness import TASKCTL
+from tests.serving import serving, token_for
+
+
+@asynccontextmanager
+async def mcp_session(fleet, *options, **variables):
+    command = StdioServerParameters(command=TASKCTL, args=["mcp", *options], env=fleet.environment(**variables))
+    with (fleet.home / "mcp.log").open("w") as errors:
+        async with stdio_client(command, errors) as streams, ClientSession(*streams) as session:
+            await session.initialize()
+            yield session
+
+
+async def call(session, tool, /, **arguments):
+    result = await session.call_tool(tool, arguments)
+    answer = json.loads(result.content[0].text)
+    assert result.is_error == ("error" in answer)
+    return answer
+
+
+@pytest.fixture(params=["local", "remote"])
+def coder(request, sqlite_fleet):
+    """Opens a session for the agent `coder`."""
+    sqlite_fleet.now = None
+    if request.param == "local":
+        yield mcp_session(sqlite_fleet, "--as", "coder")
+    else:
+        with serving(sqlite_fleet) as server:
+            yield mcp_session(sqlite_fleet, **server.variables(token_for(sqlite_fleet, "coder")))
+
+
+def test_the_official_client_takes_a_task_from_creation_to_done(sqlite_fleet, coder):
+    async def work():
+        async with coder as session:
+            names = {tool.name for tool in (await session.list_tools()).tools}
+            assert {"task_create", "task_claim", "webhook_query"} <= names
+            assert not names & {"webhook_replay", "token_manage", "event_query"}
+            with anyio.move_on_after(0.5) as patience:
+                await call(session, "task_claim", wait_seconds=100)
+            assert patience.cancelled_caught
+            assert (await call(session, "task_create"))["error"]["code"] == "invalid"
+
+            task = await call(session, "task_create", title="Over MCP", assigned_to_agent="coder")
+            # The cancelled wait would have taken it by now.
+            assert "error" in await call(session, "task_claim", task_id=10**9)
+            await anyio.sleep(0.2)
+            claimed = await call(session, "task_claim")
+            await call(session, "task_status", task_id=claimed["id"], status="done", run_id=claimed["run_id"])
+            return task["id"]
+
+    task = sqlite_fleet.get(anyio.run(work))
+    assert (task["status"], task["created_by_agent"], len(task["runs"])) == ("done", "coder", 1)
+
+
+def test_mcp_must_name_an_agent(sqlite_fleet):
+    result = sqlite_fleet.cli("mcp")
+    assert (result.exit_code, result.stdout) == (4, "")
+
+
+def test_a_default_agents_tool_list_is_under_20_kb():
+    assert len(json.dumps({"tools": offered_tools(ALIASES["task_ops"])})) < 20_000
+
+
+def test_every_tool_against_every_group_on_every_face(sqlite_fleet):
+    """Permission is checked before parameters, so an unknown one shows that a call got through, and changes nothing."""
+    fleet, probe = sqlite_fleet, {"no_such_parameter": 1}
+    calls = [(action, action.arguments(probe)) for action in all_actions()]
+    batch = "".join(json.dumps({"tool": action.tool, "args": arguments}) + "\n" for action, arguments in calls)
+    token = token_for(fleet, "probe")
+
+    async def walk(server):
+        async with mcp_session(fleet, "--as", "probe") as session:
+            for group in GROUPS:
+                fleet.call("permission_manage", action="set", agent_id="probe", groups=[group])
+                by_cli = fleet.cli("call", "--batch", "--as", "probe", input=batch).stdout.splitlines()
+                offered = {
+                    (tool.name, name)
+                    for tool in (await session.list_tools()).tools
+                    for name in tool.input_schema["properties"].get("action", {}).get("enum", ())
+                } | {(tool.name, None) for tool in (await session.list_tools()).tools}
+                for (action, arguments), line in zip(calls, by_cli, strict=True):
+                    allowed = action.group in (group, ANYONE)
+                    answers = [json.loads(line), server.call(token, action.tool, **arguments)[1]]
+                    answers.append(await call(session, action.tool, **arguments))
+                    expected = [allowed, allowed, allowed and action.listed]
+                    codes = ["invalid" if let_in else "forbidden" for let_in in expected]
+                    assert [answer["error"]["code"] for answer in answers] == codes, (group, action.tool, action.name)
+                    assert ((action.tool, action.name) in offered) == expected[2], (group, action.tool, action.name)
+
+    with serving(fleet) as server:
+        anyio.run(walk, server)

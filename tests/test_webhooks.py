@@ -1,0 +1,380 @@
+"""From a request to its tasks, without the HTTP server."""
+
+import json
+from datetime import timedelta
+from urllib.parse import urlencode
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from taskctl.errors import Conflict, Forbidden, Invalid
+from taskctl.store.tables.webhooks import webhook_log
+from taskctl.tasks.fields import NewTask
+from taskctl.webhooks import housekeeping, intake
+from taskctl.webhooks.arrivals import Request
+from taskctl.webhooks.drafts import draft
+from taskctl.webhooks.payloads import variables_of
+from taskctl.webhooks.rules import Rule, holds
+from tests.harness import START
+from tests.serving import SECRET, add_source, add_template, signed
+
+
+def request(payload, headers=None, slug="ci"):
+    body = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
+    return Request(slug, {name.lower(): value for name, value in (signed(body) | (headers or {})).items()}, body)
+
+
+def send(fleet, *arguments, **options):
+    return intake.receive(fleet.board(), [request(*arguments, **options)])[0]
+
+
+def titles(fleet):
+    return sorted(task["title"] for task in fleet.items("task_query", action="list"))
+
+
+def event(fleet, event_id):
+    return fleet.call("webhook_event", action="get", webhook_log_id=event_id)
+
+
+@pytest.fixture
+def ci(fleet):
+    add_source(fleet)
+    return fleet
+
+
+def test_every_matching_template_makes_a_task(ci):
+    add_template(
+        ci, title="Triage {{title}}", task_description_template="{{#each tags}}{{@number}}={{value}} {{/each}}"
+    )
+    fields = {"assigned_to_agent": "coder", "task_priority_expr": "{{level}}", "deadline_offset_minutes": "2h"}
+    add_template(ci, title="Fix {{title}} for {{source.name}}", tags=["bug"], **fields)
+    add_template(ci, match_rules=[{"path": "level", "value": "low"}])
+    add_template(ci, enabled=False)
+
+    first, second = map(ci.get, send(ci, {"title": "login", "tags": ["a", "b"], "level": "URGENT"})["created_tasks"])
+
+    assert (first["title"], first["description"], first["triage"]) == ("Triage login", "1=a 2=b", True)
+    assert (second["title"], second["priority"], second["triage"]) == ("Fix login for ci", 1, False)
+    assert (second["deadline"], second["tags"]) == ("2027-01-04T14:00:00Z", ["bug"])
+    assert (second["untrusted"], second["created_by_agent"]) == (True, "system")
+    assert "data" in second["notice"]
+    assert [row["id"] for row in ci.items("webhook_query", task_id=second["id"])] == [1]
+
+
+def test_a_redelivery_creates_nothing_even_within_a_batch(ci):
+    add_source(ci, "other")
+    add_template(ci)
+    add_template(ci, "other")
+    one = request({"title": "one"}, {"X-GitHub-Delivery": "d" * 5000})
+    other_source = request({"title": "two"}, {"X-GitHub-Delivery": "d" * 5000}, "other")
+
+    answers = intake.receive(ci.board(), [one, one, other_source]) + intake.receive(ci.board(), [one])
+
+    assert [(answer["id"], answer["duplicate"]) for answer in answers] == [(1, False), (1, True), (2, False), (1, True)]
+    assert titles(ci) == ["one", "two"]
+
+
+def test_events_merge_into_the_open_task_of_the_same_template_and_reference(ci):
+    add_template(ci, external_ref_id_expr="{{repo}}#{{number}}")
+    same = request({"title": "Broken", "repo": "a", "number": 1})
+
+    first, second = intake.receive(ci.board(), [same, same])
+    third = send(ci, {"title": "Still broken", "repo": "a", "number": 1})
+    assert (first["created_tasks"], second["commented_tasks"], third["processing_status"]) == ([1], [1], "matched")
+    comments = ci.get(1)["comments"]
+    assert [(one["content"], one["untrusted"]) for one in comments] == [("Broken", True), ("Still broken", True)]
+
+    ci.status(1, "done")
+    assert send(ci, same.body)["created_tasks"] == [2]
+    add_template(ci, external_ref_id_expr="{{repo}}#{{number}}")
+    last = send(ci, same.body)
+    assert (last["commented_tasks"], last["created_tasks"]) == ([2], [3])
+
+
+@pytest.mark.parametrize(("expression", "payload"), [("{{id}}", {"id": " "}), ("{{a}}#{{b}}", {"a": "x", "b": None})])
+def test_an_empty_or_partial_reference_never_merges(ci, expression, payload):
+    add_template(ci, external_ref_id_expr=expression)
+    assert [send(ci, payload)["created_tasks"] for _ in range(2)] == [[1], [2]]
+
+
+def test_bodies_that_are_not_json_are_kept_as_errors(ci):
+    add_template(ci)
+    for body in (b"", b"not json", b"\xff\x00", b"a=b", b"payload=%7B", b"[" * 5000):
+        answer = send(ci, body)
+        assert answer["processing_status"] == "error"
+        with ci.board().read() as tx:
+            assert tx.find(webhook_log, answer["id"])["body"] == body
+    send(ci, urlencode({"payload": '{"title": "a form + é"}'}).encode())
+    send(ci, b'\xef\xbb\xbf{"title": "marked\\u0000"}', {"Content-Type": "application/x-www-form-urlencoded"})
+    assert titles(ci) == ["a form + é", "marked\ufffd"]
+
+
+def test_a_database_fault_in_one_task_loses_no_body_and_no_other_task(sqlite_fleet):
+    add_source(sqlite_fleet)
+    add_template(sqlite_fleet)
+
+    def run(sql):
+        with sqlite_fleet.board().connection() as connection:
+            connection.exec_driver_sql(sql)
+
+    run("CREATE TRIGGER fault BEFORE INSERT ON tasks WHEN new.title = 'bad' BEGIN SELECT raise(ABORT, 'no'); END")
+    answers = intake.receive(sqlite_fleet.board(), [request({"title": title}) for title in ("a", "bad", "b")])
+
+    assert [event(sqlite_fleet, one["id"])["processing_status"] for one in answers] == [
+        "task_created",
+        "error",
+        "task_created",
+    ]
+    run("DROP TRIGGER fault")
+    sqlite_fleet.call("webhook_replay", webhook_log_id=2)
+    assert titles(sqlite_fleet) == ["a", "b", "bad"]
+
+
+def test_events_left_unprocessed_are_finished_once(ci):
+    add_template(ci)
+    with ci.board().write() as tx:
+        captured = {"source_id": 1, "processing_status": "received", "created_at": tx.now}
+        tx.insert_many(webhook_log, [captured | {"body": b'{"title": "left"}'}, captured | {"body": None}])
+    for expected in ({"finished": 2, "created_tasks": [1]}, {"finished": 0, "created_tasks": []}):
+        with ci.board().write() as tx:
+            assert housekeeping.finish_unprocessed(tx) == expected
+    assert [row["processing_status"] for row in ci.items("webhook_query")] == ["error", "task_created"]
+
+
+def test_only_handled_bodies_are_pruned_and_redeliveries_stay_known(ci):
+    add_template(ci, match_rules=[{"path": "title", "op": "exists"}])
+    handled = ({"title": "old"}, {"Idempotency-Key": "k"})
+    send(ci, *handled), send(ci, {}), send(ci, b"broken")
+    ci.call("webhook_source_manage", action="update", id="ci", forward_url="https://example.invalid/")
+    send(ci, {"title": "not yet forwarded"})
+    ci.call("webhook_source_manage", action="update", id="ci", forward_url=None)
+    ci.advance(days=40)
+    send(ci, {"title": "new"})
+
+    with ci.board().write() as tx:
+        assert [housekeeping.prune_bodies(tx, tx.now - timedelta(days=30)) for _ in range(2)] == [1, 0]
+
+    assert [row["id"] for row in ci.items("webhook_query") if row["body_bytes"] is None] == [1]
+    assert send(ci, *handled)["duplicate"]
+    with pytest.raises(Conflict, match="pruned"):
+        ci.call("webhook_replay", webhook_log_id=1)
+
+
+def test_replay_uses_todays_templates_and_duplicates_nothing(ci):
+    send(ci, {"title": "a"}, {"X-Kind": "build"}), send(ci, {"title": "b"})
+    add_template(ci, match_rules=[{"path": "headers.X-KIND", "value": "build"}], external_ref_id_expr="{{title}}")
+
+    done = ci.json("webhook", "replay", "--unmatched", "--source", "ci")
+    assert (done["replayed"], done["unmatched"], done["created_tasks"]) == (2, 1, [1])
+    again = ci.call("webhook_replay", webhook_log_id=1)
+    assert (again["processing_status"], again["created_tasks"], again["commented_tasks"]) == ("task_created", [], [])
+
+    ci.status(1, "done")
+    add_template(ci, title="also {{title}}")
+    assert ci.call("webhook_replay", webhook_log_id=1)["created_tasks"] == [2]
+    assert titles(ci) == ["a", "also a"]
+
+
+def test_rejections_are_bounded_bodiless_and_never_replayable(ci):
+    add_template(ci)
+    forged = request({"title": "forged"}, {"X-Webhook-Signature": "00", "Idempotency-Key": "k"})
+    for _ in range(3):
+        assert {answer.http_status for answer in intake.receive(ci.board(), [forged] * 60)} == {401}
+
+    logged = ci.items("webhook_query", fields="id,processing_status,body_bytes,headers")
+    assert len(logged) == intake.REJECTIONS_KEPT
+    assert {(row["processing_status"], row["body_bytes"], str(row["headers"])) for row in logged} == {
+        ("rejected", None, "{}")
+    }
+    assert [one["kind"] for one in ci.call("event_query")["items"]].count("webhook.rejected") == 1
+    with pytest.raises(Conflict, match="rejected"):
+        ci.call("webhook_replay", webhook_log_id=logged[0]["id"])
+    assert send(ci, {"title": "real"}, {"Idempotency-Key": "k"})["created_tasks"] == [1]
+
+
+def test_stored_headers_hold_no_credentials(ci):
+    names = ("Authorization", "Cookie", "X-Api-Key", "X_API_KEY", "X-Gitlab-Token", "X-Auth", "X-Original-URI")
+    headers = dict.fromkeys(names, "private") | {"X-Custom": f"is {SECRET}", "X-Event-Key": "push", "X-Author": "a"}
+    assert event(ci, send(ci, {}, headers)["id"])["headers"] == {"x-event-key": "push", "x-author": "a"}
+    ci.call("webhook_source_manage", action="update", id=1, headers_to_extract=["Authorization", "X-AUTHOR"])
+    assert event(ci, send(ci, {}, headers)["id"])["headers"] == {"x-author": "a"}
+
+
+def test_a_secret_is_generated_and_shown_once(fleet):
+    made = fleet.json("webhook-source", "create", "Our CI")
+    assert (made["slug"], made["path"]) == ("our-ci", "/webhooks/our-ci")
+    assert send(fleet, b"{}", signed(b"{}", made["secret"]), "our-ci")["id"] == 1
+    later = [("get", "our-ci"), ("list",), ("update", 1, "--name", "CI")]
+    assert made["secret"] not in str(
+        [fleet.json("webhook-source", *one) for one in later] + [fleet.call("event_query")]
+    )
+
+    rotated = fleet.json("webhook-source", "update", 1, "--rotate-secret")["secret"]
+    assert send(fleet, b"{}", signed(b"{}", made["secret"]), "our-ci").http_status == 401
+    assert not send(fleet, b"{}", signed(b"{}", rotated), "our-ci")["duplicate"]
+
+    assert "scheme none" in fleet.cli("webhook-source", "create", "open", "--secret", "").stderr
+    assert not fleet.json("webhook-source", "create", "open", "--scheme", "none")["has_secret"]
+    assert send(fleet, {}, slug="open")["processing_status"] == "unmatched"
+    assert fleet.json("webhook-source", "update", "open", "--scheme", "github")["secret"]
+    assert fleet.cli("webhook-source", "create", "open").exit_code == 5
+
+
+def test_deleting_a_source_keeps_its_events_and_tasks(ci):
+    add_template(ci)
+    send(ci, {"title": "kept"})
+    ci.call("webhook_source_manage", action="delete", id="ci")
+    assert (titles(ci), len(ci.items("webhook_query"))) == (["kept"], 1)
+    assert ci.items("webhook_template_manage", action="list") == []
+    assert send(ci, {}).http_status == 404
+
+
+def test_a_template_cannot_grant_after_hours_work_for_an_agent(ci):
+    ci.call("permission_manage", action="set", agent_id="hooks", groups=["webhook_admin"])
+    with pytest.raises(Forbidden):
+        add_template(ci, after_hours_auth=True, by="hooks")
+    with pytest.raises(Forbidden):
+        ci.call("webhook_template_manage", action="update", id=add_template(ci), after_hours_auth=True, by="hooks")
+
+
+def test_a_trial_explains_itself_and_changes_nothing(ci):
+    rules = [{"path": "n", "op": "gt", "value": 1}, {"path": "headers.x-kind", "value": "build"}]
+    template = add_template(ci, title="{{name || who}} {{gone}}", task_priority_expr="{{who}}", match_rules=rules)
+    trial = {"template_id": template, "payload": {"n": 2, "who": "me", "gone": None}}
+
+    failed = ci.call("webhook_test", **trial)
+    assert (failed["matched"], [rule["matched"] for rule in failed["rules"]]) == (False, [True, False])
+    passed = ci.call("webhook_test", headers={"X-Kind": "build"}, **trial)
+    assert (passed["task"]["title"], passed["task"]["priority"], passed["missing"]) == ("me", 3, ["gone"])
+    assert "not a priority" in passed["warnings"][0]
+    assert titles(ci) == ci.items("webhook_query") == []
+
+
+def test_ingest_and_vars(ci):
+    add_template(ci, title="{{source.slug}} {{payload.source}} {{commits.0.id}}")
+    body = '{"commits": [{"id": "abc"}], "source": "web"}'
+    assert ci.json("webhook", "ingest", "ci", "-H", "X-Kind: push", input=body)["created_tasks"] == [1]
+    assert titles(ci) == ["ci web abc"]
+    assert {row["path"]: row["value"] for row in ci.json("webhook", "vars", 1)["items"]} == {
+        "commits.length": 1,
+        "commits.0.id": "abc",
+        "payload.source": "web",
+        "headers.x-kind": "push",
+        "source.name": "ci",
+        "source.slug": "ci",
+        "now": "2027-01-04T12:00:00Z",
+    }
+    assert ci.cli("webhook", "ingest", "nowhere", input=body).exit_code == 3
+
+
+_REPOSITORY = {"repository": {"full_name": "o/r"}, "project": {"path_with_namespace": "o/r"}}
+_RUN = {"name": "CI", "conclusion": "failure", "head_branch": "main", "workflow_id": 5}
+_ALERT = {"status": "firing", "groupKey": "g", "commonLabels": {"alertname": "Down"}, "alerts": [{}]}
+
+
+@pytest.mark.parametrize(
+    ("preset", "kind", "payload", "title"),
+    [
+        ("github", "issues", {"action": "opened", "issue": {"number": 1, "title": "Bug"}}, "o/r#1: Bug"),
+        (
+            "github",
+            "pull_request",
+            {"action": "opened", "pull_request": {"number": 2, "title": "A"}},
+            "Review o/r#2: A",
+        ),
+        ("github", "workflow_run", {"action": "completed", "workflow_run": _RUN}, "CI failed on main in o/r"),
+        ("github", "workflow_run", {"action": "completed", "workflow_run": _RUN | {"conclusion": "success"}}, None),
+        ("github", "issue_comment", {"action": "opened", "issue": {"number": 1}}, None),
+        ("gitlab", "issue", {"object_attributes": {"action": "open", "iid": 3, "title": "A"}}, "o/r#3: A"),
+        ("gitlab", "merge_request", {"object_attributes": {"action": "open", "iid": 3, "title": "A"}}, "o/r!3: A"),
+        ("gitlab", "pipeline", {"object_attributes": {"status": "failed", "ref": "x"}}, "Pipeline failed on x in o/r"),
+        ("alertmanager", "", _ALERT, "Alert: Down"),
+        ("grafana", "", _ALERT, "Alert: Down"),
+        ("grafana", "", _ALERT | {"status": "resolved"}, None),
+    ],
+)
+def test_presets_make_one_task_for_a_repeated_event(sqlite_fleet, preset, kind, payload, title):
+    sqlite_fleet.json("webhook", "preset", preset)
+    body = json.dumps(_REPOSITORY | {"object_kind": kind} | payload)
+    for _ in range(2):
+        sqlite_fleet.json("webhook", "ingest", preset, "-H", f"X-GitHub-Event: {kind}", input=body)
+    assert titles(sqlite_fleet) == ([title] if title else [])
+
+
+_SOURCE = {"name": "CI", "slug": "ci"}
+_PAYLOAD = {"n": 5, "text": "5", "yes": True, "word": "true", "null": None, "ref": "refs/heads/main", "zip": "007"}
+_PAYLOAD |= {"list": [{"id": 1}], "bot": "renovate[bot]", "long": "a" * 100_000 + "!", "source": {"slug": "x", "ip": 1}}
+
+
+@pytest.mark.parametrize(
+    ("path", "op", "value", "expected"),
+    [
+        *[(path, "eq", value, True) for path in ("n", "text") for value in (5, "5", 5.0)],
+        *[(path, "eq", value, True) for path in ("yes", "word") for value in (True, "true")],
+        *[(path, op, 0, False) for path in ("null", "absent", "ref", "yes") for op in ("gt", "lt", "eq")],
+        *[(path, op, ".*" if op == "regex" else "*", False) for path in ("null", "absent") for op in ("regex", "glob")],
+        ("yes", "eq", 1, False),
+        ("zip", "eq", "7", False),
+        ("absent", "eq", "", False),
+        ("absent", "neq", "x", True),
+        ("text", "lt", "10", True),
+        ("now", "gt", "2027-01-04T06:59:00-05:00", True),
+        ("ref", "glob", "refs/*/ma?n", True),
+        ("ref", "glob", "heads/*", False),
+        ("bot", "glob", "*[bot]", True),
+        ("ref", "regex", "(?i)HEADS/(main|dev)$", True),
+        ("long", "regex", "(a+)+$", False),
+        ("n", "in", ["4", "5"], True),
+        ("n", "in", "4, 5", True),
+        ("n", "in", "15", False),
+        ("null", "exists", None, False),
+        ("absent", "exists", False, True),
+        ("list.0.id", "exists", None, True),
+        ("list.length", "eq", 1, True),
+        ("headers.X-KIND", "eq", "push", True),
+        ("source.slug", "eq", "ci", True),
+        ("source.ip", "eq", 1, True),
+    ],
+)
+def test_rules(path, op, value, expected):
+    rule = Rule.parse({"path": path, "op": op, "value": value}).model_dump()
+    assert holds(rule, variables_of(_SOURCE, {"x-kind": "push"}, _PAYLOAD, START)) is expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"match_rules": [{"path": "a", "op": "like", "value": 1}]}, "not known"),
+        ({"match_rules": [{"path": "a", "op": "regex", "value": "(?=x)"}]}, "RE2"),
+        ({"match_rules": [{"path": "a", "op": "gt", "value": "many"}]}, "number"),
+        ({"match_rules": [{"path": "a", "op": "eq"}]}, "needs a value"),
+        ({"match_rules": [{"path": "a[0]", "value": 1}]}, "commits.0.id"),
+        ({"match_rules": [{"value": 1}]}, "path: required"),
+        ({"task_priority_expr": "soon"}, "not known"),
+        ({"task_description_template": "{{#each a}}"}, "/each"),
+    ],
+)
+def test_bad_templates_are_refused_when_saved(sqlite_fleet, fields, cause):
+    add_source(sqlite_fleet)
+    with pytest.raises(Invalid, match=cause):
+        add_template(sqlite_fleet, **fields)
+    assert sqlite_fleet.items("webhook_template_manage", action="list") == []
+
+
+_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text() | st.text(max_size=3).map(lambda s: s * 700),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@given(_JSON)
+def test_any_payload_gives_a_valid_task(payload):
+    expressions = ("task_title_template", "task_description_template", "task_priority_expr", "external_ref_id_expr")
+    template = dict.fromkeys(("assigned_to_agent", "deadline_offset_minutes", "external_ref_type"))
+    template |= {"id": 1, "task_category": "general", "tags": [], "after_hours_auth": False, "metadata": {}}
+    template |= dict.fromkeys(expressions, "{{payload}}")
+    fields = vars(draft(_SOURCE, template, variables_of(_SOURCE, {}, payload, START), START).task)
+    assert vars(NewTask.parse(fields)) == fields
+    assert "\x00" not in fields["title"] + (fields["description"] or "")
