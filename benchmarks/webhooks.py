@@ -39,6 +39,9 @@ def measure(bench: Bench) -> Iterator[Row]:
         _set_up(fleet)
         with serving(fleet) as server:
             _load(server, bench.scratch(), 1)
+            if fleet.url:
+                # The board was analysed with no events, and autovacuum takes up to a minute to notice them.
+                bench.postgres.execute("ANALYZE", fleet.url.rpartition("/")[2])
             rate, p99 = _load(server, bench.scratch(), _SECONDS)
             yield Row("signed webhook to task, 9.5 kB, 16 connections", label, rate, "/s", "target", 1600)
             yield Row("the same, p99", label, p99, "ms", "plugin", 38)

@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from aiohttp import web
 
@@ -14,6 +15,7 @@ from taskctl.webhooks.intake import Answer, receive
 
 _BATCH_REQUESTS = 256
 _BATCH_BYTES = 8 * 1024 * 1024
+_GATHER_SECONDS = 0.003
 
 
 class Hooks:
@@ -24,12 +26,16 @@ class Hooks:
         # Its own thread, so that no number of API calls can hold up a webhook.
         self._thread = ThreadPoolExecutor(1, "webhooks")
         self._writer: asyncio.Task[None] | None = None
+        self._expected = 0
+        self._gathered = asyncio.Event()
 
     async def post(self, request: web.Request) -> web.Response:
         body = await self._bodies.read(request)
         headers = {name.lower(): value for name, value in request.headers.items()}
         answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._waiting.append((Request(limits.storable(request.match_info["slug"]), headers, body), answered))
+        if len(self._waiting) >= self._expected:
+            self._gathered.set()
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_all())
         answer = await answered
@@ -53,7 +59,17 @@ class Hooks:
                 self._bodies.release(request.body)
                 if not answered.done():
                     answered.set_result(answer)
+            await self._gather(len(batch) + len(self._waiting))
         self._writer = None
+
+    async def _gather(self, senders: int) -> None:
+        """Busy senders come back at once. A moment's wait for them saves a commit, which costs more."""
+        self._expected = min(senders, _BATCH_REQUESTS)
+        if len(self._waiting) < self._expected:
+            self._gathered.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_GATHER_SECONDS):
+                    await self._gathered.wait()
 
     def _next_batch(self) -> list[tuple[Request, asyncio.Future[Answer]]]:
         size = taken = 0

@@ -24,8 +24,8 @@ Answer = Json | TaskctlError
 REJECTIONS_KEPT = 100
 _REJECTION_EVENT_GAP = timedelta(minutes=10)
 _log = webhook_log.c
-_DELIVERED = sa.select(_log.id, _log.delivery_id, _log.processing_status).where(
-    _log.source_id == sa.bindparam("source"), among(_log.delivery_id, "deliveries"), _log.delivery_id.is_not(None)
+_DELIVERED = sa.select(_log.id, _log.source_id, _log.delivery_id, _log.processing_status).where(
+    among(_log.delivery_id, "deliveries"), _log.delivery_id.is_not(None)
 )
 _REJECTIONS = (
     sa.select(_log.id, _log.source_id, _log.created_at).where(_log.processing_status == "rejected").order_by(_log.id)
@@ -96,15 +96,9 @@ def _store(tx: Tx, arrivals: list[Arrival], process: bool) -> list[Answer]:
 
 
 def _already_delivered(tx: Tx, arrivals: list[Arrival]) -> dict[tuple[int, str | int], Row]:
-    by_source: dict[int, list[str]] = {}
-    for arrival in arrivals:
-        if arrival.delivery_id:
-            by_source.setdefault(arrival.source["id"], []).append(arrival.delivery_id)
-    return {
-        (source_id, row["delivery_id"]): row
-        for source_id, deliveries in by_source.items()
-        for row in tx.rows(_DELIVERED, source=source_id, deliveries=deliveries)
-    }
+    deliveries = [arrival.delivery_id for arrival in arrivals if arrival.delivery_id]
+    found = tx.rows(_DELIVERED, deliveries=deliveries) if deliveries else []
+    return {(row["source_id"], row["delivery_id"]): row for row in found}
 
 
 def _insert(tx: Tx, arrivals: list[Arrival], process: bool) -> list[Row]:

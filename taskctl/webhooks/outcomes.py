@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import sqlalchemy as sa
 
@@ -17,11 +18,10 @@ from taskctl.values import SYSTEM
 from taskctl.webhooks.drafts import Draft, Verdict
 
 _OPEN_TASKS = (
-    sa.select(webhook_outcomes.c.template_id, webhook_outcomes.c.external_ref, tasks.c.id)
-    .join_from(webhook_outcomes, tasks)
+    sa.select(webhook_outcomes.c.template_id, webhook_outcomes.c.external_ref, webhook_outcomes.c.task_id)
     .where(among(webhook_outcomes.c.external_ref, "references"), webhook_outcomes.c.external_ref.is_not(None))
-    .where(tasks.c.closed_at.is_(None))
-    .order_by(tasks.c.id)
+    # Not a join, which a planner may start from every open task.
+    .where(sa.select(tasks.c.closed_at).where(tasks.c.id == webhook_outcomes.c.task_id).scalar_subquery().is_(None))
 )
 OUTCOMES = (
     sa.select(webhook_outcomes.c.template_id, webhook_outcomes.c.task_id, webhook_outcomes.c.action)
@@ -53,9 +53,9 @@ def carry_out(tx: Tx, handlings: Sequence[Handling]) -> None:
     """Fills in each one's `outcomes`, which `record` then stores."""
     steps = [(handling, draft) for handling in handlings for draft in handling.verdict.drafts]
     references = [draft.task.external_ref_id for _, draft in steps if draft.task.external_ref_id]
-    found = tx.rows(_OPEN_TASKS, references=references) if references else []
+    found = sorted(tx.rows(_OPEN_TASKS, references=references), key=itemgetter("task_id")) if references else []
     # The id of a task made by this very set is known only after the insert.
-    open_tasks = {(row["template_id"], row["external_ref"]): {"id": row["id"]} for row in found}
+    open_tasks = {(row["template_id"], row["external_ref"]): {"id": row["task_id"]} for row in found}
     fresh: list[tuple[Row, Draft]] = []
     plan = []
     for handling, draft in steps:

@@ -95,7 +95,7 @@ def create_source(tx: Tx, wanted: Row) -> Row:
         raise Invalid("name: required", fields={"name": "required"})
     slug = wanted.get("slug") or _slug_from(wanted["name"])
     _require_free(tx, slug)
-    scheme = str(wanted.get("scheme", DEFAULT_SCHEME))
+    scheme = wanted.get("scheme", DEFAULT_SCHEME)
     secret, shown_once = _settle_secret(scheme, wanted.get("secret"), None)
     row = {"name": slug} | wanted | {"slug": slug, "scheme": scheme, "secret": secret}
     source = tx.insert(webhook_sources, row | {"created_at": tx.now, "updated_at": tx.now})
@@ -104,7 +104,7 @@ def create_source(tx: Tx, wanted: Row) -> Row:
 
 
 def update_source(tx: Tx, source: Row, changes: Row, rotate_secret: bool) -> Row:
-    scheme = changes.get("scheme", source["scheme"])
+    scheme = (source | changes)["scheme"]
     if rotate_secret and ("secret" in changes or scheme == UNSIGNED):
         raise Invalid(f"rotate_secret cannot go with a secret of your own, or with the scheme {UNSIGNED}")
     if changes.get("slug", source["slug"]) != source["slug"]:

@@ -77,7 +77,7 @@ class WebhookEvent(Stored, table=True):
     __tablename__ = "webhook_log"
     __table_args__ = (
         partial_index(
-            "ix_webhook_log_delivery", "source_id", "delivery_id", where="delivery_id IS NOT NULL", unique=True
+            "ix_webhook_log_delivery", "delivery_id", "source_id", where="delivery_id IS NOT NULL", unique=True
         ),
         sa.Index("ix_webhook_log_status", "processing_status", "id"),
         sa.Index("ix_webhook_log_source", "source_id", "id"),
