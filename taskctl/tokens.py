@@ -41,7 +41,11 @@ def revoke_token(tx: Tx, token_id: int) -> Row:
 def agent_for_token(board: Board, token: str) -> str:
     """Asks the board every time, so that a revocation holds at once on every server."""
     with board.read() as tx:
-        agent_id: str | None = tx.value(_HOLDER, hash=_hash(token))
+        return holder_of(tx, token)
+
+
+def holder_of(tx: Tx, token: str) -> str:
+    agent_id: str | None = tx.value(_HOLDER, hash=_hash(token))
     if agent_id is None:
         raise Unauthenticated("The token is unknown or revoked", "The operator makes one with: taskctl token create")
     return agent_id

@@ -80,11 +80,9 @@ def test_curl_takes_a_task_from_creation_to_done(server):
         )
 
     task = call("task_create", title="By curl", assigned_to_agent="curl")
-    assert call("task_claim", task_id=task["id"])["status"] == "in_progress"
-    assert (task["created_by_agent"], call("task_status", task_id=task["id"], status="done")["status"]) == (
-        "curl",
-        "done",
-    )
+    claim = call("task_claim", task_id=task["id"])
+    assert (claim["status"], claim["created_by_agent"]) == ("in_progress", "curl")
+    assert call("task_status", task_id=task["id"], status="done", run_id=claim["run_id"])["status"] == "done"
 
 
 def test_every_api_route_needs_a_live_token_in_its_header(server):
@@ -266,7 +264,7 @@ def test_the_scheduler_runs_and_sigterm_finishes_the_requests_in_hand(sqlite_fle
     with serving(fleet, scheduler=True) as server:
         server.hook("ci", b'{"title": "From outside"}')
         eventually(lambda: woken.exists() and "From outside" in woken.read_text())
-        assert "as data" in woken.read_text()
+        assert "untrusted" in woken.read_text()
         upload = server.connect()
         upload.request("POST", "/webhooks/ci", body[:5], signed(body) | {"Content-Length": str(len(body))})
         wait = waiting_claim(server, "waiter")
@@ -277,6 +275,15 @@ def test_the_scheduler_runs_and_sigterm_finishes_the_requests_in_hand(sqlite_fle
         upload.send(body[5:])
         assert answer_on(upload)[1]["created_tasks"] == [2]
         assert (server.process.wait(60), server.log()) == (0, "")
+
+
+def test_a_forward_that_loops_back_ends_as_a_redelivery(live_fleet):
+    live_fleet.configure("[webhooks]\nallow_private_forwarding = true\n")
+    with serving(live_fleet, scheduler=True) as server:
+        add_source(live_fleet, forward_url=f"{server.url}/webhooks/ci")
+        server.hook("ci", b"{}", signed(b"{}") | {"X-Delivery-Id": "d1"})
+        eventually(lambda: live_fleet.items("webhook_query", processing_status="forwarded"))
+    assert len(live_fleet.items("webhook_query")) == 1
 
 
 def test_a_database_outage_is_503_and_passes(tmp_path):

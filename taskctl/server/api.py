@@ -70,8 +70,6 @@ class Api:
                 await stream.write(b"".join(map(_frame, batch["items"])) or b": waiting\n\n")
                 asked = {"since": batch["cursor"], "wait_seconds": _KEEPALIVE_SECONDS}
                 batch = await self._callers.call(board, "event_query", asked)
-                # After the read, so that nothing committed since a revocation is sent.
-                await self._callers.identify(board.token)
         except TaskctlError as error:
             await stream.write(b"event: error\ndata: %b\n\n" % dumps(error.to_json()))
 

@@ -3,15 +3,17 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from taskctl.errors import Unavailable
 from taskctl.jsonio import Json
 from taskctl.store.board import POLL_SECONDS, Board
-from taskctl.tokens import agent_for_token
+from taskctl.store.transaction import Tx
+from taskctl.tokens import agent_for_token, holder_of
 from taskctl.tools.session import Session
 
 MOST_WAITS = 500
@@ -56,21 +58,30 @@ class Callers:
 
 @dataclass(frozen=True, kw_only=True)
 class CallerBoard(Board):
-    """The board for one request. Its waits also end with the token, or with the server."""
+    """The board for one request. Every transaction checks the token, so a revocation ends waits and streams too."""
 
     callers: Callers
     token: str = field(repr=False)
+
+    def read(self) -> AbstractContextManager[Tx]:
+        return self._while_valid(super().read())
+
+    def write(self, *, dry_run: bool = False) -> AbstractContextManager[Tx]:
+        return self._while_valid(super().write(dry_run=dry_run))
+
+    @contextmanager
+    def _while_valid(self, transaction: AbstractContextManager[Tx]) -> Iterator[Tx]:
+        with transaction as tx:
+            holder_of(tx, self.token)
+            yield tx
 
     def wait_for_change(self, after_event: int, seconds: float) -> bool:
         if not self.callers.room_to_wait.acquire(blocking=False):
             raise Unavailable(f"The server already has its limit of {MOST_WAITS} waiting calls", "Try again.")
         try:
-            changed = self._poll(after_event, time.monotonic(), seconds)
+            return self._poll(after_event, time.monotonic(), seconds) and not self.stop.is_set()
         finally:
             self.callers.room_to_wait.release()
-        if changed:
-            agent_for_token(self, self.token)
-        return changed and not self.stop.is_set()
 
     def _poll(self, after_event: int, started: float, seconds: float) -> bool:
         while not self.callers.closing.is_set():
