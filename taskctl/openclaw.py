@@ -1,17 +1,12 @@
 """Running OpenClaw's command line."""
 
-import errno
-import subprocess
 from typing import Any
 
 from taskctl import jsonio
 from taskctl.config import HostConfig, TransportConfig
 from taskctl.errors import Invalid, NotFound, TaskctlError, Unavailable
-from taskctl.own_process import require_own_process
-from taskctl.processes import end_group
+from taskctl.programs import run_program
 from taskctl.text import one_line
-
-CALL_SECONDS = 90
 
 
 def openclaw_argv(transport: TransportConfig | None, config: HostConfig) -> list[str]:
@@ -28,47 +23,18 @@ def options(**values: object) -> list[str]:
     return arguments
 
 
-def run_openclaw(config: HostConfig, *arguments: str) -> str:
-    """Runs the program that this host's first OpenClaw transport names, and returns what it printed."""
-    require_own_process()
-    transport = next((one for one in config.file.transports.values() if one.kind == "openclaw"), None)
-    argv = [*openclaw_argv(transport, config), *arguments]
-    try:
-        process = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            errors="replace",
-            start_new_session=True,
-        )
-    except OSError as error:
-        if error.errno == errno.E2BIG:
-            raise Invalid("The text is longer than OpenClaw's command line can take, about 128 KiB") from None
-        raise Unavailable(
-            f"Cannot run {argv[0]}: {error.strerror}",
-            f'Put openclaw on the PATH, or name it in {config.path} as the command of a kind = "openclaw" transport.',
-        ) from None
-    with process:
-        try:
-            output, complaints = process.communicate(timeout=CALL_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise Unavailable(
-                f"OpenClaw gave no answer in {CALL_SECONDS} s", "Look before you repeat the call."
-            ) from None
-        finally:
-            if process.returncode is None:
-                end_group(process)
-    if process.returncode:
-        raise _failure(output, complaints)
-    return output
+def hosts_openclaw(config: HostConfig) -> list[str]:
+    """The program as this host's first OpenClaw transport names it."""
+    return openclaw_argv(next((one for one in config.file.transports.values() if one.kind == "openclaw"), None), config)
 
 
 def ask_openclaw(config: HostConfig, *arguments: str) -> Any:
     """For commands that answer in JSON."""
-    output = run_openclaw(config, *arguments)
+    finished = run_program([*hosts_openclaw(config), *arguments])
+    if finished.returncode:
+        raise _failure(finished.stdout, finished.stderr)
     try:
-        return jsonio.loads(output, "OpenClaw's answer")
+        return jsonio.loads(finished.stdout, "OpenClaw's answer")
     except Invalid as error:
         raise Unavailable(error.message, "Look before you repeat the call.") from None
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from taskctl import openclaw
+from taskctl import programs
 from taskctl.errors import Invalid, NotFound, Unavailable
 
 JOB = {
@@ -90,7 +90,7 @@ def test_an_unknown_id_or_an_oversized_message_runs_nothing(claw):
 )
 def test_its_failures_become_ours(sqlite_fleet, monkeypatch, body, error, cause):
     if "sleep" in body:
-        monkeypatch.setattr(openclaw, "CALL_SECONDS", 0.1)
+        monkeypatch.setattr(programs, "CALL_SECONDS", 0.1)
     stand_in(sqlite_fleet, body)
     with pytest.raises(error, match=cause):
         sqlite_fleet.call("task_system_cron_query", source="openclaw")

@@ -40,18 +40,14 @@ def _fire_what_can(tx: Tx, table: sa.Table, rows: list[Row], effect: Effect, err
     """Fires the rows as one set, and halves a set that fails until the bad row stands alone."""
     if not rows:
         return []
-    try:
-        with tx.savepoint():
-            return _fire(tx, table, rows, effect)
-    except Exception as error:
-        if tx.connection.invalidated:
-            raise
-        if len(rows) == 1:
-            cause = one_line(str(getattr(error, "orig", error)))
-            errors.append(f"{kind_of(table)} {rows[0]['id']} ({one_line(rows[0]['name'], 60)}): {cause}")
-            # With no time of its own it is tried in every cycle, but does not keep the loop awake.
-            tx.update(table, rows[0]["id"], {"next_run_at": None})
-            return []
+    outcome = tx.attempt(lambda: _fire(tx, table, rows, effect))
+    if not isinstance(outcome, Exception):
+        return outcome
+    if len(rows) == 1:
+        errors.append(f"{kind_of(table)} {rows[0]['id']} ({one_line(rows[0]['name'], 60)}): {one_line(str(outcome))}")
+        # With no time of its own it is tried in every cycle, but does not keep the loop awake.
+        tx.update(table, rows[0]["id"], {"next_run_at": None})
+        return []
     halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
     return [fired for half in halves for fired in _fire_what_can(tx, table, half, effect, errors)]
 

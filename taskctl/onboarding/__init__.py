@@ -1,0 +1,1 @@
+"""Connecting agents and their programs to a board."""

@@ -1,0 +1,65 @@
+"""What an agent needs at the start of a conversation. Its size is bounded, whatever the board holds."""
+
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from taskctl.limits import storable
+from taskctl.onboarding.guide import how_to_work
+from taskctl.outbox import UNDELIVERED
+from taskctl.store.tables.coordination import handoffs
+from taskctl.store.tables.escalations import escalations
+from taskctl.store.tables.messages import messages
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.readiness import IS_READY, IS_RUNNING, QUEUE_ORDER
+from taskctl.tasks.wording import command_for, task_line
+from taskctl.text import count, one_line
+from taskctl.times import local_text
+from taskctl.values import PRIORITY_NAMES
+
+_TASKS_OF_EACH_KIND = 3
+# Bytes, since tokens follow them more closely than characters.
+_TITLE_BYTES = 80
+_KINDS = {"In progress": IS_RUNNING, "Ready": IS_READY, "Blocked": tasks.c.status == "blocked"}
+
+
+def briefing(tx: Tx) -> str:
+    if tx.is_operator:
+        who = "You are `human`, the operator. An agent must not work under this name: add `--as AGENT`."
+    else:
+        who = f"You are `{tx.caller}`, an agent on a shared task board."
+    state = [*_own_tasks(tx), *_waiting(tx)] or ["- Nothing is waiting for you."]
+    state += ["- The board is paused: nothing can be claimed."] if tx.settings.paused else []
+    heading = f"## Now ({local_text(tx.now, tx.zone)})"
+    return "\n".join(["# taskctl", who, "", heading, *state, "", how_to_work(tx.caller, tx.groups)])
+
+
+def _own_tasks(tx: Tx) -> Iterator[str]:
+    shown = [tasks.c[name] for name in ("id", "title", "untrusted", "original_priority", "deadline")]
+    for heading, condition in _KINDS.items() if "tasks_read" in tx.groups else ():
+        own = sa.select(*shown, sa.func.count().over().label("total")).where(tasks.c.assigned_to_agent == tx.caller)
+        if found := tx.rows(own.where(condition).order_by(*QUEUE_ORDER).limit(_TASKS_OF_EACH_KIND), now=tx.now):
+            total = found[0]["total"]
+            yield f"- {heading}:" if total == len(found) else f"- {heading} ({len(found)} of {total}):"
+            yield from (f"  - {_line(tx, task)}" for task in found)
+
+
+def _line(tx: Tx, task: Row) -> str:
+    title = one_line(task["title"], _TITLE_BYTES)
+    if len(title.encode()) > _TITLE_BYTES:
+        title = storable(title, _TITLE_BYTES - 3) + "…"
+    due = f", due {local_text(task['deadline'], tx.zone)}" if task["deadline"] else ""
+    return f"[{PRIORITY_NAMES[task['original_priority']]}{due}] {task_line(task | {'title': title})}"
+
+
+def _waiting(tx: Tx) -> Iterator[str]:
+    me = tx.caller
+    for group, noun, addressee, statuses, command in (
+        ("agents_write", "unread message", messages.c.recipient, UNDELIVERED, "agent inbox"),
+        ("escalation_read", "escalation", escalations.c.to_agent, ["pending"], f"escalation list -s pending --to {me}"),
+        ("tasks_write", "handoff", handoffs.c.to_agent, ["pending"], f"handoff list -s pending --to {me}"),
+    ):
+        waiting = sa.select(sa.func.count()).where(addressee == me, addressee.table.c.status.in_(statuses))
+        if group in tx.groups and (number := tx.value(waiting)):
+            yield f"- {count(number, noun)}: `{command_for(me, command)}`"
