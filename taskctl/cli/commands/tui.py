@@ -1,0 +1,24 @@
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from taskctl.cli.invocation import current
+from taskctl.errors import Invalid
+from taskctl.own_process import require_own_process
+
+
+def command(
+    light: Annotated[
+        bool, typer.Option("--light/--dark", envvar="TASKCTL_LIGHT", help="The colours to start in. T switches.")
+    ] = False,
+) -> None:
+    """Open the live board."""
+    require_own_process()
+    # The dashboard runs this command with a driver that needs no terminal.
+    if not (sys.stdin.isatty() and sys.stdout.isatty()) and "TEXTUAL_DRIVER" not in os.environ:
+        raise Invalid("The TUI needs a terminal", "In a script, use `taskctl task list` or `taskctl events --follow`.")
+    from taskctl.tui.app import run_tui
+
+    run_tui(current().client, light=light)

@@ -1,0 +1,133 @@
+"""One parameter of a tool, as a line of a form."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.events import Click, Key
+from textual.message import Message
+from textual.reactive import reactive
+from textual.suggester import SuggestFromList
+from textual.widget import Widget
+from textual.widgets import Input, Static, TextArea
+
+from taskctl import jsonio
+from taskctl.errors import Invalid
+from taskctl.inputs import Clock
+from taskctl.text import printable
+from taskctl.tools.parameters import Parameter
+from taskctl.tui import paint
+from taskctl.tui.dialogs import line_input
+from taskctl.values import PRIORITY_NAMES
+
+# These may be long, but are seldom more than a few words.
+_ONE_LINE = ("secret", "task_title_template", "task_priority_expr", "external_ref_id_expr")
+
+
+class Choice(Widget, can_focus=True):
+    """The arrows step through its values, and a letter jumps to one."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("right,space", "step(1)"), Binding("left", "step(-1)")]
+    value = reactive("")
+
+    class Changed(Message):
+        pass
+
+    def __init__(self, choices: Sequence[str], value: str) -> None:
+        super().__init__()
+        self.choices = list(choices) if value in choices else [value, *choices]
+        self.set_reactive(Choice.value, value)
+
+    def watch_value(self) -> None:
+        self.post_message(self.Changed())
+
+    def action_step(self, by: int) -> None:
+        self.value = self.choices[(self.choices.index(self.value) + by) % len(self.choices)]
+
+    def on_key(self, event: Key) -> None:
+        after = self.choices.index(self.value) + 1
+        rotated = self.choices[after:] + self.choices[:after]
+        self.value = next((it for it in rotated if event.character and it.startswith(event.character)), self.value)
+
+    def on_click(self, event: Click) -> None:
+        self.action_step(event.style.meta.get("step", 0))
+
+    def render(self) -> Text:
+        at = self.choices.index(self.value)
+        names = [paint.line(choice.replace("_", " ") or "any").plain for choice in self.choices]
+        if sum(len(name) + 4 for name in names) > self.size.width:
+            parts = [("‹ ", -1), (names[at], 0), (f" ›  {at + 1} of {len(names)}", 1)]
+        else:
+            parts = [(f"{'●' if place == at else '○'} {name}  ", place - at) for place, name in enumerate(names)]
+        return Text().join(Text(words, paint.MUTED if by else "bold").on(meta={"step": by}) for words, by in parts)
+
+
+class Field(Widget):
+    def __init__(self, parameter: Parameter, value: Any, clock: Clock, suggestions: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.parameter = parameter
+        self._fault = Static(classes="fault")
+        self.editor = _editor_for(parameter, printable(_as_typed(parameter, value, clock)))
+        if suggestions and isinstance(self.editor, Input):
+            self.editor.suggester = SuggestFromList(suggestions)
+        self._first_text = self.text
+
+    def compose(self) -> ComposeResult:
+        yield Static(Text(paint.label(self.parameter.name) + "*" * self.parameter.required), classes="label")
+        yield self.editor
+        yield self._fault
+
+    @property
+    def text(self) -> str:
+        return self.editor.text if isinstance(self.editor, TextArea) else self.editor.value
+
+    @property
+    def is_changed(self) -> bool:
+        return self.text != self._first_text
+
+    @property
+    def value(self) -> Any:
+        """The tool parses what was typed. An empty field is null, or an empty list."""
+        if not self.text.strip():
+            return None if self.parameter.nullable or self.parameter.default not in ([], {}) else self.parameter.default
+        if self.parameter.kind == "json":
+            try:
+                return jsonio.loads(self.text, "This")
+            except Invalid as error:
+                raise Invalid(error.message, fields={self.parameter.name: error.message}) from None
+        return self.text == "yes" if self.parameter.kind == "switch" else self.text
+
+    def show_fault(self, reason: str) -> None:
+        if reason or self._fault.display:
+            self._fault.update(paint.block(f"✗ {reason}"))
+            self._fault.display = bool(reason)
+
+
+def _as_typed(parameter: Parameter, value: Any, clock: Clock) -> str:
+    if value in paint.NOTHING:
+        return ""
+    if parameter.kind == "json":
+        return paint.indented(value)
+    if parameter.kind == "choice" and isinstance(value, int):
+        return PRIORITY_NAMES[value]
+    if parameter.kind == "time" and value.endswith("Z") and value[:4].isdigit():
+        return datetime.fromisoformat(value).astimezone(clock.zone).strftime("%Y-%m-%d %H:%M")
+    return paint.plain_text(value)
+
+
+def _editor_for(parameter: Parameter, text: str) -> Input | TextArea | Choice:
+    if parameter.kind == "switch":
+        return Choice(("no", "yes"), text)
+    if parameter.kind == "choice":
+        return Choice([""] * parameter.nullable + list(parameter.choices), text)
+    if parameter.kind in ("long_text", "json") and parameter.name not in _ONE_LINE:
+        area = TextArea(text, compact=True, placeholder=parameter.description, highlight_cursor_line=False)
+        area.cursor_blink = False
+        area.move_cursor(area.document.end)
+        return area
+    box = line_input(text, parameter.description)
+    box.password = parameter.name == "secret"
+    return box

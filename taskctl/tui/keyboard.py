@@ -1,0 +1,87 @@
+"""Turns keys into commands, strictly in the order they were pressed."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from textual import events
+from textual.app import App
+from textual.widgets import Input
+
+from taskctl.errors import TaskctlError
+from taskctl.tui.commands import Command
+from taskctl.tui.dialogs import Dialog
+
+# The longest that a key waits for the one before it to take effect.
+_PATIENCE_SECONDS = 1
+
+
+class KeyboardApp(App[TaskctlError | None]):
+    """Someone who types `n` and a title without pausing must not have the title's letters run as commands."""
+
+    running_commands = 0
+
+    def commands(self) -> list[Command]:
+        raise NotImplementedError
+
+    def complain(self, error: TaskctlError) -> None:
+        raise NotImplementedError
+
+    def after_command(self) -> None:
+        raise NotImplementedError
+
+    def is_waiting_for_rows(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def is_busy(self) -> bool:
+        if isinstance(self.screen, Dialog):
+            return self.screen.is_busy
+        return self.running_commands > 0 or (not isinstance(self.focused, Input) and self.is_waiting_for_rows())
+
+    async def on_event(self, event: events.Event) -> None:
+        if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
+            await super().on_event(event)
+            return
+        give_up_at = time.monotonic() + _PATIENCE_SECONDS
+        while self.is_busy and time.monotonic() < give_up_at:
+            await asyncio.sleep(0.003)
+        if isinstance(event, events.Key):
+            if self.focused and not event.is_printable:
+                await self._let_typing_land()
+            if not isinstance(self.screen, Dialog) and self._run_command_for(event):
+                return
+        await super().on_event(event)
+
+    async def _let_typing_land(self) -> None:
+        landed = asyncio.Event()
+        if self.focused and self.focused.call_later(landed.set):
+            await asyncio.wait([asyncio.ensure_future(landed.wait())], timeout=_PATIENCE_SECONDS)
+
+    def _run_command_for(self, event: events.Key) -> bool:
+        if self.focused and event.is_printable:
+            return False
+        for command in self.commands():
+            if {event.key, event.character} & set(command.keys.split()):
+                self.start(command.run)
+                return True
+        return False
+
+    def press(self, key: str) -> None:
+        self.post_message(events.Key(key, None if len(key) > 1 else key))
+
+    def start(self, run: Callable[[], Awaitable[object] | None]) -> None:
+        if (rest := run()) is None:
+            self.after_command()
+            return
+        self.running_commands += 1
+        self.run_worker(self._finish(rest))
+
+    async def _finish(self, rest: Awaitable[object]) -> None:
+        try:
+            await rest
+        except TaskctlError as error:
+            self.complain(error)
+        finally:
+            self.running_commands -= 1
+        self.after_command()

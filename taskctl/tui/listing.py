@@ -1,0 +1,308 @@
+"""A table over a list tool, with search, filters and a preview. Most views are a declaration over this."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Container, Horizontal, Vertical, VerticalScroll
+from textual.events import Click
+from textual.timer import Timer
+from textual.widgets import Input, Static
+
+from taskctl.errors import TaskctlError
+from taskctl.inputs import Clock
+from taskctl.jsonio import Json
+from taskctl.tui import paint
+from taskctl.tui.commands import Command
+from taskctl.tui.dialogs import Reader, line_input
+from taskctl.tui.live import Live, View
+from taskctl.tui.rows import Rows
+
+# How long the cursor rests before the preview follows it.
+_PREVIEW_DELAY = 0.08
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    # Zero takes a share of what the others leave.
+    width: int = 0
+    # Shown only in a table at least this wide.
+    needs: int = 0
+    heading: str = ""
+    draw: Callable[[Clock, Json], Text] | None = None
+
+
+def words(name: str) -> Callable[[Clock, Json], Text]:
+    """Draws a column of names such as `status_change` as words."""
+    return lambda clock, row: paint.line(row[name].replace("_", " "))
+
+
+class Searchable(View):
+    """A view with a line above it for the search, the filters and a count."""
+
+    action: ClassVar[str]
+    # The action's parameters that `f` asks for.
+    filter_by: ClassVar[str] = ""
+    first_filters: ClassVar[Json] = {}
+    can_search: ClassVar[bool] = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.filters = dict(self.first_filters)
+        self.search_box = line_input(placeholder="Type to search")
+        self.search_box.can_focus = self.search_box.display = False
+        self._filters_line, self.count_line = Static(id="filters"), Static(id="count")
+        self._searched = ""
+
+    def top_line(self) -> Horizontal:
+        self._show_filters()
+        return Horizontal(self.search_box, self._filters_line, self.count_line, classes="top-line")
+
+    @property
+    def search(self) -> str:
+        return self.search_box.value.strip()
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.search) or self.filters != self.first_filters
+
+    def restart(self) -> None:
+        """Asks again from the top, after the search or the filters changed."""
+
+    def commands(self) -> list[Command]:
+        offered = [Command("/", "Search", self._start_search)] if self.can_search else []
+        if self.filter_by:
+            offered.append(Command("f" if self.can_search else "f /", "Filter", self._ask_filters))
+        if self.is_narrowed:
+            offered.append(Command("escape", "Clear", partial(self.narrow, self.first_filters)))
+        return offered
+
+    def narrow(self, filters: Json, search: str = "") -> None:
+        self.filters = dict(filters)
+        self.search_box.value = self._searched = search
+        self.search_box.display = bool(search)
+        self._show_filters()
+        self.restart()
+
+    def _show_filters(self) -> None:
+        chips = [
+            Text.assemble((f"{paint.label(name).lower()}: ", paint.MUTED), paint.line(value, "magenta"))
+            for name, value in self.filters.items()
+        ]
+        self._filters_line.update(paint.joined(*chips))
+
+    def _start_search(self) -> None:
+        self.search_box.can_focus = self.search_box.display = True
+        self.screen.set_focus(self.search_box, scroll_visible=False)
+
+    def end_search(self, keep: bool) -> None:
+        self.screen.set_focus(None)
+        self.search_box.can_focus = False
+        if not keep:
+            self.search_box.value = ""
+        self.search_box.display = bool(self.search)
+        self.on_input_changed()
+
+    def on_input_changed(self, event: Input.Changed | None = None) -> None:
+        if self.search != self._searched:
+            self._searched = self.search
+            self.restart()
+
+    async def _ask_filters(self) -> None:
+        async def check(filters: Json) -> Json:
+            given = {name: value for name, value in filters.items() if value not in (False, [])}
+            await self.link.call(self.action, **given, limit=1)
+            self.narrow(given, self.search)
+            return given
+
+        await self.shell.form("Filter", self.action, ask=self.filter_by, start=self.filters, submit=check)
+
+
+class _Preview(Live, Static):
+    def __init__(self, view: "ListView") -> None:
+        super().__init__()
+        self.view = view
+
+    async def load(self) -> None:
+        row = self.view.rows.current
+        self.update(await self.view.describe(row) if row else "")
+
+    def load_failed(self, error: TaskctlError) -> None:
+        self.update(paint.block(error.message, "red"))
+
+
+class ListView(Searchable):
+    columns: ClassVar[tuple[Column, ...]]
+    key: ClassVar[str] = "id"
+    noun: ClassVar[str]
+    # What to do next, when there are no rows.
+    advice: ClassVar[str]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = Rows(self.fetch, self._draw, self.identify, self._when_empty)
+        self._headings, self._preview = Static(classes="headings"), _Preview(self)
+        self._preview_pane = VerticalScroll(self._preview, classes="preview", can_focus=False)
+        self._preview_timer: Timer | None = None
+        self._previewed: Json | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.top_line()
+        with Container(classes="split"):
+            yield Vertical(self._headings, self.rows, classes="table")
+            yield self._preview_pane
+
+    def identify(self, row: Json) -> Hashable:
+        key: Hashable = row[self.key]
+        return key
+
+    async def fetch(self, **page: Any) -> Json:
+        """Short lists have no search of their own, and are searched here."""
+        if not self.search:
+            return await self.link.call(self.action, **self.filters, **page)
+        return self.page_of((await self.link.call(self.action, **self.filters, all=True))["items"], **page)
+
+    def page_of(self, rows: list[Json], offset: int, limit: int, total: bool) -> Json:
+        wanted = self.search.casefold()
+        found = [row for row in rows if any(wanted in paint.plain_text(value).casefold() for value in row.values())]
+        return {"items": found[offset : offset + limit], "total": len(found)}
+
+    async def describe(self, row: Json) -> RenderableType:
+        return paint.details(self.link, row)
+
+    async def open(self, row: Json) -> None:
+        await self.shell.ask(Reader(self.noun.capitalize(), await self.describe(row)))
+
+    def row_commands(self) -> list[Command]:
+        return []
+
+    def on_row(self, keys: str, label: str, run: Callable[[Json], Awaitable[object]], action: str = "") -> Command:
+        return Command(keys, label, lambda: run(self.rows.current) if self.rows.current else None, action)
+
+    def commands(self) -> list[Command]:
+        opening = self.on_row("enter", "Open", self.open)
+        return [*self.row_commands(), opening, *super().commands(), *self.rows.commands()]
+
+    async def open_its_task(self, row: Json) -> None:
+        if task_id := row.get("task_id") or row.get("created_task_id"):
+            await self.shell.open_task(task_id)
+        else:
+            self.shell.say("It has no task")
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.rows.is_waiting
+
+    def reload(self) -> None:
+        self._previewed = None
+        self.rows.refetch()
+
+    def restart(self) -> None:
+        self.rows.restart()
+
+    def _when_empty(self) -> str:
+        return "Nothing matches. Press Esc to clear the search and filters." if self.is_narrowed else self.advice
+
+    def _placed_columns(self, width: int) -> list[tuple[Column, int]]:
+        shown = [column for column in self.columns if width >= column.needs]
+        spare = width - sum(column.width + 1 for column in shown)
+        share = max(spare // max(sum(not column.width for column in shown), 1), 6)
+        return [(column, column.width or share) for column in shown]
+
+    def _draw(self, row: Json, width: int) -> list[Text]:
+        placed = self._placed_columns(width)
+        return [Text(" ").join(paint.fitted(self.draw_cell(it, row, room), room) for it, room in placed)]
+
+    def draw_cell(self, column: Column, row: Json, width: int) -> Text:
+        return column.draw(self.link, row) if column.draw else paint.cell(self.link, row, column.name)
+
+    def heading_of(self, column: Column) -> str:
+        return column.heading or paint.label(column.name)
+
+    def heading_clicked(self, name: str) -> None:
+        pass
+
+    def on_click(self, event: Click) -> None:
+        if name := event.style.meta.get("column"):
+            self.heading_clicked(name)
+
+    def count_text(self) -> str:
+        marked = f"{len(self.rows.marked):,} selected · " if self.rows.marked else ""
+        return f"{marked}{self.rows.cursor + 1:,} of {self.rows.total:,}" if self.rows.total else ""
+
+    def on_resize(self) -> None:
+        self._previewed = None
+        self.call_after_refresh(self.on_rows_moved)
+
+    def on_rows_moved(self) -> None:
+        placed = self._placed_columns(self.rows.scrollable_content_region.width - 2)
+        headings = (paint.fitted(Text(self.heading_of(it)), room).on(meta={"column": it.name}) for it, room in placed)
+        if (drawn := Text(" ").join(headings)) != self._headings.content:
+            self._headings.update(drawn, layout=False)
+        self.count_line.update(Text(self.count_text()), layout=False)
+        if self._preview_pane.display and self.rows.current is not self._previewed:
+            self._previewed = self.rows.current
+            if self._preview_timer:
+                self._preview_timer.stop()
+            self._preview_timer = self.set_timer(_PREVIEW_DELAY, self._preview.reload)
+
+    def on_rows_clicked(self, event: Rows.Clicked) -> None:
+        if event.twice:
+            self.shell.press("enter")
+
+
+class Managed(ListView):
+    """A list whose tool also gets, creates, updates and deletes its rows."""
+
+    tool: ClassVar[str]
+    ask: ClassVar[str] = "name ..."
+
+    def row_commands(self) -> list[Command]:
+        return [
+            Command("n", "New", self.create, f"{self.tool}.create"),
+            self.on_row("e", "Edit", self.edit, f"{self.tool}.update"),
+            self.on_row("space", "On/off", self.toggle, f"{self.tool}.update"),
+            self.on_row("D", "Delete", self.delete, f"{self.tool}.delete"),
+        ]
+
+    def tool_and_key(self, row: Json) -> tuple[str, Json]:
+        return self.tool, {"id": row["id"]}
+
+    async def whole(self, row: Json) -> Json:
+        return await self.link.call(f"{self.tool}.get", id=row["id"])
+
+    async def describe(self, row: Json) -> RenderableType:
+        return paint.details(self.link, await self.whole(row))
+
+    async def create(self) -> None:
+        if made := await self.shell.form(f"New {self.noun}", f"{self.tool}.create", ask=self.ask):
+            await self.saved(made)
+
+    async def edit(self, row: Json) -> None:
+        editing, fixed = await self.whole(row), {"id": row["id"]}
+        action = f"{self.tool}.update"
+        if changed := await self.shell.form(f"Edit {row['name']}", action, ask=self.ask, fixed=fixed, editing=editing):
+            await self.saved(changed)
+
+    async def saved(self, row: Json) -> None:
+        self.rows.seek(self.identify(row))
+        self.shell.say(f"Saved {row['name']}")
+
+    async def toggle(self, row: Json) -> None:
+        tool, key = self.tool_and_key(row)
+        await self.link.call(f"{tool}.update", **key, enabled=not row["enabled"])
+        self.shell.say(f"{row['name']} is {'off' if row['enabled'] else 'on'}")
+
+    def deletion_question(self, row: Json) -> str:
+        return f"Delete the {self.noun} {row['name']}?"
+
+    async def delete(self, row: Json) -> None:
+        if await self.shell.confirm(self.deletion_question(row)):
+            tool, key = self.tool_and_key(row)
+            await self.link.call(f"{tool}.delete", **key)
+            self.shell.say(f"Deleted {row['name']}")

@@ -1,0 +1,22 @@
+"""A user's Markdown, with no links to follow, no HTML and no escape sequences."""
+
+from functools import lru_cache
+
+from markdown_it import MarkdownIt
+from rich.markdown import Markdown
+
+from taskctl.text import printable
+from taskctl.tui.paint import shortened
+
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+
+
+@lru_cache(maxsize=8)
+def markdown(text: str) -> Markdown:
+    document = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    document.parsed = _PARSER.parse(printable(shortened(text)))
+    # Parsing decodes entities and percent signs, which can bring control characters back.
+    for token in document.parsed:
+        for child in token.children or ():
+            child.content = printable(child.content)
+    return document

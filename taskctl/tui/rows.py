@@ -1,0 +1,212 @@
+"""A scrolling list of any length that fetches only the rows on and next to the screen."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from taskctl.errors import TaskctlError
+from taskctl.jsonio import Json
+from taskctl.tui import paint
+from taskctl.tui.commands import Command
+from taskctl.tui.live import Live
+
+# Takes limit, offset and total, and gives a page.
+Source = Callable[..., Awaitable[Json]]
+_SPARE_ROWS = 12
+
+
+class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
+    COMPONENT_CLASSES = {"rows--cursor", "rows--card"}  # noqa: RUF012
+
+    class Moved(Message):
+        """The cursor or the rows changed."""
+
+    class Clicked(Message):
+        def __init__(self, rows: "Rows", twice: bool) -> None:
+            super().__init__()
+            self.rows, self.twice = rows, twice
+
+    def __init__(
+        self,
+        source: Source,
+        draw: Callable[[Json, int], list[Text]],
+        identify: Callable[[Json], Hashable],
+        when_empty: Callable[[], str],
+    ) -> None:
+        super().__init__()
+        self._source, self._draw, self._identify, self._when_empty = source, draw, identify, when_empty
+        # Lines past those that `draw` gives are left blank, between cards.
+        self.row_height = 1
+        self.is_active = True
+        self.total: int | None = None
+        self.cursor = 0
+        self.fetched: dict[int, Json] = {}
+        self.marked: dict[Hashable, Json] = {}
+        self._failure = ""
+        self._generation = 0
+        self._fetched_generation = -1
+        self._must_count = True
+        self._wanted: Hashable = None
+        self._drawn: dict[tuple[int, int], list[Text]] = {}
+
+    @property
+    def current(self) -> Json | None:
+        return self.fetched.get(self.cursor) if self._fetched_generation == self._generation else None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.is_loading and self.current is None
+
+    @property
+    def page_size(self) -> int:
+        return max(self.size.height // self.row_height, 1)
+
+    @property
+    def _top(self) -> int:
+        return self.scroll_offset.y // self.row_height
+
+    def refetch(self) -> None:
+        """After the board changed. The cursor stays on its row."""
+        self._must_count = True
+        self.reload()
+
+    def restart(self) -> None:
+        """After the question changed. Marks go too, so that no action reaches a row that is out of sight."""
+        self._generation += 1
+        self.cursor = 0
+        self.marked.clear()
+        self.scroll_to(y=0, animate=False, immediate=True)
+        self.refetch()
+
+    def seek(self, key: Hashable) -> None:
+        """Puts the cursor on that row if the next fetch brings it."""
+        self._wanted = key
+        self.refetch()
+
+    async def load(self) -> None:
+        generation, counting, self._must_count = self._generation, self._must_count, False
+        top = self._top
+        rows, total = await self._fetch(top, counting)
+        held = self._wanted or (self._identify(self.current) if self.current else None)
+        found = self._index_of(held, rows)
+        if held and found is None and top == self._top and total != self.total:
+            # Rows that came or went above it have pushed it this far.
+            shifted, _ = await self._fetch(max(top + total - (self.total or 0), 0), False)
+            if top == self._top and self.current:
+                held = self._identify(self.current)
+                found = self._index_of(held, shifted if self._index_of(held, rows) is None else rows)
+                rows = rows | shifted
+        if generation != self._generation:
+            return
+        self.fetched, self.total, self._failure, self._fetched_generation = rows, total, "", generation
+        self._wanted = self._wanted if self._must_count else None
+        self._resize_canvas()
+        if found is not None and found != self.cursor:
+            # At the top, new rows come into sight. Further down, the cursor keeps its line on the screen.
+            lines = (found - self.cursor) * self.row_height if self._top else 0
+            self.scroll_to(y=self.scroll_offset.y + lines, animate=False, immediate=True, force=True)
+            self.move_to(found)
+        self.cursor = max(min(self.cursor, total - 1), 0)
+        self.redraw()
+        if top != self._top:
+            self._fetch_if_missing()
+
+    async def _fetch(self, top: int, counting: bool) -> tuple[dict[int, Json], int]:
+        offset = max(top - _SPARE_ROWS, 0)
+        counting = counting or self.total is None
+        page = await self._source(offset=offset, limit=self.page_size + 2 * _SPARE_ROWS + 1, total=counting)
+        return dict(enumerate(page["items"], offset)), page["total"] if counting else self.total or 0
+
+    def _index_of(self, key: Hashable, rows: dict[int, Json]) -> int | None:
+        return next((index for index, row in rows.items() if self._identify(row) == key), None) if key else None
+
+    def load_failed(self, error: TaskctlError) -> None:
+        self.fetched, self.total, self._failure = {}, 0, error.message
+        self._resize_canvas()
+        self.redraw()
+
+    def _resize_canvas(self) -> None:
+        self.virtual_size = Size(0, (self.total or 0) * self.row_height)
+
+    def _fetch_if_missing(self) -> None:
+        on_screen = range(self._top, min(self._top + self.page_size + 1, self.total or 0))
+        if any(index not in self.fetched for index in on_screen):
+            self.reload()
+
+    def redraw(self) -> None:
+        self._drawn.clear()
+        self.refresh()
+        self.post_message(self.Moved())
+
+    def move_to(self, index: int) -> None:
+        before, self.cursor = self.cursor, max(min(index, (self.total or 0) - 1), 0)
+        top = min(max(self._top, self.cursor - self.page_size + 1), self.cursor)
+        if top != self._top:
+            self.scroll_to(y=top * self.row_height, animate=False, immediate=True, force=True)
+        for changed in (before, self.cursor):
+            self.refresh_lines(changed * self.row_height, self.row_height)
+        self.post_message(self.Moved())
+
+    def _step(self, rows: int) -> None:
+        self.move_to(self.cursor + rows)
+
+    def toggle_mark(self) -> None:
+        if row := self.current:
+            if self.marked.pop(self._identify(row), None) is None:
+                self.marked[self._identify(row)] = row
+            self._step(1)
+
+    def commands(self) -> list[Command]:
+        steps = {"down j": ("Down", 1), "up k": ("Up", -1)}
+        steps |= {"pagedown ctrl+d": ("Page down", self.page_size), "pageup ctrl+u": ("Page up", -self.page_size)}
+        steps |= {"home g": ("First row", -self.cursor), "end G": ("Last row", self.total or 0)}
+        return [Command(keys, label, partial(self._step, by), in_footer=False) for keys, (label, by) in steps.items()]
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        # The wheel and the scrollbar take the cursor along, so that keys never act on a row out of sight.
+        cursor = min(max(self.cursor, self._top), self._top + self.page_size - 1)
+        if cursor != self.cursor:
+            self.cursor = cursor
+            self.post_message(self.Moved())
+        self._fetch_if_missing()
+
+    def on_resize(self) -> None:
+        self._resize_canvas()
+        self._drawn.clear()
+        self._fetch_if_missing()
+
+    def on_click(self, event: events.Click) -> None:
+        index = (self.scroll_offset.y + event.y) // self.row_height
+        if index in self.fetched:
+            self.move_to(index)
+            self.post_message(self.Clicked(self, event.chain > 1))
+
+    def render_line(self, y: int) -> Strip:
+        width, style = self.scrollable_content_region.width, self.rich_style
+        index, part = divmod(self.scroll_offset.y + y, self.row_height)
+        text = Text()
+        if row := self.fetched.get(index):
+            if (index, width) not in self._drawn:
+                self._drawn[index, width] = self._draw(row, width - 2)
+            if part < len(drawn := self._drawn[index, width]):
+                is_cursor = index == self.cursor and self.is_active
+                if is_cursor or self.row_height > 1:
+                    look = self.get_component_rich_style("rows--cursor" if is_cursor else "rows--card")
+                    style += Style(bgcolor=look.bgcolor)
+                mark = "✓" if not part and self._identify(row) in self.marked else " "
+                text = Text.assemble(("▌" if is_cursor else " ", "blue"), (mark, "bold magenta"), drawn[part])
+        elif self.total == 0:
+            advice = paint.block(self._failure or self._when_empty(), "red" if self._failure else paint.MUTED)
+            wrapped = advice.wrap(self.app.console, max(width - 4, 8))
+            text = Text("  ") + wrapped[y - 1] if 0 < y <= len(wrapped) else text
+        elif not part and index < (self.total or 1):
+            text = Text("  …", paint.MUTED)
+        return Strip(text.render(self.app.console)).apply_style(style).adjust_cell_length(width, style)

@@ -1,0 +1,133 @@
+"""The agents, and moving their work."""
+
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from taskctl.inputs import Clock
+from taskctl.jsonio import Json
+from taskctl.text import count
+from taskctl.tui import paint
+from taskctl.tui.commands import Command
+from taskctl.tui.dialogs import Pick
+from taskctl.tui.listing import Column, ListView
+from taskctl.tui.task_actions import ROW_FIELDS, TaskActions, named, pick_agent
+from taskctl.tui.task_text import brief
+
+_DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_FACTS = "display_name role last_seen_at paused_until timezone capabilities reports_to transport max_runs_per_hour"
+
+
+def _state(clock: Clock, agent: Json) -> Text:
+    return paint.status("silent" if agent["is_silent"] else agent["current_status"])
+
+
+def _load(clock: Clock, agent: Json) -> Text:
+    running, slots = len(agent["active_tasks"]), agent["max_concurrent_tasks"]
+    filled = min(running, slots) if slots <= 4 else -(-4 * min(running, slots) // slots)
+    return Text.assemble(f"{running}/{slots} ", ("■" * filled, "cyan"), ("□" * (min(slots, 4) - filled), paint.MUTED))
+
+
+def _days(numbers: list[int] | None) -> str:
+    is_run = numbers and len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1
+    names = [_DAYS[number] for number in numbers or ()]
+    return f"{names[0]}-{names[-1]}" if is_run else ",".join(names)
+
+
+def _hours(clock: Clock, agent: Json) -> Text:
+    start, end = agent["working_hours_start"], agent["working_hours_end"]
+    times = f"{start or '00:00'}-{end or '24:00'}".replace(":00", "") if start or end else ""
+    hours = f"{times} {_days(agent['working_days'])}".strip() or "always"
+    return Text(hours) if agent["in_hours"] else Text(f"☾ {hours}", paint.MUTED)
+
+
+class Agents(ListView):
+    action = "agent_query.list"
+    areas = ("agent", "task")
+    key = "agent_id"
+    noun = "agent"
+    advice = "No agents yet. Press n to add one, or let one run `taskctl agent register`."
+    columns = (
+        Column("agent_id"),
+        Column("role", needs=100),
+        Column("current_status", 13, draw=_state),
+        Column("last_seen_at", 9),
+        Column("load", 9, draw=_load),
+        Column("current_task_id", 7, needs=110, heading="Task"),
+        Column("hours", 15, draw=_hours),
+        Column("capabilities"),
+    )
+
+    async def fetch(self, **page: Any) -> Json:
+        found = await super().fetch(**page)
+        silent = {it["agent_id"] for it in (await self.link.call("agent_health_check"))["timed_out"]}
+        return found | {"items": [it | {"is_silent": it["agent_id"] in silent} for it in found["items"]]}
+
+    def row_commands(self) -> list[Command]:
+        return [
+            Command("n", "New", self._create, "agent_availability_set"),
+            self.on_row("e", "Edit", self._edit, "agent_availability_set"),
+            self.on_row("s", "Status", self._set_status, "agent_status_update"),
+            self.on_row("a", "Assign", self._give_task, "task_assign"),
+            self.on_row("m", "Move work", self._move_work, "task_assign"),
+            self.on_row("t", "Tasks", self._show_tasks, "task_query.list"),
+            self.on_row("D", "Remove", self._remove, "agent_deregister"),
+        ]
+
+    async def _open_tasks(self, agent: Json, **page: Any) -> list[Json]:
+        question = {"assigned_to": agent["agent_id"], "status": "open", "fields": ROW_FIELDS}
+        return await self.link.items("task_query.list", **question, **page)
+
+    async def describe(self, row: Json) -> RenderableType:
+        state = paint.joined(_state(self.link, row), _load(self.link, row), _hours(self.link, row))
+        advice = Text("It has gone silent. Press m to move its work.", "yellow") if row["is_silent"] else None
+        tasks = await self._open_tasks(row, limit=25)
+        return paint.sections(
+            ("", paint.lines([paint.line(row["agent_id"], "bold"), state])),
+            ("", advice),
+            ("", paint.details(self.link, row, _FACTS.split())),
+            ("Open tasks", paint.lines(map(brief, tasks), wrap=False)),
+        )
+
+    async def _create(self) -> None:
+        if agent := await self.shell.form("New agent", "agent_availability_set"):
+            self.rows.seek(agent["agent_id"])
+
+    async def _edit(self, agent: Json) -> None:
+        editing, fixed = agent | {"working_days": _days(agent["working_days"])}, {"agent_id": agent["agent_id"]}
+        await self.shell.form(f"Edit {agent['agent_id']}", "agent_availability_set", fixed=fixed, editing=editing)
+
+    async def _set_status(self, agent: Json) -> None:
+        options = [(paint.status(it), it) for it in ("available", "busy", "off_duty", "observation", "maintenance")]
+        if status := await self.shell.ask(Pick(f"Status of {agent['agent_id']}", options)):
+            await self.link.call("agent_status_update", agent_id=agent["agent_id"], status=status)
+            self.shell.say(f"{agent['agent_id']} is {status.replace('_', ' ')}")
+
+    async def _give_task(self, agent: Json) -> None:
+        def by_number(typed: str) -> tuple[Text, Json] | None:
+            return (paint.line(f"Task {typed}"), {"id": typed.lstrip("#")}) if typed.lstrip("#").isdigit() else None
+
+        waiting = await self.link.items("task_query.list", unassigned=True, status="open", fields=ROW_FIELDS, limit=200)
+        options = [(brief(task), task) for task in waiting]
+        if task := await self.shell.ask(
+            Pick(f"Give {agent['agent_id']} a task, or type its number", options, by_number)
+        ):
+            await TaskActions(self.shell, [task]).assign(agent["agent_id"])
+
+    async def _move_work(self, agent: Json) -> None:
+        name, tasks = agent["agent_id"], await self._open_tasks(agent, all=True)
+        if not tasks:
+            self.shell.say(f"{name} has no open tasks")
+        elif (
+            heir := await pick_agent(self.shell, f"Move {name}'s work to", without=name)
+        ) and await self.shell.confirm(f"Move {named(tasks)} from {name} to {heir}? Work in progress starts again."):
+            await TaskActions(self.shell, tasks).assign(heir)
+
+    async def _show_tasks(self, agent: Json) -> None:
+        await self.shell.show("Tasks", filters={"assigned_to": agent["agent_id"]})
+
+    async def _remove(self, agent: Json) -> None:
+        if await self.shell.confirm(f"Remove {agent['agent_id']} and release its open tasks?"):
+            released = (await self.link.call("agent_deregister", agent_id=agent["agent_id"]))["released_tasks"]
+            self.shell.say(f"Removed {agent['agent_id']} and released {count(len(released), 'task')}")

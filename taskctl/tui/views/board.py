@@ -1,0 +1,154 @@
+"""The kanban board: a lane of cards for each status."""
+
+from collections.abc import Awaitable
+from functools import partial
+from typing import Any
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Static
+
+from taskctl.jsonio import Json
+from taskctl.tui import paint
+from taskctl.tui.commands import Command
+from taskctl.tui.listing import Searchable
+from taskctl.tui.rows import Rows
+from taskctl.tui.task_actions import FILTERS, ROW_FIELDS, TaskActions
+from taskctl.values import STATUSES
+
+_NARROWEST_LANE = 20
+# From this width a card's facts share one line.
+_ROOMY_LANE = 38
+_ADVICE = {
+    "todo": "Press n to create a task.",
+    "in_progress": "Nothing is running.",
+    "blocked": "Nothing is blocked.",
+    "done": "Nothing is done yet.",
+    "cancelled": "Nothing was cancelled.",
+}
+
+
+class Lane(Vertical):
+    def __init__(self, board: "Kanban", status: str) -> None:
+        super().__init__()
+        self.board, self.status = board, status
+        self.rows = Rows(self._fetch, self._card, lambda task: task["id"], self._when_empty)
+        self.rows.row_height, self.rows.is_active = 5, status == STATUSES[0]
+        self._title = Static(classes="lane-title")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._title, self.rows)
+
+    async def _fetch(self, **page: Any) -> Json:
+        question = self.board.filters | {"query": self.board.search or None, "status": self.status}
+        return await self.board.link.call(self.board.action, fields=ROW_FIELDS, **question, **page)
+
+    def _when_empty(self) -> str:
+        return "Nothing matches." if self.board.is_narrowed else _ADVICE[self.status]
+
+    def _card(self, task: Json, width: int) -> list[Text]:
+        clock, width = self.board.link, width - 1
+        first, *rest = paint.line(task["title"], "" if task["closed_at"] else "bold").wrap(self.app.console, width)
+        for part in rest:
+            part.rstrip()
+        number, priority = paint.cell(clock, task, "id"), paint.cell(clock, task, "priority")
+        assignee = paint.line(task["assigned_to_agent"], "cyan") or Text("nobody", paint.MUTED)
+        age, deadline = Text(paint.age(clock, task["created_at"]), paint.MUTED), paint.deadline(clock, task)
+        if self.rows.row_height == 4:
+            second = paint.spread(Text(" ").join(rest), paint.joined(number, age), width)
+            return [first, second, paint.spread(paint.joined(priority, assignee, between="  "), deadline, width)]
+        return [
+            first,
+            paint.spread(Text(" ").join(rest), age, width),
+            paint.spread(priority, number, width),
+            paint.spread(assignee, deadline, width),
+        ]
+
+    def on_rows_moved(self) -> None:
+        title = paint.status(self.status)
+        title.stylize("bold underline" if self.rows.is_active else "bold")
+        self._title.update(title + Text(f" {self.rows.total or 0:,}", paint.MUTED), layout=False)
+
+
+class Kanban(Searchable):
+    action = "task_query.list"
+    areas = ("task",)
+    filter_by = FILTERS
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lanes = [Lane(self, status) for status in STATUSES]
+        self._at = 0
+
+    def compose(self) -> ComposeResult:
+        yield self.top_line()
+        yield Horizontal(*self.lanes)
+
+    @property
+    def rows(self) -> Rows:
+        return self.lanes[self._at].rows
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.rows.is_waiting
+
+    def reload(self) -> None:
+        for lane in self.lanes:
+            if lane.display:
+                lane.rows.refetch()
+
+    def restart(self) -> None:
+        for lane in self.lanes:
+            lane.rows.restart()
+
+    def commands(self) -> list[Command]:
+        return [
+            Command("L shift+right >", "Move →", partial(self._move_card, 1), "task_status"),
+            Command("H shift+left <", "Move ←", partial(self._move_card, -1), "task_status"),
+            *TaskActions.over(self.shell, self.rows).commands(),
+            Command("enter", "Open", self._open),
+            *super().commands(),
+            Command("right l tab", "Next lane", lambda: self._go_to(self._at + 1), in_footer=False),
+            Command("left h shift+tab", "Previous lane", lambda: self._go_to(self._at - 1), in_footer=False),
+            *self.rows.commands(),
+        ]
+
+    def _open(self) -> Awaitable[None] | None:
+        return self.shell.open_task(self.rows.current["id"]) if self.rows.current else None
+
+    async def _move_card(self, by: int) -> None:
+        task, to = self.rows.current, self._at + by
+        if not task or not 0 <= to < len(self.lanes):
+            return
+        # Work flows from in progress to done, and a closed task reopens only to todo.
+        detours = {("in_progress", 1): "done", ("done", -1): "todo", ("cancelled", -1): "todo"}
+        status = detours.get((task["status"], by), STATUSES[to])
+        if await TaskActions(self.shell, [task]).set_status(status):
+            self._go_to(STATUSES.index(status))
+            self.rows.seek(task["id"])
+
+    def _go_to(self, index: int) -> None:
+        before, self._at = self._at, max(min(index, len(self.lanes) - 1), 0)
+        for at in (before, self._at):
+            self.lanes[at].rows.is_active = at == self._at
+            self.lanes[at].rows.redraw()
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        """Lanes that do not fit slide in when the cursor reaches them."""
+        fitting = max(min(self.app.size.width // _NARROWEST_LANE, len(self.lanes)), 1)
+        first = max(self._at - fitting + 1, 0)
+        row_height = 4 if self.app.size.width // fitting >= _ROOMY_LANE else 5
+        for at, lane in enumerate(self.lanes):
+            was_shown, lane.display = lane.display, first <= at < first + fitting
+            if lane.display and (not was_shown or lane.rows.row_height != row_height):
+                lane.rows.row_height = row_height
+                lane.rows.refetch()
+        hidden = [lane.status.replace("_", " ") for lane in self.lanes[first + fitting :]]
+        self.count_line.update(f"{', '.join(hidden)} →" if hidden else "", layout=False)
+
+    def on_rows_clicked(self, event: Rows.Clicked) -> None:
+        self._go_to([lane.rows for lane in self.lanes].index(event.rows))
+        if event.twice:
+            self.shell.press("enter")

@@ -1,0 +1,178 @@
+"""What needs a person: the inbox, its history and rules, and contradictions."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from taskctl.inputs import Clock
+from taskctl.jsonio import Json
+from taskctl.tui import paint
+from taskctl.tui.commands import Command
+from taskctl.tui.dialogs import Pick
+from taskctl.tui.listing import Column, ListView, Managed, words
+
+if TYPE_CHECKING:
+    from taskctl.tui.app import Shell
+
+_RESPOND = "escalation_respond"
+
+
+def subject_of(clock: Clock, escalation: Json) -> Text:
+    if escalation["task_id"]:
+        return Text.assemble((f"#{escalation['task_id']} ", paint.MUTED), paint.line(escalation["task_title"]))
+    return paint.line(escalation["from_agent"] or "The board")
+
+
+def answers(shell: "Shell", escalation: Json | None) -> list[Command]:
+    if escalation is None or escalation["status"] not in ("pending", "acknowledged"):
+        return []
+    about, named = subject_of(shell.link, escalation).plain, {"escalation_id": escalation["id"]}
+
+    async def acknowledge() -> None:
+        await shell.link.call(_RESPOND, response="acknowledge", **named)
+        shell.say(f"Acknowledged {about}")
+
+    async def resolve() -> None:
+        fixed, intro = named | {"response": "resolve"}, escalation["reason"]
+        if await shell.form(f"Resolve {about}", _RESPOND, ask="message", fixed=fixed, intro=intro):
+            shell.say(f"Resolved {about}")
+
+    async def take_over() -> None:
+        if await shell.confirm(f"Take over {about}? The work leaves its agent and becomes yours."):
+            await shell.link.call(_RESPOND, response="take_over", **named)
+            shell.say(f"Took over {about}")
+
+    return [
+        Command("a", "Acknowledge", acknowledge, _RESPOND),
+        Command("r", "Resolve", resolve, _RESPOND),
+        Command("o", "Take over", take_over, _RESPOND),
+    ]
+
+
+class History(ListView):
+    DEFAULT_CLASSES = "-with-preview"
+    action = "escalation_query"
+    areas = ("escalation",)
+    noun = "escalation"
+    advice = "Nothing has been escalated yet. The Rules page says when that happens."
+    filter_by = "status to_agent trigger_condition task_id"
+    can_search = False
+    columns = (
+        Column("status", 14),
+        Column("subject", heading="About", draw=subject_of),
+        Column("trigger_condition", 19, draw=words("trigger_condition")),
+        Column("from_agent", 10, needs=90, heading="From"),
+        Column("to_agent", 10, needs=100, heading="To"),
+        Column("created_at", 8, heading="When"),
+    )
+
+    def row_commands(self) -> list[Command]:
+        return [*answers(self.shell, self.rows.current), self.on_row("t", "Task", self.open_its_task, "task_query.get")]
+
+    async def describe(self, row: Json) -> RenderableType:
+        route = Text(f"{row['from_agent'] or 'taskctl'} → {row['to_agent']}", "cyan")
+        told = f"told {row['times_sent']} times" if row["times_sent"] > 1 else None
+        state = paint.joined(
+            route, paint.cell(self.link, row, "priority"), told, paint.when(self.link, row["created_at"])
+        )
+        answer = paint.details(self.link, row, ("response_received", "responded_by", "response_at"))
+        return paint.sections(
+            ("", paint.lines([paint.joined(subject_of(self.link, row)), state])),
+            ("", paint.block(row["reason"], "bold")),
+            ("Answer", answer if answer.rows else None),
+        )
+
+
+class Inbox(History):
+    advice = "Nothing needs you. Questions from agents and stuck work appear here. History has everyone's."
+    filter_by = "trigger_condition task_id"
+
+    async def fetch(self, **page: Any) -> Json:
+        return await super().fetch(status="open", to_agent=self.link.caller, **page)
+
+
+class Rules(Managed):
+    tool = "escalation_rules_manage"
+    action = f"{tool}.list"
+    areas = ("rule",)
+    noun = "rule"
+    advice = "With no rules, stuck work tells nobody. Press n to add one."
+    ask = "name trigger_condition to_agent timeout_minutes ..."
+    columns = (
+        Column("enabled", 7),
+        Column("name"),
+        Column("trigger_condition", 20, draw=words("trigger_condition")),
+        Column("task_category", 10, needs=100, heading="Category"),
+        Column("to_agent", 10, heading="To"),
+        Column("timeout_minutes", 7, heading="Minutes"),
+        Column("cooldown_minutes", 8, needs=100, heading="Cooldown"),
+        Column("max_escalations", 4, needs=100, heading="Max"),
+    )
+
+
+def _spelled_out(value: Any) -> list[str]:
+    return paint.block(value if isinstance(value, str) else paint.indented(value)).plain.split("\n")
+
+
+def _side_by_side(outputs: Json) -> Table:
+    """A line that not every agent has is marked."""
+    versions = {agent: _spelled_out(value) for agent, value in outputs.items()}
+    shared = set.intersection(*({line.rstrip(",") for line in lines} for lines in versions.values()))
+    table = Table.grid(padding=(0, 2), expand=True)
+    for _ in versions:
+        table.add_column(ratio=1, overflow="fold")
+    table.add_row(*(paint.line(agent, "bold cyan") for agent in versions))
+    table.add_row(
+        *(
+            paint.lines(Text(f"  {it}") if it.rstrip(",") in shared else Text(f"≠ {it}", "yellow") for it in lines)
+            for lines in versions.values()
+        )
+    )
+    return table
+
+
+class Contradictions(ListView):
+    DEFAULT_CLASSES = "-with-preview -wide-preview"
+    action = "contradiction_query.list"
+    areas = ("contradiction",)
+    noun = "contradiction"
+    advice = "The agents agree. When two record different values for one key, you pick between them here."
+    filter_by = "status task_id"
+    first_filters: ClassVar[Json] = {"status": "open"}
+    can_search = False
+    columns = (
+        Column("status", 10),
+        Column("key"),
+        Column("task_id", 7),
+        Column("outputs", heading="Agents", draw=lambda clock, it: paint.line(list(it["outputs"]))),
+        Column("created_at", 8, heading="When"),
+    )
+
+    def row_commands(self) -> list[Command]:
+        return [
+            self.on_row("p", "Pick one", self._pick, "contradiction_resolve"),
+            self.on_row("v", "Another value", self._give_value, "contradiction_resolve"),
+            self.on_row("t", "Task", self.open_its_task, "task_query.get"),
+        ]
+
+    async def describe(self, row: Json) -> RenderableType:
+        outcome = paint.details(self.link, row, ("accepted_value", "resolved_by", "resolved_at", "note"))
+        return paint.sections(
+            (row["key"], _side_by_side(row["outputs"])), ("Outcome", outcome if outcome.rows else None)
+        )
+
+    async def _pick(self, row: Json) -> None:
+        options = [
+            (paint.joined(paint.line(it, "cyan"), paint.line(value), between="  "), it)
+            for it, value in row["outputs"].items()
+        ]
+        if agent := await self.shell.ask(Pick(f"Whose {row['key']} stands?", options)):
+            await self.link.call("contradiction_resolve", id=row["id"], accept_agent=agent)
+            self.shell.say(f"{agent}'s {row['key']} stands")
+
+    async def _give_value(self, row: Json) -> None:
+        await self.shell.form(
+            f"Settle {row['key']}", "contradiction_resolve", ask="value note", fixed={"id": row["id"]}
+        )

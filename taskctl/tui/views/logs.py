@@ -1,0 +1,103 @@
+"""Work logs, and the time that they add up to."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from taskctl.jsonio import Json
+from taskctl.tui import paint
+from taskctl.tui.commands import Command
+from taskctl.tui.listing import Column, ListView, words
+from taskctl.tui.task_text import what_happened
+
+_GROUPS = ("agent", "task", "category", "date")
+
+
+class Activity(ListView):
+    action = "worklog_query"
+    areas = ("task",)
+    noun = "log entry"
+    advice = "Nothing has happened yet. Changes to tasks, notes and logged time appear here."
+    filter_by = "task_id agent_id action date_from date_to"
+    can_search = False
+    columns = (
+        Column(
+            "created_at",
+            12,
+            heading="When",
+            draw=lambda clock, it: Text(paint.when(clock, it["created_at"]), paint.MUTED),
+        ),
+        Column("task_id", 7),
+        Column("agent_id", 11),
+        Column("action", 13, draw=words("action")),
+        Column("details", draw=what_happened),
+    )
+
+    def row_commands(self) -> list[Command]:
+        return [self.on_row("t", "Task", self.open_its_task, "task_query.get")]
+
+
+class TimeReport(ListView):
+    DEFAULT_CLASSES = "-without-preview"
+    action = "worklog_time_report"
+    areas = ("task",)
+    noun = "total"
+    advice = "No time is logged. Press w on a task to log some."
+    filter_by = "agent_id date_from date_to"
+    can_search = False
+    columns = (Column("name", 28), Column("time", 9), Column("entries", 7), Column("share"))
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._group = _GROUPS[0]
+        self._total = self._longest = 0
+
+    def identify(self, row: Json) -> Hashable:
+        return row["group"], row[row["group"]]
+
+    async def fetch(self, **page: Any) -> Json:
+        group = self._group
+        question = self.filters | {"group_by": group}
+        found = await self.link.call(self.action, **question, **page)
+        # Days come in date order, and the other sums the largest first.
+        largest = await self.link.call(self.action, **question, all=group == "date", limit=1)
+        self._total, self._longest = (
+            found["total_minutes"],
+            max((it["total_minutes"] for it in largest["items"]), default=0),
+        )
+        return found | {"items": [row | {"group": group} for row in found["items"]]}
+
+    def draw_cell(self, column: Column, row: Json, width: int) -> Text:
+        minutes, name = row["total_minutes"], row[row["group"]]
+        if column.name == "name":
+            return paint.line(f"#{name} {row['title']}" if "title" in row else name)
+        if column.name == "share":
+            return Text(f"{minutes / (self._total or 1):>4.0%} ") + paint.bar(minutes, self._longest, width - 6)
+        return Text(f"{paint.duration(minutes) if column.name == 'time' else row['entries']:>{width - 1}}")
+
+    def heading_of(self, column: Column) -> str:
+        if column.name in ("time", "entries"):
+            return paint.label(column.name).rjust(column.width - 1)
+        return paint.label(self._group if column.name == "name" else column.name)
+
+    def count_text(self) -> str:
+        return f"{paint.duration(self._total)} in all"
+
+    def row_commands(self) -> list[Command]:
+        return [Command("b", f"By {self._next_group}", self._regroup)]
+
+    @property
+    def _next_group(self) -> str:
+        return _GROUPS[(_GROUPS.index(self._group) + 1) % len(_GROUPS)]
+
+    def _regroup(self) -> None:
+        self._group = self._next_group
+        self.restart()
+
+    async def describe(self, row: Json) -> RenderableType:
+        return paint.details(self.link, row, [row["group"], "title", "total_minutes", "entries"])
+
+    async def open(self, row: Json) -> None:
+        await (self.shell.open_task(row["task"]) if "task" in row else super().open(row))

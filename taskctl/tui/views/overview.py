@@ -1,0 +1,225 @@
+"""The first view: what needs the person, then the board in numbers."""
+
+import time
+from collections.abc import Awaitable, Callable
+from datetime import date
+from functools import partial
+from typing import Any
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+
+from taskctl.errors import TaskctlError
+from taskctl.jsonio import Json
+from taskctl.text import count
+from taskctl.tui import paint
+from taskctl.tui.commands import Command
+from taskctl.tui.dialogs import Reader
+from taskctl.tui.live import Live, View
+from taskctl.tui.rows import Rows
+from taskctl.tui.task_actions import TaskActions
+from taskctl.tui.task_text import what_happened
+from taskctl.tui.views.escalations import answers, subject_of
+
+_DAYS = 14
+# The chart is the dearest thing here to fetch, and the slowest to change.
+_CHART_SECONDS = 5
+
+
+class Panel(Live):
+    DEFAULT_CLASSES = "panel"
+
+    def __init__(self, title: str, draw: Callable[[Json, int, int], Text], id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.border_title, self._draw = title, draw
+        self._data: Json | None = None
+
+    def show(self, data: Json) -> None:
+        self._data = data
+        self.refresh()
+
+    def render(self) -> Text:
+        if not self._data:
+            return Text("…" if self._data is None else "You may not read this.", paint.MUTED)
+        return self._draw(self._data, *self.size)
+
+
+def _by_status(summary: Json, width: int, height: int) -> Text:
+    return paint.bars([(paint.status(name), number) for name, number in summary["by_status"].items()], width)
+
+
+def _by_priority(summary: Json, width: int, height: int) -> Text:
+    return paint.bars([(paint.priority(int(level)), number) for level, number in summary["by_priority"].items()], width)
+
+
+def _by_agent(summary: Json, width: int, height: int) -> Text:
+    busiest = sorted(summary["by_agent"].items(), key=lambda pair: -pair[1])
+    shown = busiest if len(busiest) <= height else busiest[: max(height - 1, 0)]
+    chart = paint.bars([(paint.line(agent, "cyan"), number) for agent, number in shown], width)
+    rest = Text(f"\n+{len(busiest) - len(shown)} more" * (shown != busiest), paint.MUTED)
+    return chart + rest if busiest else Text("No open task is assigned.", paint.MUTED)
+
+
+def _throughput(stats: Json, width: int, height: int) -> Text:
+    days, rows = stats["by_day"][-max(width // 2, 1) :], max(height - 2, 1)
+    step, most = max(width // len(days), 2), max(day["completed"] for day in days)
+    heights = [-(-8 * rows * day["completed"] // (most or 1)) for day in days]
+    chart = [
+        Text("".join(" ▁▂▃▄▅▆▇█"[max(min(it - 8 * level, 8), 0)] * (step - 1) + " " for it in heights), "green")
+        for level in reversed(range(rows))
+    ]
+    first = f"{date.fromisoformat(days[0]['date']):%b %d}"
+    axis = paint.spread(Text(first), Text(f"today {days[-1]['completed']:,}"), step * len(days) - 1)
+    axis.style = paint.MUTED
+    minutes = stats["avg_resolution_minutes"]
+    mean = f"{paint.duration(round(minutes))} each" if minutes is not None and width > 40 else None
+    return paint.lines([paint.joined(f"{stats['completed']:,} done", f"peak {most:,}", mean), *chart, axis], wrap=False)
+
+
+class Overview(View):
+    areas = ("task", "escalation", "contradiction", "agent", "scheduler", "message", "handoff", "webhook", "cron")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = Rows(self._page_of_needs, self._draw_need, lambda need: need["key"], self._all_is_well)
+        self._needs: list[Json] | None = None
+        self._needs_panel = Vertical(self.rows, classes="panel", id="needs")
+        self._needs_panel.border_title = "Needs you"
+        self._counts = [
+            Panel("Status", _by_status),
+            Panel("Open by priority", _by_priority),
+            Panel("Open by agent", _by_agent),
+        ]
+        self._chart = Panel("Done each day", _throughput)
+        self._activity = Panel("Recent activity", self._draw_activity, id="activity")
+        self._charted_at = -float(_CHART_SECONDS)
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="left"):
+            yield self._needs_panel
+            yield Horizontal(*self._counts[:2], id="counts")
+            yield Horizontal(self._counts[2], self._chart, id="trends")
+        yield self._activity
+
+    async def load(self) -> None:
+        link = self.link
+        summary = await link.call_if_allowed("task_summary")
+        for panel in self._counts:
+            panel.show(summary)
+        self._counts[1].border_subtitle = (
+            summary and f"{summary['overdue']:,} overdue · {summary['unassigned']:,} unassigned"
+        ) or ""
+        self._needs = await self._find_needs(summary)
+        self.rows.refetch()
+        self._activity.show(await link.call("event_query", limit=self.app.size.height))
+        if time.monotonic() - self._charted_at >= _CHART_SECONDS:
+            self._chart.show(await link.call_if_allowed("task_system_stats", days=_DAYS))
+            self._charted_at = time.monotonic()
+
+    async def _find_needs(self, summary: Json) -> list[Json]:
+        link, shell, needs = self.link, self.shell, []
+
+        def need(key: object, text: Text, go: Callable[[], Awaitable[object]], **more: Any) -> None:
+            needs.append({"key": key, "text": text, "go": go} | more)
+
+        def counted(number: int, words: str, *place: Any) -> None:
+            if number:
+                need(
+                    place[:2] + tuple(map(str, place[2:])),
+                    Text.assemble(("! ", "yellow"), words),
+                    partial(shell.show, *place),
+                )
+
+        most = max(self.rows.page_size // 2, 3)
+        inbox = await link.call_if_allowed(
+            "escalation_query", status="pending", to_agent=link.caller, limit=most, total=True
+        )
+        for it in inbox.get("items", ()):
+            text = Text.assemble(
+                ("⚑ ", "bold yellow"), paint.joined(subject_of(link, it)[:40], paint.line(it["reason"], "bold"))
+            )
+            need(it["id"], text, partial(shell.show, "Escalations", "Inbox", {}, it["id"]), escalation=it)
+        more = max(inbox.get("total", 0) - most, 0)
+        counted(more, f"{count(more, 'more escalation')} in your inbox", "Escalations", "Inbox")
+        disputes = (await link.call_if_allowed("contradiction_query.list", status="open", limit=1, total=True)).get(
+            "total", 0
+        )
+        counted(disputes, f"{count(disputes, 'contradiction')} to settle", "Escalations", "Contradictions")
+        for warning in (await link.call_if_allowed("task_system_health")).get("warnings", ()):
+            read = partial(lambda text: shell.ask(Reader("Warning", text)), paint.block(warning))
+            need(warning[:20], Text.assemble(("✗ ", "red"), paint.line(warning)), read)
+        silent = [it["agent_id"] for it in (await link.call_if_allowed("agent_health_check")).get("timed_out", ())]
+        counted(len(silent), f"{count(len(silent), 'silent agent')}: {', '.join(silent[:20])}", "Agents")
+        if summary:
+            overdue, blocked = summary["overdue"], summary["by_status"]["blocked"]
+            yours = summary["by_agent"].get(link.caller, 0)
+            counted(overdue, count(overdue, "overdue task"), "Tasks", "", {"overdue": True})
+            counted(blocked, count(blocked, "blocked task"), "Tasks", "", {"status": "blocked"})
+            counted(
+                yours,
+                f"{count(yours, 'task')} assigned to you",
+                "Tasks",
+                "",
+                {"assigned_to": link.caller, "status": "open"},
+            )
+            for task_id in summary["held_by_cancelled"][:5]:
+                text = Text.assemble(("! ", "yellow"), f"#{task_id} waits for a cancelled task")
+                need(("held", task_id), text, partial(shell.open_task, task_id))
+        return needs
+
+    async def _page_of_needs(self, offset: int, limit: int, total: bool) -> Json:
+        return {"items": (self._needs or [])[offset : offset + limit], "total": len(self._needs or ())}
+
+    def _draw_need(self, need: Json, width: int) -> list[Text]:
+        age = paint.age(self.link, need["escalation"]["created_at"]) if "escalation" in need else ""
+        return [paint.spread(need["text"], Text(age, paint.MUTED), width)]
+
+    def _all_is_well(self) -> str:
+        return "…" if self._needs is None else "Nothing needs you. Press 2 to watch the board, or n to add a task."
+
+    def _draw_activity(self, events: Json, width: int, height: int) -> Text:
+        def line(event: Json) -> Text:
+            data, (area, _, what) = event["data"], event["kind"].partition(".")
+            about = (
+                f"#{event['task_id']}"
+                if event["task_id"]
+                else data.get("agent_id") or data.get("name") or data.get("key")
+            )
+            kind = "" if data.get("status_to") and what != "created" else what if area == "task" else f"{area} {what}"
+            when, actor = (
+                Text(paint.when(self.link, event["created_at"]), paint.MUTED),
+                paint.line(event["actor"], "cyan"),
+            )
+            detail = None if what == "created" else what_happened(self.link, data)
+            return paint.fitted(
+                paint.joined(when, actor, kind.replace("_", " "), paint.line(about), detail, between=" "), width
+            )
+
+        latest = [line(event) for event in events["items"][::-1][:height]]
+        return paint.lines(latest, wrap=False) or Text("Nothing has happened yet. Press n to add a task.", paint.MUTED)
+
+    def load_failed(self, error: TaskctlError) -> None:
+        self.rows.load_failed(error)
+
+    @property
+    def is_waiting(self) -> bool:
+        return (self.is_loading and self._needs is None) or self.rows.is_waiting
+
+    def commands(self) -> list[Command]:
+        need = self.rows.current or {}
+        return [
+            *answers(self.shell, need.get("escalation")),
+            *([Command("enter", "Open", need["go"])] if need else []),
+            Command("n", "New task", TaskActions(self.shell, []).create, "task_create"),
+            *self.rows.commands(),
+        ]
+
+    def on_rows_moved(self) -> None:
+        self._needs_panel.border_subtitle = (
+            f"{self.rows.total} in all" if (self.rows.total or 0) > self.rows.page_size else ""
+        )
+
+    def on_rows_clicked(self, event: Rows.Clicked) -> None:
+        if event.twice:
+            self.shell.press("enter")

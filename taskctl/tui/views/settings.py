@@ -1,0 +1,163 @@
+"""The scheduler's settings, permissions, transports and the outbox."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from taskctl.errors import Unavailable
+from taskctl.jsonio import Json
+from taskctl.permissions import ALIASES, EVERY_AGENT, GROUPS
+from taskctl.text import count
+from taskctl.tui import paint
+from taskctl.tui.commands import Command
+from taskctl.tui.dialogs import Pick
+from taskctl.tui.link import parameter_of
+from taskctl.tui.listing import Column, ListView, words
+
+
+class Settings(ListView):
+    DEFAULT_CLASSES = "-without-preview"
+    action = "config_query.list"
+    key = "key"
+    noun = "setting"
+    advice = ""
+    columns = (
+        Column("key", 26, heading="Setting", draw=lambda clock, it: Text(it["key"].removeprefix("scheduler."))),
+        Column("value", 16, draw=lambda clock, it: paint.line(it["value"], "bold")),
+        Column("description"),
+    )
+
+    async def fetch(self, **page: Any) -> Json:
+        settings = await self.link.call(self.action, all=True)
+        return self.page_of([it for it in settings["items"] if not it["key"].startswith("permissions.")], **page)
+
+    def row_commands(self) -> list[Command]:
+        return [self.on_row("e enter", "Change", self._change, "config_set")]
+
+    async def _change(self, row: Json) -> None:
+        kind = "switch" if isinstance(row["value"], bool) else "text"
+        plan = {"extra": [replace(parameter_of("config_set", "value"), kind=kind)], "start": {"value": row["value"]}}
+        if await self.shell.form(row["key"], "config_set", intro=row["description"], fixed={"key": row["key"]}, **plan):
+            self.shell.say(f"Changed {row['key']}")
+
+
+class Permissions(ListView):
+    action = "permission_query.list"
+    areas = ("agent",)
+    key = "agent_id"
+    noun = "permissions"
+    advice = ""
+    columns = (
+        Column(
+            "agent_id", 20, draw=lambda clock, it: paint.line(it["agent_id"].replace(EVERY_AGENT, "* (the default)"))
+        ),
+        Column(
+            "groups",
+            draw=lambda clock, it: (
+                Text("as *", paint.MUTED) if it["groups"] is None else paint.line(it["groups"] or "none")
+            ),
+        ),
+    )
+
+    async def fetch(self, **page: Any) -> Json:
+        """The entries, then the agents that have none."""
+        entries = {it["agent_id"]: it for it in (await self.link.call(self.action, all=True))["items"]}
+        default = entries.get(EVERY_AGENT, {}).get("effective", [])
+        others = [
+            {"agent_id": it, "groups": None, "effective": default}
+            for it in await self.shell.agent_ids()
+            if it not in entries
+        ]
+        return self.page_of(sorted([*entries.values(), *others], key=lambda it: it["agent_id"]), **page)
+
+    def row_commands(self) -> list[Command]:
+        return [
+            self.on_row("+", "Grant", lambda row: self._change(row, "grant"), "permission_manage.grant"),
+            self.on_row("-", "Revoke", lambda row: self._change(row, "revoke"), "permission_manage.revoke"),
+            self.on_row("e", "Edit", self._edit, "permission_manage.set"),
+            Command("n", "New", lambda: self.shell.form("New entry", "permission_manage.set"), "permission_manage.set"),
+            self.on_row("D", "Reset", self._reset, "permission_manage.reset"),
+        ]
+
+    async def describe(self, row: Json) -> RenderableType:
+        held = (Text(f"✓ {it}", "green") if it in row["effective"] else Text(f"· {it}", paint.MUTED) for it in GROUPS)
+        return paint.sections((row["agent_id"], paint.lines(held)))
+
+    async def _change(self, row: Json, verb: str) -> None:
+        names = (
+            row["effective"] if verb == "revoke" else [*(it for it in GROUPS if it not in row["effective"]), *ALIASES]
+        )
+        agent, options = row["agent_id"], [(Text(name), name) for name in names]
+        if group := await self.shell.ask(Pick(f"{verb.capitalize()}: {agent}", options)):
+            await self.link.call(f"permission_manage.{verb}", agent_id=agent, groups=[group])
+            self.shell.say(f"{agent} {'has' if verb == 'grant' else 'no longer has'} {group}")
+
+    async def _edit(self, row: Json) -> None:
+        intro = f"Groups, or the aliases {', '.join(ALIASES)}, with commas between."
+        plan = {"fixed": {"agent_id": row["agent_id"]}, "start": {"groups": row["groups"]}, "intro": intro}
+        await self.shell.form(f"Permissions of {row['agent_id']}", "permission_manage.set", **plan)
+
+    async def _reset(self, row: Json) -> None:
+        outcome = (
+            "Agents without an entry may then do nothing."
+            if row["agent_id"] == EVERY_AGENT
+            else "It then has the default."
+        )
+        if await self.shell.confirm(f"Remove the entry for {row['agent_id']}? {outcome}"):
+            await self.link.call("permission_manage.reset", agent_id=row["agent_id"])
+            self.shell.say(f"Removed the entry for {row['agent_id']}")
+
+
+class Transports(ListView):
+    DEFAULT_CLASSES = "-without-preview"
+    action = "transport_query"
+    areas = ("agent",)
+    key = "name"
+    noun = "transport"
+    advice = "No transports. Add [transports.default] to config.toml to wake agents, and [transports.human] to be told."
+    columns = (Column("name", 18), Column("kind", 10), Column("max_minutes", 11), Column("recipients"))
+
+    def row_commands(self) -> list[Command]:
+        return [self.on_row("x", "Send a test", self._test, "transport_test")]
+
+    async def _test(self, row: Json) -> None:
+        if await self.shell.confirm(f"Send a test message through {row['name']}?"):
+            result = await self.link.call("transport_test", name=row["name"])
+            if not result["delivered"]:
+                raise Unavailable(f"{row['name']} failed: {result['failure']}")
+            self.shell.say(f"{row['name']} reached {result['recipient']}")
+
+
+class Messages(ListView):
+    action = "message_query.list"
+    areas = ("message", "scheduler", "escalation")
+    noun = "message"
+    advice = "Every message has been delivered. Press f to see those that were."
+    filter_by = "status recipient"
+    first_filters: ClassVar[Json] = {"status": "undelivered"}
+    can_search = False
+    columns = (
+        Column("status", 10),
+        Column("recipient", 12),
+        Column("kind", 11, draw=words("kind")),
+        Column("created_at", 8, heading="When"),
+        Column("attempts", 5, heading="Tries"),
+        Column("last_error"),
+    )
+
+    def row_commands(self) -> list[Command]:
+        return [
+            self.on_row("r", "Retry", lambda row: self._retry(id=row["id"]), "message_retry"),
+            Command("R", "Retry all dead", lambda: self._retry(all_dead=True), "message_retry"),
+        ]
+
+    async def describe(self, row: Json) -> RenderableType:
+        message = await self.link.call("message_query.get", id=row["id"])
+        facts = paint.details(self.link, message, ("recipient", "status", "attempts", "due_at", "last_error"))
+        return paint.sections(("", facts), ("Text", paint.block(message["text"])))
+
+    async def _retry(self, **which: Any) -> None:
+        retried = (await self.link.call("message_retry", **which))["retried"]
+        self.shell.say(f"Queued {count(len(retried), 'message')} again")
