@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from taskctl.config import load_config
 from taskctl.errors import Invalid
 from taskctl.identity import local_caller, named_caller
-from taskctl.own_process import require_own_process
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board
@@ -39,8 +38,6 @@ def connect_with_stop(agent: str | None) -> tuple["Client", Callable[[], None]]:
     if is_remote():
         from taskctl.remote import RemoteClient
 
-        # The server learns that a waiter has gone only if the connection is the waiter's own.
-        require_own_process()
         remote = RemoteClient.from_environment(named_caller(agent))
         return remote, remote.hang_up
     from taskctl.tools.session import Session

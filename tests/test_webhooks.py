@@ -102,7 +102,7 @@ def test_bodies_that_are_not_json_are_kept_as_errors(ci):
     add_template(ci)
     for body in (b"", b"not json", b"\xff\x00", b"a=b", b"payload=%7B", b"[" * 5000):
         answer = send(ci, body)
-        assert answer["processing_status"] == "error"
+        assert (answer["processing_status"], "not valid JSON" in answer["error_message"]) == ("error", True)
         with ci.board().read() as tx:
             assert tx.find(webhook_log, answer["id"])["body"] == body
     send(ci, urlencode({"payload": '{"title": "a form + é"}'}).encode())

@@ -24,7 +24,7 @@ Answer = Json | TaskctlError
 REJECTIONS_KEPT = 100
 _REJECTION_EVENT_GAP = timedelta(minutes=10)
 _log = webhook_log.c
-_DELIVERED = sa.select(_log.id, _log.source_id, _log.delivery_id, _log.processing_status).where(
+_DELIVERED = sa.select(_log.id, _log.source_id, _log.delivery_id, _log.processing_status, _log.error_message).where(
     among(_log.delivery_id, "deliveries"), _log.delivery_id.is_not(None)
 )
 _REJECTIONS = (
@@ -90,7 +90,7 @@ def _store(tx: Tx, arrivals: list[Arrival], process: bool) -> list[Answer]:
         elif fresh.get(key) is arrival:
             answers.append(events[key] | {"duplicate": False} | arrival.echo)
         else:
-            first = summary(events[key]["id"], events[key]["processing_status"], [])
+            first = summary(events[key]["id"], events[key], [])
             answers.append(first | {"duplicate": True} | arrival.echo)
     return answers
 
@@ -118,7 +118,7 @@ def _insert(tx: Tx, arrivals: list[Arrival], process: bool) -> list[Row]:
     for event_id, arrival, handling, row in zip(ids, arrivals, handlings, rows, strict=True):
         slug, status = arrival.source["slug"], row["processing_status"]
         tx.emit("webhook.received", {"id": event_id, "source": slug, "processing_status": status}, actor=SYSTEM)
-        summaries.append(summary(event_id, status, handling.outcomes))
+        summaries.append(summary(event_id, row, handling.outcomes))
         if row["awaits_forwarding"]:
             text = f"Forward webhook event {event_id} from {slug}"
             forwards.append(outbox.Outgoing(f"webhook:{slug}", "forward", text, {"webhook_log_id": event_id}))

@@ -85,10 +85,11 @@ def record(tx: Tx, by_event: dict[int, Handling]) -> None:
     tx.insert_many(webhook_outcomes, rows)
 
 
-def summary(event_id: int, status: str, outcomes: list[Row]) -> Row:
+def summary(event_id: int, logged: Row, outcomes: list[Row]) -> Row:
     return {
         "id": event_id,
-        "processing_status": status,
+        "processing_status": logged["processing_status"],
+        "error_message": logged["error_message"],
         "created_tasks": [outcome["task_id"] for outcome in outcomes if outcome["action"] == "created"],
         "commented_tasks": [outcome["task_id"] for outcome in outcomes if outcome["action"] == "commented"],
     }

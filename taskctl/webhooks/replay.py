@@ -50,9 +50,7 @@ def replay(tx: Tx, event_id: int, actor: str) -> Json:
         fields["processing_status"] = "forwarded"
     if handling.outcomes or any(event[name] != value for name, value in fields.items()):
         _update(tx, event_id, fields, actor)
-    return summary(event_id, fields["processing_status"], handling.outcomes) | {
-        "error_message": fields["error_message"]
-    }
+    return summary(event_id, fields, handling.outcomes)
 
 
 def replay_for_a_turn(tx: Tx, waiting: deque[int], actor: str) -> list[Json]:
@@ -68,8 +66,9 @@ def replay_for_a_turn(tx: Tx, waiting: deque[int], actor: str) -> list[Json]:
             if isinstance(failure, Unavailable):
                 raise
             reason = limits.storable(as_taskctl_error(failure).message, 2000)
-            _update(tx, event_id, {"processing_status": "error", "error_message": reason}, SYSTEM)
-            results.append(summary(event_id, "error", []))
+            failed = {"processing_status": "error", "error_message": reason}
+            _update(tx, event_id, failed, SYSTEM)
+            results.append(summary(event_id, failed, []))
     return results
 
 
