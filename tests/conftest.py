@@ -22,6 +22,10 @@ os.environ |= {"TASKCTL_WARM": "0", "TZ": "UTC", "PATH": f"{Path(TASKCTL).parent
 _numbers = itertools.count()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--examples", type=int, help="Run the state machine this many times, and every hostile argument.")
+
+
 def require(found, what):
     """Skips the test where a program is missing, except in CI, which allows no skip."""
     if not found:
