@@ -13,8 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# A sound helper greets in a millisecond. This much allows for a crowded machine, and is less than a cold start.
-GREETING_SECONDS = 0.2
+# A sound helper greets in a millisecond. This is a fraction of what a cold start costs.
+GREETING_SECONDS = 0.05
 BOARD_GONE = "board gone"
 _PRIME = 2**64 - 59
 
@@ -62,6 +62,17 @@ def _exactly(connection: _socket.socket, size: int) -> bytearray:
             raise ConnectionResetError
         data += part
     return data
+
+
+def _await_greeting(connection: _socket.socket) -> None:
+    try:
+        receive(connection)
+    except TimeoutError:
+        # A crowded machine slows a cold start as much as it slows the helper, and each cold start crowds it more.
+        with open("/proc/loadavg", "rb") as load:
+            runnable = int(load.read().split()[3].partition(b"/")[0])
+        connection.settimeout(min(1.0, GREETING_SECONDS * runnable / (os.cpu_count() or 1)))
+        receive(connection)
 
 
 class Call:
@@ -112,9 +123,9 @@ class Call:
             connection.connect(path)
             if not is_private(os.path.dirname(path)) or peer_of(connection)[1] != os.geteuid():
                 raise PermissionError
-            receive(connection)
-            send(connection, request)
+            _await_greeting(connection)
             connection.settimeout(None)
+            send(connection, request)
         except OSError:
             connection.close()
             raise

@@ -6,6 +6,7 @@ It never opens the board and never waits on a caller, so no call can hold up ano
 import ctypes
 import gc
 import os
+import re
 import select
 import signal
 import socket
@@ -30,7 +31,7 @@ _TICK_MILLISECONDS = 1000
 # Its standard input, and the lock that makes it the only helper.
 _RECORD = 0
 _SIGNAL_ON_PARENT_DEATH = 1
-_POWERS = (b"Uid:", b"Gid:", b"Groups:", b"CapEff:", b"NoNewPrivs:", b"Seccomp:", b"Max cpu", b"Max file size")
+_POWERS = re.compile(rb"\n(?:Uid|Gid|Groups|CapEff|NoNewPrivs|Seccomp|Max (?:cpu|file size|address)).*")
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Helper:
         self.powers = powers_of(os.getpid())
         # The most recently freed comes last, and is used first: its caches are the fullest.
         self.workers: list[Worker] = []
+        self.arrivals: list[socket.socket] = []
         self.listener: socket.socket | None = None
         self.socket_status: os.stat_result | None = None
         self.calls = 0
@@ -84,6 +86,7 @@ class Helper:
         draft.unlink(missing_ok=True)
         if self._is_wanted():
             self.listener = socket.create_server(str(draft), family=socket.AF_UNIX, backlog=128)
+            self.listener.setblocking(False)
             self.socket_status = draft.stat()
             draft.rename(self.path)
 
@@ -121,28 +124,36 @@ class Helper:
             if worker.channel.fileno() in ready or (worker.caller and worker.caller.fileno() in ready):
                 self._hear_from(worker)
         if self.listener and (not ready or self.listener.fileno() in ready):
-            if not self._is_wanted():
-                self._close_doors()
-            elif ready:
-                self._admit(self.listener.accept()[0])
+            self._open_door(self.listener)
         free = [worker for worker in self.workers if not worker.caller]
         for worker in free:
             is_spare = worker is not free[-1] and time.monotonic() - worker.free_since > SPARE_WORKER_SECONDS
             if is_spare or not self.listener:
                 self._dismiss(worker)
 
-    def _admit(self, caller: socket.socket) -> None:
+    def _open_door(self, listener: socket.socket) -> None:
         """A caller that is turned away sees the connection close, and runs the call itself."""
         with suppress(OSError):
+            while True:
+                self.arrivals.append(listener.accept()[0])
+        # One look at the code serves all who arrived before it.
+        if not self._is_wanted():
+            self._close_doors()
+        while self.arrivals:
+            if not (self.listener and self._admit(self.arrivals[0])):
+                self.arrivals[0].close()
+            del self.arrivals[0]
+
+    def _admit(self, caller: socket.socket) -> bool:
+        free = [worker for worker in self.workers if not worker.caller]
+        with suppress(OSError):
             pid, user = peer_of(caller)
-            if user == os.geteuid() and powers_of(pid) == self.powers:
-                free = [worker for worker in self.workers if not worker.caller]
-                if free or len(self.workers) < MOST_WORKERS:
-                    worker = free[-1] if free else self._fork(caller)
-                    socket.send_fds(worker.channel, [b"."], [caller.fileno()])
-                    worker.caller = caller
-                    return
-        caller.close()
+            if user == os.geteuid() and powers_of(pid) == self.powers and (free or len(self.workers) < MOST_WORKERS):
+                worker = free[-1] if free else self._fork()
+                socket.send_fds(worker.channel, [b"."], [caller.fileno()])
+                worker.caller = caller
+                return True
+        return False
 
     def _hear_from(self, worker: Worker) -> None:
         try:
@@ -164,13 +175,13 @@ class Helper:
             worker.caller, worker.free_since = None, time.monotonic()
             self.workers.sort(key=lambda one: one.free_since)
 
-    def _fork(self, caller: socket.socket | None = None) -> Worker:
+    def _fork(self) -> Worker:
         ours, theirs = socket.socketpair()
         if (pid := os.fork()) == 0:
             try:
                 ctypes.CDLL(None).prctl(_SIGNAL_ON_PARENT_DEATH, signal.SIGKILL)
                 inherited = [end for worker in self.workers for end in (worker.channel, worker.caller)]
-                for end in filter(None, [*inherited, ours, caller, self.listener]):
+                for end in filter(None, [*inherited, *self.arrivals, ours, self.listener]):
                     end.close()
                 os.dup2(os.open(os.devnull, os.O_RDONLY), _RECORD)
                 self.service.work(theirs)
@@ -191,9 +202,9 @@ class Helper:
 
 def powers_of(pid: int) -> list[object]:
     """A caller in a sandbox, or under other limits, must neither gain the helper's powers nor be held to them."""
-    lines = [line for name in ("status", "limits") for line in Path(f"/proc/{pid}/{name}").read_bytes().splitlines()]
-    spaces = [os.readlink(f"/proc/{pid}/{name}") for name in ("ns/mnt", "ns/net", "ns/user", "root")]
-    return [*spaces, *(line for line in lines if line.startswith(_POWERS))]
+    with open(f"/proc/{pid}/status", "rb", 0) as status, open(f"/proc/{pid}/limits", "rb", 0) as limits:
+        lines = _POWERS.findall(status.read() + limits.read())
+    return [*lines, *(os.readlink(f"/proc/{pid}/{name}") for name in ("ns/mnt", "ns/net", "ns/user", "root"))]
 
 
 def _is_at(path: Path, status: os.stat_result | None) -> bool:
