@@ -129,10 +129,12 @@ def _parallel_shells(fleet: Fleet, label: str, environment: dict[str, str]) -> I
         shells = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) for command in commands]
         failures.extend(len(shell.communicate()[0]) for shell in shells)
 
+    served_before = _status(fleet)["calls"]
     seconds, writes = milliseconds(burst) / 1000, SHELLS * WRITES_EACH
     titles = [task["title"] for task in fleet.items("task_query", action="list", category="burst", fields=["title"])]
     work = f"{SHELLS} shells, {WRITES_EACH} writes each"
     yield Row(work, label, writes / seconds, "/s")
+    yield Row(f"{work}: ran cold", label, writes - _status(fleet)["calls"] + served_before, "")
     yield Row(f"{work}: errors", label, sum(failures), "", "target", 0)
     yield Row(f"{work}: lost or doubled", label, writes + len(titles) - 2 * len(set(titles)), "", "target", 0)
 

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import resource
 import select
 import socket
 import sys
@@ -21,6 +22,8 @@ from taskctl.warm.cold import run_app
 from taskctl.warm.streams import Stream
 
 PROBE_SECONDS = 5
+# Python keeps the memory of one huge call, so a worker that has grown by this makes way for a new one.
+MOST_GROWTH_KILOBYTES = 50_000
 
 
 class Service:
@@ -48,7 +51,8 @@ class Service:
     def work(self, channel: socket.socket) -> None:
         """Takes callers from the helper, and reports each call's exit code for the helper to pass on."""
         own_process.serving_others = True
-        while True:
+        inherited = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < inherited + MOST_GROWTH_KILOBYTES:
             if self.file is None and not select.select([channel], [], [], PROBE_SECONDS)[0]:
                 # The first attempt may only have found a connection that had gone stale.
                 if not (self._server_answers() or self._server_answers()):
