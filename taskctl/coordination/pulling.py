@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -15,6 +16,8 @@ ROUND_SECONDS = 20
 _LIFETIME = timedelta(seconds=3 * ROUND_SECONDS)
 # A lapse, a `not_before` and the start of working hours come with no event.
 _CLOCK_SECONDS = 1
+
+Found = TypeVar("Found")
 
 _RENEW = pullers.update().where(pullers.c.id == sa.bindparam("_id"))
 _REMOVE = pullers.delete().where(pullers.c.id == sa.bindparam("id"), pullers.c.agent_id == sa.bindparam("agent_id"))
@@ -42,15 +45,14 @@ def rounds(board: Board, seconds: float) -> Iterator[float]:
             return
 
 
-def watch(board: Board, seconds: float, has_happened: Callable[[Tx], bool]) -> bool:
-    """Asks in a read transaction after each change, though never more often than changes are polled for."""
+def watch(board: Board, seconds: float, look: Callable[[Tx], Found]) -> Found:
+    """Looks in a read transaction after each change, at most once a poll, until it finds something or time is up."""
     give_up_at = time.monotonic() + seconds
     while True:
         cursor = board.last_event_id()
         with board.read() as tx:
-            if has_happened(tx):
-                return True
+            found = look(tx)
         remaining = give_up_at - time.monotonic()
-        if remaining <= 0 or board.stop.wait(min(POLL_SECONDS, remaining)):
-            return False
+        if found or remaining <= 0 or board.stop.wait(min(POLL_SECONDS, remaining)):
+            return found
         board.wait_for_change(cursor, min(_CLOCK_SECONDS, remaining - POLL_SECONDS))

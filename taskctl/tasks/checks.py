@@ -6,11 +6,13 @@ import tempfile
 
 from taskctl.config import HostConfig
 from taskctl.errors import Conflict
-from taskctl.processes import end_group, tail_of
+from taskctl.guarded import Ending, Guarded
+from taskctl.processes import tail_of
 from taskctl.store.board import Board
 from taskctl.store.transaction import Row
 from taskctl.tasks.activity import note_activity
 from taskctl.tasks.fields import get_task
+from taskctl.tasks.leases import hold_for, release_lapsed
 from taskctl.tasks.reporting import StatusReport, report_status
 
 _BOARD_CREDENTIALS = ("TASKCTL_", "PG")
@@ -18,8 +20,12 @@ _BOARD_CREDENTIALS = ("TASKCTL_", "PG")
 
 def finish_after_check(board: Board, task: Row, report: StatusReport) -> Row:
     name = task["check"]
+    if report.run_id and (check := board.config.file.checks.get(name)):
+        with board.write() as tx:
+            hold_for(tx, task, check.timeout_seconds)
     failure = _run_check(board.config, name, task["id"], report.run_id)
     with board.write() as tx:
+        release_lapsed(tx)
         actor = tx.actor(report.agent_id)
         verdict = f"The check {name} {failure or 'passed'}"
         tx.log(task["id"], "check", actor, verdict, details={"passed": failure is None, "run_id": report.run_id})
@@ -41,22 +47,19 @@ def _run_check(config: HostConfig, name: str, task_id: int, run_id: int | None) 
     environment |= {"TASKCTL_TASK": str(task_id), "TASKCTL_RUN": str(run_id or "")}
     with tempfile.TemporaryFile() as output:
         try:
-            process = subprocess.Popen(
+            ending = Guarded(
                 config.argv(check.command),
+                check.timeout_seconds,
                 cwd=config.path.parent / os.path.expanduser(check.cwd),
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
-            )
+            ).wait()
         except OSError as error:
             return f"could not start: {error}"
-        try:
-            exit_code = process.wait(check.timeout_seconds)
-            ending = f"failed with exit code {exit_code}" if exit_code else None
-        except subprocess.TimeoutExpired:
-            ending = f"ran past its time limit of {check.timeout_seconds:g} s"
-        finally:
-            end_group(process)
-        return ending and f"{ending}:\n{tail_of(output)}"
+        if ending == Ending("exited", 0):
+            return None
+        if ending.how == "timed_out":
+            return f"ran past its time limit of {check.timeout_seconds:g} s:\n{tail_of(output)}"
+        return f"failed with exit code {ending.exit_code}:\n{tail_of(output)}"

@@ -51,6 +51,12 @@ def renew_all_of(tx: Tx, agent_id: str, task_id: int | None = None) -> None:
     renew(tx, [run for run in held if task_id in (None, run["task_id"])])
 
 
+def hold_for(tx: Tx, task: Row, seconds: float) -> None:
+    """Keeps a claim from lapsing while its holder waits for a check. A worker goes on renewing its own."""
+    if (run := live_run(tx, task)) and run["time_limit_at"] is None:
+        renew(tx, [run | {"lease_seconds": run["lease_seconds"] + seconds}])
+
+
 def release_lapsed(tx: Tx) -> list[int]:
     """Each task whose lease ran out is ready again, assigned as it was before the claim."""
     lapsed = tx.rows(

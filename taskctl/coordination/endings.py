@@ -1,0 +1,164 @@
+"""What the end of a worker's program means for its task."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from itertools import takewhile
+from typing import Annotated
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from taskctl.coordination.contradictions import find_open, waiting_note
+from taskctl.coordination.workers import FAILED_OUTCOMES, own_run
+from taskctl.errors import Conflict, Unavailable
+from taskctl.escalation.expiry import OPEN_STATUSES
+from taskctl.inputs import Input, optional, required
+from taskctl.store.board import Board
+from taskctl.store.tables.agents import agents
+from taskctl.store.tables.escalations import escalations
+from taskctl.store.tables.runs import runs
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.fields import get_task
+from taskctl.tasks.reporting import StatusReport, report_status
+from taskctl.tasks.transition import Move, move_task
+from taskctl.values import Id, Seconds, Text, one_of
+
+ATTEMPTS = 3
+_RATE_LIMITED = Unavailable.exit_code
+# The first pause for a rate limit, in backoffs.
+_RATE_LIMIT_FACTOR = 6
+_LONGEST_PAUSE_SECONDS = 3600
+_RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}
+
+_ESCALATED = (
+    sa.select(escalations.c.id, escalations.c.reason)
+    .where(escalations.c.task_id == sa.bindparam("task_id"), escalations.c.from_agent == sa.bindparam("agent_id"))
+    .where(escalations.c.created_at >= sa.bindparam("since"), escalations.c.status.in_(OPEN_STATUSES))
+    .where(escalations.c.trigger_condition == "manual")
+)
+_FAILURES = sa.select(sa.func.count()).where(
+    runs.c.task_id == sa.bindparam("task_id"), runs.c.counted, runs.c.outcome.in_(FAILED_OUTCOMES)
+)
+
+
+class ProgramEnding(Input):
+    run_id: Id = required("The run")
+    how: Annotated[str, one_of("exited", "timed_out", *_RELEASES)] = required("What ended the program")
+    exit_code: Annotated[int, Field(ge=-255, le=255)] | None = optional("Negative for a signal")
+    stdout: Text = optional("The end of its output", "")
+    stderr: Text = optional("The end of its errors", "")
+    done_on_exit: bool = optional("Exit 0 finishes a task that has no check", False)
+    backoff_seconds: Seconds = optional("The wait before the first retry", 10)
+
+    @property
+    def output(self) -> str:
+        """Agent programs print their answer on stdout, so that comes last."""
+        return f"{self.stderr}\n{self.stdout}".strip()
+
+
+def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
+    """Safe to repeat."""
+    run = own_run(tx, ending.run_id)
+    if run["slot"] is None:
+        return _summary(tx, run)
+    rate_limited = (ending.how, ending.exit_code) == ("exited", _RATE_LIMITED)
+    if rate_limited:
+        _pause_agent(tx, run, ending.backoff_seconds)
+    if run["ended_at"] is not None:
+        # The status that the program or anyone else has set stands.
+        return _close(tx, run, ending)
+    task = get_task(tx, run["task_id"])
+    if waiting_for := _awaited_answer(tx, run):
+        move_task(tx, Move(task, "blocked", tx.caller, tx.caller, waiting_for))
+    elif ending.how in _RELEASES:
+        move_task(tx, Move(task, "todo", run["previous_assignee"], tx.caller, _RELEASES[ending.how]))
+    elif rate_limited:
+        note = f"{tx.caller} is rate-limited"
+        move_task(tx, Move(task, "todo", run["previous_assignee"], tx.caller, note, run_outcome="rate_limited"))
+        tx.update(runs, run["id"], {"counted": False})
+    elif (ending.how, ending.exit_code) == ("exited", 0) and (task["check"] or ending.done_on_exit):
+        note = ending.stdout or ending.stderr or None
+        finished = report_status(tx, StatusReport(task_id=task["id"], status="done", note=note, run_id=run["id"]))
+        if callable(finished):
+            return lambda: _after_check(tx.board, ending, finished)
+    else:
+        _fail(tx, run, ending, _failure(ending))
+    return _close(tx, run, ending)
+
+
+def _after_check(board: Board, ending: ProgramEnding, check_and_finish: Callable[[], Row]) -> Row:
+    try:
+        check_and_finish()
+    except Conflict as refusal:
+        ending = ending.model_copy(update={"stdout": f"{ending.stdout}\n{refusal.message}".strip()})
+        failure = refusal.message.partition("\n")[0].rstrip(":")
+    with board.write() as tx:
+        run = own_run(tx, ending.run_id)
+        if run["ended_at"] is None:
+            _fail(tx, run, ending, failure)
+        return _close(tx, run, ending)
+
+
+def _awaited_answer(tx: Tx, run: Row) -> str | None:
+    if asked := tx.row(_ESCALATED, task_id=run["task_id"], agent_id=run["agent_id"], since=run["started_at"]):
+        return f"Waiting for an answer to escalation {asked['id']}: {asked['reason'][:1000]}"
+    contradiction = find_open(tx, run["task_id"])
+    return waiting_note(contradiction) if contradiction else None
+
+
+def _failure(ending: ProgramEnding) -> str:
+    if ending.how == "timed_out":
+        return "The program ran past its time limit"
+    if not ending.exit_code:
+        return "The program exited 0 without reporting a status (--done-on-exit would count that as done)"
+    if ending.exit_code < 0:
+        return f"The program was killed by signal {-ending.exit_code}"
+    return f"The program exited with code {ending.exit_code}"
+
+
+def _fail(tx: Tx, run: Row, ending: ProgramEnding, failure: str) -> None:
+    from taskctl.escalation.raising import raise_escalation
+
+    task = get_task(tx, run["task_id"])
+    # Each answer to the escalation brings a new set of attempts.
+    attempt = tx.value(_FAILURES, task_id=task["id"]) % ATTEMPTS + 1
+    note = f"Attempt {attempt} of {ATTEMPTS} failed. {failure}"
+    outcome = "timed_out" if ending.how == "timed_out" else "failed"
+    if attempt < ATTEMPTS:
+        move_task(tx, Move(task, "todo", run["previous_assignee"], tx.caller, note, run_outcome=outcome))
+        retry_at = tx.now + timedelta(seconds=ending.backoff_seconds * 2 ** (attempt - 1))
+        tx.update(tasks, task["id"], {"not_before": retry_at})
+        return
+    blocked = move_task(tx, Move(task, "blocked", tx.caller, tx.caller, note, run_outcome=outcome))
+    reason = f"{note}. See its output: taskctl task runs {task['id']}"
+    raise_escalation(tx, task=blocked, trigger="run_failed", reason=reason, from_agent=tx.caller)
+
+
+def _pause_agent(tx: Tx, run: Row, backoff_seconds: float) -> None:
+    agent = tx.find(agents, tx.caller)
+    if agent is None or (agent["paused_until"] and agent["paused_until"] > tx.now):
+        return
+    earlier = sa.select(runs.c.exit_code).where(runs.c.agent_id == tx.caller, runs.c.ordinal < run["ordinal"])
+    exit_codes = tx.values(earlier.where(runs.c.exit_code.is_not(None)).order_by(runs.c.ordinal.desc()).limit(20))
+    in_a_row = len(list(takewhile(lambda code: code == _RATE_LIMITED, exit_codes)))
+    seconds = min(_LONGEST_PAUSE_SECONDS, _RATE_LIMIT_FACTOR * backoff_seconds * 2**in_a_row)
+    tx.update(agents, tx.caller, {"paused_until": tx.now + timedelta(seconds=seconds)})
+    tx.emit("agent.rate_limited", {"agent_id": tx.caller, "seconds": seconds})
+
+
+def _close(tx: Tx, run: Row, ending: ProgramEnding) -> Row:
+    tx.update(runs, run["id"], {"slot": None, "exit_code": ending.exit_code, "output": ending.output or None})
+    tx.emit("run.recorded", {"id": run["id"], "exit_code": ending.exit_code}, task_id=run["task_id"])
+    return _summary(tx, run)
+
+
+_SUMMARY = (
+    sa.select(runs.c.task_id, runs.c.outcome, runs.c.exit_code, tasks.c.status, tasks.c.status_note.label("note"))
+    .join(tasks, tasks.c.id == runs.c.task_id)
+    .where(runs.c.id == sa.bindparam("run_id"))
+)
+
+
+def _summary(tx: Tx, run: Row) -> Row:
+    return {"run_id": run["id"]} | tx.rows(_SUMMARY, run_id=run["id"])[0]

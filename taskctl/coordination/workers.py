@@ -1,0 +1,110 @@
+"""The board's side of a worker: its claims, its leases, and whether a drain is over."""
+
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from taskctl.agents.registry import save_agent
+from taskctl.coordination import choosing
+from taskctl.coordination.claims import choose_within_caps, registered, start_run, with_run, worth_claiming
+from taskctl.coordination.pulling import note_puller, remove_puller
+from taskctl.errors import Forbidden, Invalid
+from taskctl.store.tables.agents import agents
+from taskctl.store.tables.runs import runs
+from taskctl.store.tables.tasks import task_dependencies, tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.context import task_context
+from taskctl.tasks.fields import get_task
+from taskctl.tasks.leases import IS_LIVE, renew
+from taskctl.tasks.readiness import IS_HELD, IS_READY, IS_TODO, NOW
+from taskctl.tasks.transition import Move, move_task
+
+FAILED_OUTCOMES = ("failed", "timed_out")
+
+_OF_WORKER = (runs.c.worker_id == sa.bindparam("worker_id")) & (runs.c.agent_id == sa.bindparam("agent_id"))
+_HELD = runs.select().where(choosing.IS_IN_SLOT, _OF_WORKER)
+_SUITS = (choosing.IS_OWN | choosing.IS_OPEN_TO_AGENT) & choosing.FITS_HOURS
+_HAS_FAILED = sa.exists().where(runs.c.task_id == tasks.c.id, runs.c.outcome.in_(FAILED_OUTCOMES))
+_PREREQUISITE_IS_RUNNING = sa.exists().where(
+    IS_LIVE, runs.c.worker_id.is_not(None), task_dependencies.c.depends_on_task_id == runs.c.task_id
+)
+_MORE_IS_COMING = sa.select(
+    # A program that is still running may create tasks, or fail.
+    _HELD.exists()
+    # It waits only for a slot, or for a rate limit to pass.
+    | sa.exists().where(IS_READY, _SUITS)
+    | sa.exists().where(IS_TODO, tasks.c.not_before > NOW, _SUITS, _HAS_FAILED)
+    | (_PREREQUISITE_IS_RUNNING & sa.exists().where(IS_TODO, _SUITS, IS_HELD))
+)
+
+
+def start_worker(tx: Tx, worker_id: str, concurrency: int) -> Row:
+    if tx.is_operator:
+        raise Invalid("A worker runs as an agent", "Add --as AGENT.")
+    agent = tx.find(agents, tx.caller) or save_agent(tx, tx.caller, {"max_concurrent_tasks": concurrency})
+    note_puller(tx, worker_id, tx.caller)
+    return {"agent_id": tx.caller, "max_concurrent_tasks": agent["max_concurrent_tasks"]}
+
+
+def stop_worker(tx: Tx, worker_id: str) -> list[int]:
+    """Releases whatever it still holds."""
+    held = _held(tx, worker_id)
+    for run in held:
+        tx.update(runs, run["id"], {"slot": None})
+    live = [run for run in held if run["ended_at"] is None]
+    for run in live:
+        task, note = get_task(tx, run["task_id"]), "Its worker was stopped"
+        move_task(tx, Move(task, "todo", run["previous_assignee"], tx.caller, note))
+    remove_puller(tx, worker_id, tx.caller)
+    return [run["task_id"] for run in live]
+
+
+def claim_for_slot(tx: Tx, worker_id: str, slot: int, lease_minutes: float, time_limit_minutes: float) -> Row:
+    agent = registered(tx, tx.caller)
+    note_puller(tx, worker_id, tx.caller)
+    for run in _held(tx, worker_id):
+        if run["slot"] == slot and run["ended_at"] is None:
+            # The answer to an earlier claim was lost.
+            renew(tx, [run])
+            return {"task": with_run(task_context(tx, get_task(tx, run["task_id"])), tx.get(runs, run["id"], "run"))}
+    choice, _ = choose_within_caps(tx, agent)
+    if choice.task is None:
+        return {"task": None, "reason": choice.reason}
+    columns = {"worker_id": worker_id, "slot": slot, "time_limit_at": tx.now + timedelta(minutes=time_limit_minutes)}
+    return {"task": start_run(tx, choice, lease_minutes, columns)}
+
+
+def own_run(tx: Tx, run_id: int) -> Row:
+    run = tx.get(runs, run_id, "run")
+    if run["agent_id"] != tx.caller or run["worker_id"] is None:
+        raise Forbidden(f"Run {run_id} does not belong to a worker of {tx.caller}")
+    return run
+
+
+def renew_run(tx: Tx, run: Row) -> None:
+    """Also after the run has ended, for as long as its program holds the slot."""
+    if run["slot"] is not None and run["outcome"] != "lapsed":
+        renew(tx, [run])
+        note_puller(tx, run["worker_id"], tx.caller)
+
+
+def outlook(tx: Tx, worker_id: str, drain: bool) -> str | None:
+    """`ready` when a claim is worth trying, `drained` when a drain is over, and otherwise None."""
+    if worth_claiming(tx, tx.caller):
+        return "ready"
+    return "drained" if drain and not _more_is_coming(tx, worker_id) else None
+
+
+def _more_is_coming(tx: Tx, worker_id: str) -> bool:
+    """A drain waits for what passes by itself within a run or a backoff, but not for people, hours or caps."""
+    agent = registered(tx, tx.caller)
+    if choosing.why_stopped(tx, agent | {"paused_until": None}):
+        return False
+    if tx.board.config.fixed_now:
+        # No backoff passes on a clock that stands still.
+        return bool(_held(tx, worker_id))
+    return bool(tx.value(_MORE_IS_COMING, worker_id=worker_id, **choosing.eligibility(tx, agent)))
+
+
+def _held(tx: Tx, worker_id: str) -> list[Row]:
+    return tx.rows(_HELD, worker_id=worker_id, agent_id=tx.caller, now=tx.now)

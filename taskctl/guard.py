@@ -1,0 +1,125 @@
+"""Stands between taskctl and a command, and ends the command when taskctl dies, hangs or asks.
+
+Run as `python -I -S guard.py SOCKET_FD TIME_LIMIT DEADLINE GRACE COMMAND...`, with few imports so that it starts fast.
+It reads later deadlines from the socket, one a line, and takes the socket's end as the order to stop.
+It writes the command's process id, and then how the command ended. `guarded.py` is the other side.
+"""
+
+import os
+import select
+import signal
+import sys
+import time
+
+
+def main(link: int, time_limit: float, deadline: float, grace: float, command: list[str]) -> None:
+    os.set_inheritable(link, False)
+    signals, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    try:
+        # Python ignores these two, and the command would inherit that.
+        pid = os.posix_spawnp(command[0], command, os.environ, setsid=True, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+    except OSError as error:
+        _tell(link, f"0\nunstartable {error.errno}")
+        return
+    _tell(link, str(pid))
+    ending = _wait(pid, link, signals, time.monotonic() + time_limit, deadline)
+    _end_groups(_groups_under(pid) if ending != "exited" else {pid}, grace)
+    _tell(link, f"{ending} {os.waitstatus_to_exitcode(_statuses.get(pid, signal.SIGKILL))}")
+
+
+_statuses: dict[int, int] = {}
+
+
+def _reap() -> None:
+    try:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return
+    _statuses[pid] = status
+
+
+def _wait(pid: int, link: int, signals: int, limit_at: float, deadline: float) -> str:
+    unread = b""
+    while pid not in _statuses:
+        # The deadline is on the wall clock, which runs on while the machine sleeps, as a lease does.
+        to_limit, to_deadline = limit_at - time.monotonic(), deadline - time.time()
+        if min(to_limit, to_deadline) <= 0:
+            return "timed_out" if to_limit <= 0 else "abandoned"
+        ready = select.select([link, signals], [], [], min(to_limit, to_deadline, 1))[0]
+        if signals in ready:
+            if set(os.read(signals, 100)) != {signal.SIGCHLD}:
+                return "stopped"
+            _reap()
+        elif link in ready:
+            if not (received := _receive(link)):
+                return "stopped"
+            *lines, unread = (unread + received).split(b"\n")
+            deadline = float(lines[-1]) if lines else deadline
+    return "exited"
+
+
+def _processes() -> list[tuple[int, int, int]]:
+    """The id, parent and group of each living process, where /proc lists them."""
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:
+                state, parent, group, *_ = file.read().rpartition(b")")[2].split()
+        except (OSError, ValueError):
+            continue
+        if state != b"Z":
+            found.append((int(name), int(parent), int(group)))
+    return found
+
+
+def _groups_under(pid: int) -> set[int]:
+    """Agent programs give their tools groups of their own. Only a daemon, which has left its parent, is not found."""
+    processes, groups = _processes(), {pid}
+    while True:
+        members = {member for member, _, group in processes if group in groups}
+        if not (more := {group for _, parent, group in processes if parent in members} - groups):
+            return groups
+        groups |= more
+
+
+def _end_groups(groups: set[int], grace: float) -> None:
+    """Asks first, then insists."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        groups = {group for group in groups if _send(group, number)}
+        give_up_at = time.monotonic() + grace
+        while groups and time.monotonic() < give_up_at:
+            time.sleep(0.02)
+            # Where nothing reaps orphans, a group of dead processes still takes signals.
+            living = {group for _, _, group in _processes()} or groups
+            _reap()
+            groups = {group for group in groups & living if _send(group, 0)}
+
+
+def _send(group: int, number: int) -> bool:
+    try:
+        os.killpg(group, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def _receive(link: int) -> bytes:
+    try:
+        return os.read(link, 4096)
+    except ConnectionResetError:
+        return b""
+
+
+def _tell(link: int, line: str) -> None:
+    try:
+        os.write(link, f"{line}\n".encode())
+    except OSError:  # Nobody is left to hear, and the command must still be ended.
+        return
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3]), float(sys.argv[4]), sys.argv[5:])

@@ -1,0 +1,81 @@
+"""Running a command that cannot outlive this process, its time limit or its deadline. See `guard.py`."""
+
+import math
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from taskctl.processes import GRACE_SECONDS
+
+_GUARD = (sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")))
+
+
+@dataclass(frozen=True)
+class Ending:
+    # exited, timed_out, stopped, or abandoned when its deadline passed.
+    how: str
+    # Negative for a signal.
+    exit_code: int
+
+
+class Guarded:
+    """One thread waits, and any other may call `extend` and `stop`."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        time_limit_seconds: float,
+        *,
+        deadline: float = math.inf,
+        grace_seconds: float = GRACE_SECONDS,
+        **options: Any,
+    ) -> None:
+        """The deadline is a `time.time()`. The options are those of `subprocess.Popen`."""
+        self._program = command[0]
+        self._link, theirs = socket.socketpair()
+        with theirs:
+            numbers = (theirs.fileno(), time_limit_seconds, deadline, grace_seconds)
+            try:
+                self._guard = subprocess.Popen(
+                    [*_GUARD, *map(str, numbers), *command],
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                    **options,
+                )
+            except BaseException:
+                self._link.close()
+                raise
+
+    def extend(self, deadline: float) -> None:
+        with suppress(OSError):
+            self._link.sendall(f"{deadline}\n".encode())
+
+    def stop(self) -> None:
+        with suppress(OSError):
+            self._link.shutdown(socket.SHUT_WR)
+
+    def wait(self) -> Ending:
+        """Returns once the command and its process group are gone. Raises OSError if it could not start."""
+        with self._link, self._link.makefile() as report:
+            pid = ending = ""
+            with suppress(ConnectionResetError):
+                pid = report.readline()
+                ending = report.readline()
+        self._guard.wait()
+        if not ending:
+            # The guard itself was killed.
+            if group := int(pid or 0):
+                with suppress(OSError):
+                    os.killpg(group, signal.SIGKILL)
+            return Ending("exited", -signal.SIGKILL)
+        how, number = ending.split()
+        if how == "unstartable":
+            raise OSError(int(number), os.strerror(int(number)), self._program)
+        return Ending(how, int(number))

@@ -1,0 +1,92 @@
+"""What `taskctl work` asks of the board. Each call is safe to repeat."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from taskctl.coordination import pulling, workers
+from taskctl.coordination.claims import Span
+from taskctl.coordination.endings import ProgramEnding, record_ending
+from taskctl.inputs import Input, optional, required
+from taskctl.jsonio import Json
+from taskctl.store.transaction import Tx
+from taskctl.tools.declaration import Outcome, action
+from taskctl.values import Count, Id, Name, Seconds
+
+
+class Worker(Input):
+    worker_id: Name = required("A random id of the worker's choosing")
+
+
+class Start(Worker):
+    concurrency: Annotated[Count, Field(ge=1, le=10_000)] = optional("The slots of an agent that is new", 1)
+
+
+class SlotClaim(Worker):
+    slot: Count = required("Which of its slots is free")
+    lease_minutes: Span = required("How long the claim outlasts silence")
+    time_limit_minutes: Span = required("How long the program may run")
+
+
+class Idle(Worker):
+    drain: bool = optional("Return too when no more work is coming", False)
+
+
+class OneRun(Input):
+    run_id: Id = required("The run")
+
+
+class RunWatch(OneRun):
+    wait_seconds: Seconds = required("How long to wait")
+
+
+@action("worker.start", "tasks_write", "", listed=False)
+def start(tx: Tx, args: Start) -> Json:
+    """Announce a worker, so that its agent is not woken."""
+    return workers.start_worker(tx, args.worker_id, args.concurrency)
+
+
+@action("worker.claim", "tasks_write", "", listed=False)
+def claim(tx: Tx, args: SlotClaim) -> Json:
+    """Claim a task for one of a worker's slots, or say why there is none."""
+    return workers.claim_for_slot(tx, args.worker_id, args.slot, args.lease_minutes, args.time_limit_minutes)
+
+
+@action("worker.idle", "tasks_write", "", listed=False, writes=False)
+def idle(tx: Tx, args: Idle) -> Outcome:
+    """Wait until a claim is worth trying, a drain is over, or it is time to show a sign of life."""
+
+    def look(later: Tx) -> str | None:
+        return workers.outlook(later, args.worker_id, args.drain)
+
+    return lambda: {"drained": pulling.watch(tx.board, pulling.ROUND_SECONDS, look) == "drained"}
+
+
+@action("worker.renew", "tasks_write", "", listed=False)
+def renew(tx: Tx, args: OneRun) -> Json:
+    """Renew a run's lease, and say how the run ended if it has."""
+    run = workers.own_run(tx, args.run_id)
+    workers.renew_run(tx, run)
+    return {"outcome": run["outcome"], "ended_by": run["ended_by"]}
+
+
+@action("worker.watch", "tasks_write", "", listed=False, writes=False)
+def watch(tx: Tx, args: RunWatch) -> Outcome:
+    """Wait for a run to end."""
+
+    def look(later: Tx) -> object:
+        return workers.own_run(later, args.run_id)["ended_at"]
+
+    return lambda: {"ended_at": pulling.watch(tx.board, args.wait_seconds, look)}
+
+
+@action("worker.finish", "tasks_write", "", listed=False)
+def finish(tx: Tx, args: ProgramEnding) -> Outcome:
+    """Record how a run's program ended, and move its task accordingly."""
+    return record_ending(tx, args)
+
+
+@action("worker.stop", "tasks_write", "", listed=False)
+def stop(tx: Tx, args: Worker) -> Json:
+    """Withdraw a worker, and release what it holds."""
+    return {"released_tasks": workers.stop_worker(tx, args.worker_id)}

@@ -1,0 +1,135 @@
+"""The worker itself: a thread for each slot, which claims, runs the program, records the outcome, and repeats."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+from taskctl.errors import TaskctlError, Unavailable
+from taskctl.jsonio import Json
+from taskctl.text import count
+from taskctl.tools.session import Client
+from taskctl.worker.attempt import Attempt
+from taskctl.worker.options import Options
+
+_LONGEST_RETRY_SECONDS = 5
+_REPORTING_SECONDS = 3
+
+
+@dataclass
+class _Slot:
+    number: int
+    # Held from before a claim until its run is recorded. An idle slot need not be waited for.
+    busy: threading.Lock = field(default_factory=threading.Lock)
+    attempt: Attempt | None = None
+
+
+class Worker:
+    def __init__(self, client: Client, options: Options, report: Callable[[Json], None]) -> None:
+        """`report` gets each thing that happens, with its kind under `event`."""
+        self._client, self._options, self._report = client, options, report
+        self._id = str(uuid4())
+        self._slots = [_Slot(number) for number in range(options.concurrency)]
+        self._stopping = threading.Event()
+        self._lock = threading.Lock()
+        self._running = len(self._slots)
+        self._failure: Exception | None = None
+        self._last_notice: str | None = None
+
+    def run(self) -> None:
+        """Returns when drained. However it ends, by KeyboardInterrupt too, its programs end and its tasks go back."""
+        try:
+            agent = self._call("start", worker_id=self._id, concurrency=len(self._slots))
+            if agent["max_concurrent_tasks"] < len(self._slots):
+                name, slots = agent["agent_id"], count(agent["max_concurrent_tasks"], "task")
+                remedy = f"taskctl agent set {name} --slots {len(self._slots)}"
+                self._notice("notice", f"{name} takes only {slots} at once. The operator can raise that: {remedy}")
+            for slot in self._slots:
+                threading.Thread(target=self._serve, args=(slot,), daemon=True).start()
+            self._stopping.wait()
+        finally:
+            self._shut_down()
+        if self._failure:
+            raise self._failure
+
+    def _shut_down(self) -> None:
+        self._stopping.set()
+        for slot in self._slots:
+            if attempt := slot.attempt:
+                attempt.stop()
+        # Long enough for every program to be gone. A slot that is still busy then is waiting for a check or the board.
+        give_up_at = time.monotonic() + 2 * self._options.grace_seconds + _REPORTING_SECONDS
+        for slot in self._slots:
+            slot.busy.acquire(timeout=max(0, give_up_at - time.monotonic()))
+        # If the board refuses, the leases lapse instead.
+        with suppress(TaskctlError):
+            self._call("stop", worker_id=self._id)
+
+    def _serve(self, slot: _Slot) -> None:
+        try:
+            while not self._stopping.is_set():
+                with slot.busy:
+                    reason = self._work_on_one(slot)
+                if reason:
+                    if not any(other.attempt for other in self._slots):
+                        self._notice("idle", reason)
+                    if self._patiently("idle", worker_id=self._id, drain=self._options.drain)["drained"]:
+                        break
+        except Exception as error:
+            if not self._stopping.is_set():
+                self._failure = error
+            self._stopping.set()
+        with self._lock:
+            self._running -= 1
+            if not self._running:
+                self._stopping.set()
+
+    def _work_on_one(self, slot: _Slot) -> str | None:
+        """Returns the reason if there was nothing to claim."""
+        options = self._options
+        times = {"lease_minutes": options.lease, "time_limit_minutes": options.time_limit}
+        claimed = self._patiently("claim", worker_id=self._id, slot=slot.number, **times)
+        if (task := claimed["task"]) is None:
+            return str(claimed["reason"])
+        if time.time() > claimed["asked_at"] + options.renewal_gap_seconds:
+            # The answer took much of the lease. Asking again renews it, and brings the same task.
+            return None
+        slot.attempt = attempt = Attempt(self._call, options, task, claimed["asked_at"])
+        try:
+            if self._stopping.is_set():
+                return None
+            self._last_notice = None
+            self._report({"event": "started", "task_id": task["id"], "run_id": task["run_id"], "title": task["title"]})
+            policy = {"done_on_exit": options.done_on_exit, "backoff_seconds": options.backoff * 60}
+            recorded = self._patiently("finish", run_id=task["run_id"], **attempt.run(), **policy)
+            del recorded["asked_at"]
+            self._report({"event": "ended"} | recorded)
+        finally:
+            slot.attempt = None
+            attempt.is_recorded.set()
+        return None
+
+    def _call(self, action: str, **arguments: Any) -> Json:
+        return self._client.call("worker", {"action": action} | arguments)
+
+    def _patiently(self, action: str, **arguments: Any) -> Json:
+        """Rides out an outage. Adds `asked_at`, the time of the try that got through."""
+        pause = 0.1
+        while True:
+            asked_at = time.time()
+            try:
+                return self._call(action, **arguments) | {"asked_at": asked_at}
+            except Unavailable as outage:
+                self._notice("notice", f"{outage.message}. Trying again.")
+                if self._stopping.wait(pause):
+                    raise
+                pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
+
+    def _notice(self, event: str, message: str) -> None:
+        with self._lock:
+            is_new, self._last_notice = message != self._last_notice, message
+        if is_new:
+            self._report({"event": event, "message": message})
