@@ -25,8 +25,11 @@ IS_OPEN_TO_AGENT = IS_UP_FOR_GRABS & all_within(tasks.c.requires, sa.bindparam("
 FITS_HOURS = sa.bindparam("on_duty", type_=BOOLEAN) | tasks.c.after_hours_auth
 # A worker's program may still be running.
 IS_IN_SLOT = runs.c.slot.is_not(None) & (runs.c.lease_expires_at > NOW)
-# Its task was taken away, and its worker has yet to say that the program is gone.
-_IS_STOPPING = IS_IN_SLOT & (runs.c.ended_by != runs.c.agent_id)
+# As opposed to ended by its own report, after which a program may wind down.
+IS_TAKEN_AWAY = (runs.c.ended_by != runs.c.agent_id) | runs.c.outcome.in_(
+    [constant("cancelled"), constant("reassigned")]
+)
+_IS_STOPPING = IS_IN_SLOT & IS_TAKEN_AWAY
 _IS_OFFER = (offers.c.agent_id == _AGENT) & offers.c.exhausted_at.is_(None)
 
 _earlier = runs.alias("earlier")

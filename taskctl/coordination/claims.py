@@ -7,8 +7,6 @@ from datetime import timedelta
 from typing import Annotated
 from uuid import uuid4
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
-
 from taskctl.agents.presence import note_sign_of_life
 from taskctl.agents.registry import ensure_agent
 from taskctl.coordination import pulling
@@ -22,16 +20,14 @@ from taskctl.tasks.context import task_context
 from taskctl.tasks.leases import release_lapsed
 from taskctl.tasks.transition import Move, move_task
 from taskctl.tasks.wording import command_for
-from taskctl.values import HUMAN, MAX_MINUTES, SYSTEM, AgentId, Id, Seconds, _minutes
-
-Span = Annotated[float, Field(gt=0, le=MAX_MINUTES), BeforeValidator(_minutes), WithJsonSchema({"type": "number"})]
+from taskctl.values import HUMAN, MAX_MINUTES, SYSTEM, AgentId, Id, Seconds, Span
 
 
 class Claim(Input):
     task_id: Id | None = optional("Default: the best ready task")
     agent_id: AgentId | None = optional("Default: the caller")
     lease_minutes: Annotated[Span, Flags("--lease")] = optional("How long the claim outlasts silence", 30)
-    wait_seconds: Annotated[Seconds, Flags("--wait")] = optional("How long to wait for a task", 0)
+    wait_seconds: Annotated[Seconds, Flags("--wait", bare=str(MAX_MINUTES))] = optional("Seconds to wait for a task", 0)
 
 
 def claim(tx: Tx, wanted: Claim) -> Row | Callable[[], Row]:
@@ -77,8 +73,8 @@ def _block_runaway(tx: Tx, task: Row) -> str:
     reason = f"Task {task['id']} has had {task['run_count']} runs, the most that scheduler.max_runs_per_task allows"
     blocked = move_task(tx, Move(task, "blocked", task["assigned_to_agent"], SYSTEM, reason))
     # Whoever unblocks it gives it a fresh start.
-    tx.execute(runs.update().where(runs.c.task_id == task["id"]).values(counted=False))
-    advice = f"{reason}. See what happened: taskctl task runs {task['id']}"
+    forgiven = tx.values(runs.update().where(runs.c.task_id == task["id"]).values(counted=False).returning(runs.c.id))
+    advice = f"{reason}. The last was run {max(forgiven)}. See what happened: taskctl task runs {task['id']}"
     raise_escalation(tx, task=blocked, trigger="run_failed", reason=advice, from_agent=None, to_agent=HUMAN)
     return reason
 
@@ -109,7 +105,7 @@ def with_run(context: Row, run: Row) -> Row:
         "blocked": f'task status {task} blocked --note "WHAT IT WAITS FOR" {held}',
         "release": f"task status {task} todo {held}",
         "handoff": f'handoff create --task {task} --to AGENT --done "SO FAR" --next-action "NEXT" {held}',
-        "escalate": f'escalation raise {task} "QUESTION"',
+        "escalate": f'escalation trigger {task} --reason "QUESTION"',
         "heartbeat": "agent heartbeat",
     }
     return context | {

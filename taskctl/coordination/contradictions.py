@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from taskctl.coordination.comparison import agree, differences
 from taskctl.errors import Conflict
 from taskctl.escalation.expiry import OPEN_STATUSES, expire
+from taskctl.escalation.raising import raise_escalation
+from taskctl.escalation.triggers import ASKS_FOR_AN_ANSWER
 from taskctl.jsonio import dumps
 from taskctl.outbox import Outgoing, send
 from taskctl.store.columns import constant
@@ -33,14 +35,7 @@ def described(contradiction: Row) -> Row:
     return contradiction | {"agents": list(values), "differences": differences(values)}
 
 
-def waiting_note(contradiction: Row) -> str:
-    """The note of a task that is blocked until this is settled."""
-    return f"Waiting for contradiction {contradiction['id']}: taskctl contradiction get {contradiction['id']}"
-
-
 def store_once(tx: Tx, task: Row | None, key: str, values: dict[str, Any]) -> Row:
-    from taskctl.escalation.raising import raise_escalation
-
     task_id = task["id"] if task else None
     if standing := find_open(tx, task_id, key):
         return bring_up_to_date(tx, standing, standing["outputs"] | values)
@@ -84,10 +79,17 @@ def _close(tx: Tx, contradiction: Row, status: str, value: Any, note: str | None
     _record(tx, contradiction, status, f"{contradiction['key']} is {_short(value)}", actor)
     expire(tx, _escalations_of(tx, contradiction), f"contradiction {contradiction['id']} is {status}")
     task = contradiction["task_id"] and get_task(tx, contradiction["task_id"])
-    if task and task["status"] == "blocked" and task["status_note"] == waiting_note(contradiction):
+    if task and task["status"] == "blocked" and not _awaits_other_answers(tx, task["id"]):
         settled = f"Contradiction {contradiction['id']} is {status}"
         move_task(tx, Move(task, "todo", task["assigned_to_agent"], actor, settled))
     return contradiction | changes
+
+
+def _awaits_other_answers(tx: Tx, task_id: int) -> bool:
+    unanswered = escalations.c.status.in_(OPEN_STATUSES) & escalations.c.trigger_condition.in_(ASKS_FOR_AN_ANSWER)
+    return bool(
+        find_open(tx, task_id) or tx.value(sa.select(sa.exists().where(escalations.c.task_id == task_id, unanswered)))
+    )
 
 
 def _escalations_of(tx: Tx, contradiction: Row) -> list[int]:

@@ -8,10 +8,11 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import Field
 
-from taskctl.coordination.contradictions import find_open, waiting_note
-from taskctl.coordination.workers import FAILED_OUTCOMES, own_run
+from taskctl.coordination.contradictions import find_open
+from taskctl.coordination.workers import FAILED_OUTCOMES, RELEASES, give_back, own_run
 from taskctl.errors import Conflict, Unavailable
 from taskctl.escalation.expiry import OPEN_STATUSES
+from taskctl.escalation.raising import raise_escalation
 from taskctl.inputs import Input, optional, required
 from taskctl.store.board import Board
 from taskctl.store.tables.agents import agents
@@ -29,13 +30,12 @@ _RATE_LIMITED = Unavailable.exit_code
 # The first pause for a rate limit, in backoffs.
 _RATE_LIMIT_FACTOR = 6
 _LONGEST_PAUSE_SECONDS = 3600
-_RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}
 
 _ESCALATED = (
     sa.select(escalations.c.id, escalations.c.reason)
     .where(escalations.c.task_id == sa.bindparam("task_id"), escalations.c.from_agent == sa.bindparam("agent_id"))
     .where(escalations.c.created_at >= sa.bindparam("since"), escalations.c.status.in_(OPEN_STATUSES))
-    .where(escalations.c.trigger_condition == "manual")
+    .where(escalations.c.trigger_condition == "permission_required")
 )
 _FAILURES = sa.select(sa.func.count()).where(
     runs.c.task_id == sa.bindparam("task_id"), runs.c.counted, runs.c.outcome.in_(FAILED_OUTCOMES)
@@ -44,7 +44,7 @@ _FAILURES = sa.select(sa.func.count()).where(
 
 class ProgramEnding(Input):
     run_id: Id = required("The run")
-    how: Annotated[str, one_of("exited", "timed_out", *_RELEASES)] = required("What ended the program")
+    how: Annotated[str, one_of("exited", "timed_out", *RELEASES)] = required("What ended the program")
     exit_code: Annotated[int, Field(ge=-255, le=255)] | None = optional("Negative for a signal")
     stdout: Text = optional("The end of its output", "")
     stderr: Text = optional("The end of its errors", "")
@@ -71,15 +71,14 @@ def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
     task = get_task(tx, run["task_id"])
     if waiting_for := _awaited_answer(tx, run):
         move_task(tx, Move(task, "blocked", tx.caller, tx.caller, waiting_for))
-    elif ending.how in _RELEASES:
-        move_task(tx, Move(task, "todo", run["previous_assignee"], tx.caller, _RELEASES[ending.how]))
+    elif ending.how in RELEASES:
+        give_back(tx, run, RELEASES[ending.how])
     elif rate_limited:
-        note = f"{tx.caller} is rate-limited"
-        move_task(tx, Move(task, "todo", run["previous_assignee"], tx.caller, note, run_outcome="rate_limited"))
+        give_back(tx, run, f"{tx.caller} is rate-limited", "rate_limited")
         tx.update(runs, run["id"], {"counted": False})
     elif (ending.how, ending.exit_code) == ("exited", 0) and (task["check"] or ending.done_on_exit):
-        note = ending.stdout or ending.stderr or None
-        finished = report_status(tx, StatusReport(task_id=task["id"], status="done", note=note, run_id=run["id"]))
+        result = ending.stdout or ending.stderr or None
+        finished = report_status(tx, StatusReport(task_id=task["id"], status="done", note=result, run_id=run["id"]))
         if callable(finished):
             return lambda: _after_check(tx.board, ending, finished)
     else:
@@ -103,8 +102,9 @@ def _after_check(board: Board, ending: ProgramEnding, check_and_finish: Callable
 def _awaited_answer(tx: Tx, run: Row) -> str | None:
     if asked := tx.row(_ESCALATED, task_id=run["task_id"], agent_id=run["agent_id"], since=run["started_at"]):
         return f"Waiting for an answer to escalation {asked['id']}: {asked['reason'][:1000]}"
-    contradiction = find_open(tx, run["task_id"])
-    return waiting_note(contradiction) if contradiction else None
+    if found := find_open(tx, run["task_id"]):
+        return f"Waiting for contradiction {found['id']} to be settled: taskctl contradiction get {found['id']}"
+    return None
 
 
 def _failure(ending: ProgramEnding) -> str:
@@ -118,20 +118,18 @@ def _failure(ending: ProgramEnding) -> str:
 
 
 def _fail(tx: Tx, run: Row, ending: ProgramEnding, failure: str) -> None:
-    from taskctl.escalation.raising import raise_escalation
-
     task = get_task(tx, run["task_id"])
     # Each answer to the escalation brings a new set of attempts.
     attempt = tx.value(_FAILURES, task_id=task["id"]) % ATTEMPTS + 1
     note = f"Attempt {attempt} of {ATTEMPTS} failed. {failure}"
     outcome = "timed_out" if ending.how == "timed_out" else "failed"
     if attempt < ATTEMPTS:
-        move_task(tx, Move(task, "todo", run["previous_assignee"], tx.caller, note, run_outcome=outcome))
+        give_back(tx, run, note, outcome)
         retry_at = tx.now + timedelta(seconds=ending.backoff_seconds * 2 ** (attempt - 1))
         tx.update(tasks, task["id"], {"not_before": retry_at})
         return
     blocked = move_task(tx, Move(task, "blocked", tx.caller, tx.caller, note, run_outcome=outcome))
-    reason = f"{note}. See its output: taskctl task runs {task['id']}"
+    reason = f"{note}. See the output of run {run['id']}: taskctl task runs {task['id']}"
     raise_escalation(tx, task=blocked, trigger="run_failed", reason=reason, from_agent=tx.caller)
 
 

@@ -39,7 +39,7 @@ def _points(typed: Any) -> list[str]:
     return [text] if text else []
 
 
-Points = Annotated[list[Text], BeforeValidator(_points), Kind("list")]
+Points = Annotated[list[Text], BeforeValidator(_points), Kind("list", whole_items=True)]
 
 
 class NewHandoff(Input):

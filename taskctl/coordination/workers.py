@@ -9,6 +9,7 @@ from taskctl.coordination import choosing
 from taskctl.coordination.claims import choose_within_caps, registered, start_run, with_run, worth_claiming
 from taskctl.coordination.pulling import note_puller, remove_puller
 from taskctl.errors import Forbidden, Invalid
+from taskctl.store.columns import BOOLEAN
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import task_dependencies, tasks
@@ -20,6 +21,7 @@ from taskctl.tasks.readiness import IS_HELD, IS_READY, IS_TODO, NOW
 from taskctl.tasks.transition import Move, move_task
 
 FAILED_OUTCOMES = ("failed", "timed_out")
+RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}
 
 _OF_WORKER = (runs.c.worker_id == sa.bindparam("worker_id")) & (runs.c.agent_id == sa.bindparam("agent_id"))
 _HELD = runs.select().where(choosing.IS_IN_SLOT, _OF_WORKER)
@@ -28,11 +30,14 @@ _HAS_FAILED = sa.exists().where(runs.c.task_id == tasks.c.id, runs.c.outcome.in_
 _PREREQUISITE_IS_RUNNING = sa.exists().where(
     IS_LIVE, runs.c.worker_id.is_not(None), task_dependencies.c.depends_on_task_id == runs.c.task_id
 )
+# A rate limit passes, and a worker's program frees its slot or its task by exiting or by its lease.
+_WAY_WILL_CLEAR = sa.bindparam("rate_limited", type_=BOOLEAN) | sa.exists().where(
+    choosing.IS_IN_SLOT, (runs.c.agent_id == sa.bindparam("agent_id")) | ~IS_LIVE
+)
 _MORE_IS_COMING = sa.select(
     # A program that is still running may create tasks, or fail.
     _HELD.exists()
-    # It waits only for a slot, or for a rate limit to pass.
-    | sa.exists().where(IS_READY, _SUITS)
+    | (_WAY_WILL_CLEAR & sa.exists().where(IS_READY, _SUITS))
     | sa.exists().where(IS_TODO, tasks.c.not_before > NOW, _SUITS, _HAS_FAILED)
     | (_PREREQUISITE_IS_RUNNING & sa.exists().where(IS_TODO, _SUITS, IS_HELD))
 )
@@ -53,10 +58,16 @@ def stop_worker(tx: Tx, worker_id: str) -> list[int]:
         tx.update(runs, run["id"], {"slot": None})
     live = [run for run in held if run["ended_at"] is None]
     for run in live:
-        task, note = get_task(tx, run["task_id"]), "Its worker was stopped"
-        move_task(tx, Move(task, "todo", run["previous_assignee"], tx.caller, note))
+        give_back(tx, run, RELEASES["stopped"])
     remove_puller(tx, worker_id, tx.caller)
     return [run["task_id"] for run in live]
+
+
+def give_back(tx: Tx, run: Row, note: str, outcome: str = "released") -> None:
+    """The task is todo again, assigned as it was before the claim."""
+    move_task(
+        tx, Move(get_task(tx, run["task_id"]), "todo", run["previous_assignee"], tx.caller, note, run_outcome=outcome)
+    )
 
 
 def claim_for_slot(tx: Tx, worker_id: str, slot: int, lease_minutes: float, time_limit_minutes: float) -> Row:
@@ -81,11 +92,13 @@ def own_run(tx: Tx, run_id: int) -> Row:
     return run
 
 
-def renew_run(tx: Tx, run: Row) -> None:
+def renew_run(tx: Tx, run: Row) -> Row:
     """Also after the run has ended, for as long as its program holds the slot."""
     if run["slot"] is not None and run["outcome"] != "lapsed":
         renew(tx, [run])
         note_puller(tx, run["worker_id"], tx.caller)
+    is_taken_away = run["ended_at"] and tx.value(sa.select(choosing.IS_TAKEN_AWAY).where(runs.c.id == run["id"]))
+    return {"outcome": run["outcome"], "is_taken_away": bool(is_taken_away)}
 
 
 def outlook(tx: Tx, worker_id: str, drain: bool) -> str | None:
@@ -103,7 +116,10 @@ def _more_is_coming(tx: Tx, worker_id: str) -> bool:
     if tx.board.config.fixed_now:
         # No backoff passes on a clock that stands still.
         return bool(_held(tx, worker_id))
-    return bool(tx.value(_MORE_IS_COMING, worker_id=worker_id, **choosing.eligibility(tx, agent)))
+    rate_limited = (agent["paused_until"] or tx.now) > tx.now
+    return bool(
+        tx.value(_MORE_IS_COMING, worker_id=worker_id, rate_limited=rate_limited, **choosing.eligibility(tx, agent))
+    )
 
 
 def _held(tx: Tx, worker_id: str) -> list[Row]:

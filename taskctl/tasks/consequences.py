@@ -43,9 +43,17 @@ def follow_moves(tx: Tx, moves: Sequence["Move"]) -> None:
 
 
 def _end_runs(tx: Tx, moves: list["Move"]) -> None:
-    endings = [{"_task": move.task["id"], "ended_at": tx.now, "outcome": _run_outcome(move)} for move in moves]
+    endings = [
+        {"_task": move.task["id"], "ended_at": tx.now, "ended_by": _ender(tx, move), "outcome": _run_outcome(move)}
+        for move in moves
+    ]
     if endings:
         tx.connection.execute(_END_RUN, endings)
+
+
+def _ender(tx: Tx, move: "Move") -> str:
+    """Who really called: the operator may record a change under the run's own agent."""
+    return SYSTEM if move.actor == SYSTEM else tx.caller
 
 
 def _run_outcome(move: "Move") -> str:

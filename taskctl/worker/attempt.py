@@ -67,7 +67,7 @@ class Attempt:
 
     def _supervise(self, program: Guarded) -> None:
         """If this cannot reach the board or hangs, the guard's deadline ends the program."""
-        has_ended, wind_down_at = False, None
+        wind_down_at = None
         pause = _FIRST_LOOK_SECONDS
         while not self.is_recorded.wait(pause):
             try:
@@ -76,8 +76,7 @@ class Attempt:
                 has_ended = run["outcome"] is not None
                 if has_ended and run["outcome"] != "done":
                     wind_down_at = wind_down_at or time.monotonic() + _WIND_DOWN_SECONDS
-                is_taken_away = has_ended and run["ended_by"] != self._task["assigned_to_agent"]
-                if is_taken_away or (wind_down_at and wind_down_at <= time.monotonic()):
+                if run["is_taken_away"] or (wind_down_at and wind_down_at <= time.monotonic()):
                     return program.stop()
                 program.extend(self._options.deadline(asked_at))
                 pause = self._options.renewal_gap_seconds if has_ended else 0

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from taskctl.coordination.claims import Span
 from taskctl.inputs import Input
 from taskctl.processes import GRACE_SECONDS
+from taskctl.values import Span
 
 _LONGEST_RENEWAL_GAP_SECONDS = 20
 

@@ -5,13 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from taskctl.coordination import pulling, workers
-from taskctl.coordination.claims import Span
 from taskctl.coordination.endings import ProgramEnding, record_ending
 from taskctl.inputs import Input, optional, required
 from taskctl.jsonio import Json
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action
-from taskctl.values import Count, Id, Name, Seconds
+from taskctl.values import Count, Id, Name, Seconds, Span
 
 
 class Worker(Input):
@@ -65,9 +64,7 @@ def idle(tx: Tx, args: Idle) -> Outcome:
 @action("worker.renew", "tasks_write", "", listed=False)
 def renew(tx: Tx, args: OneRun) -> Json:
     """Renew a run's lease, and say how the run ended if it has."""
-    run = workers.own_run(tx, args.run_id)
-    workers.renew_run(tx, run)
-    return {"outcome": run["outcome"], "ended_by": run["ended_by"]}
+    return workers.renew_run(tx, workers.own_run(tx, args.run_id))
 
 
 @action("worker.watch", "tasks_write", "", listed=False, writes=False)
