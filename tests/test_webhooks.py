@@ -248,6 +248,8 @@ def test_a_trial_explains_itself_and_changes_nothing(ci):
     passed = ci.call("webhook_test", headers={"X-Kind": "build"}, **trial)
     assert (passed["task"]["title"], passed["task"]["priority"], passed["missing"]) == ("me", 3, ["gone"])
     assert "not a priority" in passed["warnings"][0]
+    assert ci.call("webhook_test", changes={"match_rules": rules[:1]}, **trial)["matched"]
+    assert not ci.call("webhook_test", **trial)["matched"]
     assert titles(ci) == ci.items("webhook_query") == []
 
 

@@ -8,6 +8,8 @@ from aiohttp.typedefs import Handler
 from taskctl.errors import Invalid, NotFound, TaskctlError, Unavailable, as_taskctl_error
 from taskctl.server.api import Api
 from taskctl.server.callers import Callers
+from taskctl.server.dashboard import PREFIX as DASHBOARD
+from taskctl.server.dashboard import add_dashboard
 from taskctl.server.exchange import error_reply, log, out_of_reach, reply
 from taskctl.server.hooks import Hooks
 from taskctl.store.board import Board
@@ -32,6 +34,7 @@ class Server:
                 web.get("/healthz", self._health),
             ]
         )
+        add_dashboard(self.app, board)
         self.app.on_cleanup.append(hooks.close)
 
     async def finish_requests(self) -> None:
@@ -48,7 +51,7 @@ class Server:
 
     @web.middleware
     async def _around(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path.startswith("/dashboard"):
+        if request.path.startswith(DASHBOARD):
             return await handler(request)
         self._in_hand += 1
         self._idle.clear()

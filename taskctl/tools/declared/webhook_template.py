@@ -41,6 +41,7 @@ class Trial(Input):
         Any, Kind("json"), BeforeValidator(lambda body: loads(body, "payload") if isinstance(body, str) else body)
     ] = required("A JSON body")
     headers: GivenHeaders = optional("Request headers, as an object", {})
+    changes: TemplateFields | None = optional("Unsaved edits to try")
 
 
 @action(
@@ -107,4 +108,5 @@ def delete(tx: Tx, args: OneTemplate) -> Json:
 )
 def test(tx: Tx, args: Trial) -> Json:
     """Show what a template would make of a payload, changing nothing."""
-    return templates.try_template(tx, get_template(tx, args.template_id), args.headers, args.payload)
+    template = get_template(tx, args.template_id) | (args.changes.given("source_id") if args.changes else {})
+    return templates.try_template(tx, template, args.headers, args.payload)
