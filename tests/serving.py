@@ -8,6 +8,8 @@ import tempfile
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
+from taskctl.store.tables.runs import pullers
+
 SECRET = "a secret for tests"
 
 
@@ -26,6 +28,11 @@ def add_template(fleet, source="ci", title="{{title}}", **fields):
 
 def token_for(fleet, agent):
     return fleet.call("token_manage", action="create", agent_id=agent)["token"]
+
+
+def is_waiting(fleet, agent):
+    with fleet.board().read() as tx:
+        return bool(tx.rows(pullers.select().where(pullers.c.agent_id == agent)))
 
 
 class Served:

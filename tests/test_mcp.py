@@ -10,8 +10,8 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 from taskctl.mcp.offer import offered_tools
 from taskctl.permissions import ALIASES, ANYONE, GROUPS
 from taskctl.tools.catalog import all_actions
-from tests.harness import TASKCTL
-from tests.serving import serving, token_for
+from tests.harness import TASKCTL, eventually
+from tests.serving import is_waiting, serving, token_for
 
 
 @asynccontextmanager
@@ -47,15 +47,14 @@ def test_the_official_client_takes_a_task_from_creation_to_done(sqlite_fleet, co
             names = {tool.name for tool in (await session.list_tools()).tools}
             assert {"task_create", "task_claim", "webhook_query"} <= names
             assert not names & {"webhook_replay", "token_manage", "event_query"}
-            with anyio.move_on_after(0.5) as patience:
-                await call(session, "task_claim", wait_seconds=100)
-            assert patience.cancelled_caught
+            async with anyio.create_task_group() as waits:
+                waits.start_soon(session.call_tool, "task_claim", {"wait_seconds": 100})
+                await anyio.to_thread.run_sync(eventually, lambda: is_waiting(sqlite_fleet, "coder"))
+                waits.cancel_scope.cancel()
+            await anyio.to_thread.run_sync(eventually, lambda: not is_waiting(sqlite_fleet, "coder"))
             assert (await call(session, "task_create"))["error"]["code"] == "invalid"
 
             task = await call(session, "task_create", title="Over MCP", assigned_to_agent="coder")
-            # The cancelled wait would have taken it by now.
-            assert "error" in await call(session, "task_claim", task_id=10**9)
-            await anyio.sleep(0.2)
             claimed = await call(session, "task_claim")
             await call(session, "task_status", task_id=claimed["id"], status="done", run_id=claimed["run_id"])
             return task["id"]
@@ -85,11 +84,12 @@ def test_every_tool_against_every_group_on_every_face(sqlite_fleet):
             for group in GROUPS:
                 fleet.call("permission_manage", action="set", agent_id="probe", groups=[group])
                 by_cli = fleet.cli("call", "--batch", "--as", "probe", input=batch).stdout.splitlines()
+                tools = (await session.list_tools()).tools
                 offered = {
                     (tool.name, name)
-                    for tool in (await session.list_tools()).tools
+                    for tool in tools
                     for name in tool.input_schema["properties"].get("action", {}).get("enum", ())
-                } | {(tool.name, None) for tool in (await session.list_tools()).tools}
+                } | {(tool.name, None) for tool in tools}
                 for (action, arguments), line in zip(calls, by_cli, strict=True):
                     allowed = action.group in (group, ANYONE)
                     answers = [json.loads(line), server.call(token, action.tool, **arguments)[1]]

@@ -22,7 +22,7 @@ from taskctl.tools.catalog import all_tools
 from tests.conftest import require
 from tests.harness import Fleet, eventually
 from tests.postgres import PostgresServer, find_binaries
-from tests.serving import add_source, add_template, answer_on, serving, signed, token_for
+from tests.serving import add_source, add_template, answer_on, is_waiting, serving, signed, token_for
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
@@ -45,10 +45,9 @@ def stream(server, token, **headers):
 
 
 def waiting_claim(server, agent):
-    """Returns once the server has heard from the agent, which it does on the way into the wait."""
     server.fleet.agent(agent)
     connection = server.begin(token_for(server.fleet, agent), "task_claim", wait_seconds=100)
-    eventually(lambda: server.fleet.call("agent_query", action="get", agent_id=agent)["last_seen_at"])
+    eventually(lambda: is_waiting(server.fleet, agent))
     return connection
 
 
@@ -173,9 +172,8 @@ def test_many_waits_hold_up_no_other_call(server):
 def test_a_vanished_or_revoked_waiter_claims_nothing(server):
     fleet = server.fleet
     vanished, revoked, present = (waiting_claim(server, agent) for agent in ("vanished", "revoked", "present"))
-    vanished.sock.shutdown(socket.SHUT_WR)
-    assert vanished.sock.recv(1) == b""
     vanished.close()
+    eventually(lambda: not is_waiting(fleet, "vanished"))
     fleet.json("token", "revoke", fleet.items("token_manage", action="list", agent_id="revoked")[0]["id"])
     assert answer_on(revoked)[0] == 401
 
