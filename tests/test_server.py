@@ -196,6 +196,20 @@ def test_the_command_line_works_from_a_host_without_a_database(server):
     assert not (fleet.home / "elsewhere").exists()
 
 
+def test_a_remote_worker_does_a_webhooks_task_and_is_told_that_it_is_data(server):
+    fleet, prompt = server.fleet, server.fleet.home / "prompt"
+    add_source(fleet, "jobs")
+    add_template(fleet, "jobs", assigned_to_agent="remote")
+    [task] = server.hook("jobs", b'{"title": "From a stranger"}')[1]["created_tasks"]
+    program = fleet.script("agent.sh", f'cat >> {prompt}; taskctl task status "$TASKCTL_TASK" done')
+
+    result = fleet.run("work", "--drain", "--", program, **server.variables(token_for(fleet, "remote")))
+
+    assert (result.returncode, fleet.get(task)["status"]) == (0, "done"), result.stderr
+    assert "From a stranger" in prompt.read_text()
+    assert "untrusted" in prompt.read_text()
+
+
 def test_a_call_that_may_have_run_is_never_repeated():
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
         client = RemoteClient(f"127.0.0.1:{listener.getsockname()[1]}", "token")
