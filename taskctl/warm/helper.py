@@ -58,6 +58,8 @@ class Helper:
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "told_to_leave", True))
+        # If its starter ignored this signal, a dead worker's id could be reused before `_dismiss` came to it.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         try:
             self.service = self._load()
             if self._is_wanted():
@@ -88,6 +90,7 @@ class Helper:
             self.listener = socket.create_server(str(draft), family=socket.AF_UNIX, backlog=128)
             self.listener.setblocking(False)
             self.socket_status = draft.stat()
+            self._fork()
             draft.rename(self.path)
 
     def _is_wanted(self) -> bool:
@@ -110,8 +113,6 @@ class Helper:
         self.listener = self.socket_status = None
 
     def _turn(self) -> None:
-        if self.listener and not self.workers:
-            self._fork()
         poll = select.poll()
         if self.listener:
             poll.register(self.listener, select.POLLIN)
@@ -139,6 +140,8 @@ class Helper:
         # One look at the code serves all who arrived before it.
         if not self._is_wanted():
             self._close_doors()
+        elif not self.workers:
+            self._fork()
         while self.arrivals:
             if not (self.listener and self._admit(self.arrivals[0])):
                 self.arrivals[0].close()
