@@ -133,14 +133,15 @@ def test_files_and_streams_are_handed_back_with_the_stdin_already_read(shared, t
 
 
 def test_a_check_runs_in_the_callers_process(sqlite_fleet):
-    sqlite_fleet.script("check.sh", "echo $PPID >> parents")
+    list_ancestors = 'pid=$$; while pid=$(sed -n "s/^PPid:.//p" /proc/$pid/status); do echo $pid; done >> ancestors'
+    sqlite_fleet.script("check.sh", list_ancestors)
     sqlite_fleet.configure('[checks.tests]\ncommand = ["./check.sh"]\n')
     task = sqlite_fleet.task(check="tests")
     with Warm(sqlite_fleet) as warm:
         warm.start()
         caller = warm.spawn("task", "status", task, "done")
         assert json.loads(caller.communicate()[0])["status"] == "done"
-    assert (sqlite_fleet.home / "parents").read_text().split() == [str(caller.pid)]
+    assert (sqlite_fleet.home / "ancestors").read_text().split().count(str(caller.pid)) == 1
 
 
 def test_callers_that_stall_hold_up_nobody(shared):
