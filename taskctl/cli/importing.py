@@ -1,0 +1,81 @@
+"""What the import commands share: their options, the progress bar, and the report."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from taskctl.cli.invocation import current
+from taskctl.cli.output import show
+from taskctl.own_process import require_own_process
+from taskctl.text import printable
+
+if TYPE_CHECKING:
+    from taskctl.store.board import Board
+    from taskctl.transfer.records import Record
+    from taskctl.transfer.report import Report
+    from taskctl.transfer.spool import Progress, Spool
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A path, or - for stdin.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Report what would happen, and change nothing.")]
+Ready = Annotated[bool, typer.Option("--ready", help="Let agents take unassigned open tasks; default: triage.")]
+_PLACES_ON_SCREEN = 5
+
+
+def import_file(
+    source: str, path: str, read: Callable[["Spool", "Report"], Iterable["Record"]], dry_run: bool, ready: bool
+) -> None:
+    from taskctl.transfer.loader import importing
+    from taskctl.transfer.spool import spooled
+
+    with reporting(f"import {source}", source, dry_run) as (board, report, progress), spooled(path, progress) as spool:
+        records = read(spool, report)
+        with importing(board, report, ready) as loader:
+            loader.load(records)
+
+
+@contextmanager
+def reporting(command: str, source: str, dry_run: bool) -> Iterator[tuple["Board", "Report", "Progress"]]:
+    from taskctl.transfer.report import Report
+
+    require_own_process()
+    board, report = current().operator_board(command), Report(source, dry_run)
+    with _progress_bar() as progress:
+        yield board, report, progress
+    if current().format == "table":
+        print(printable("\n".join(_in_words(report))))
+    else:
+        show(report.to_json())
+
+
+@contextmanager
+def _progress_bar() -> Iterator["Progress"]:
+    from taskctl.transfer.spool import no_progress
+
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        job = bar.add_task("Reading", total=None)
+        yield lambda stage, done, total: bar.update(job, description=stage, completed=done, total=total)
+
+
+def _in_words(report: "Report") -> Iterator[str]:
+    result = report.to_json()
+    for heading, name in (("Would import" if report.dry_run else "Imported", "imported"), ("Already here", "already_here")):
+        counts = [f"{what.replace('_', ' ')} {number:,}" for what, number in result[name].items() if number]
+        if counts or name == "imported":
+            yield f"{heading}: {', '.join(counts) or 'nothing'}"
+    for note in result["notes"]:
+        yield f"\n{note['what'].capitalize()} {note['count']:,}: {note['reason']}"
+        yield from (f"  {place}" for place in note["where"][:_PLACES_ON_SCREEN])
+        if note["count"] > _PLACES_ON_SCREEN:
+            yield f"  and {note['count'] - _PLACES_ON_SCREEN:,} more"
+    yield from (f"\n{line}" for line in report.afterwards)
+    if report.dry_run:
+        yield "\nThis was a dry run, and nothing was changed."

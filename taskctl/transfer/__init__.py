@@ -1,0 +1,1 @@
+"""Moving boards in and out: imports from other systems, export and restore."""

@@ -1,0 +1,56 @@
+"""Warns of what the scheduler will do about imported tasks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from taskctl.store.tables.escalations import escalation_rules
+from taskctl.store.transaction import Row, Tx
+from taskctl.text import count
+from taskctl.values import HUMAN
+
+_ENABLED_TRIGGERS = sa.select(escalation_rules.c.trigger_condition).where(escalation_rules.c.enabled)
+_ALERTS = {
+    "deadline_missed": "past the deadline",
+    "blocked": "blocked",
+    "timeout": "in progress, once idle",
+    "priority_urgent": "urgent, once idle",
+}
+
+
+def tally(task: Row, now: datetime) -> Iterator[str]:
+    if task["closed_at"]:
+        return
+    if task["triage"]:
+        yield "triage"
+    elif task["status"] == "todo" and task["assigned_to_agent"] != HUMAN:
+        yield "offered"
+    if task["deadline"] and task["deadline"] < now:
+        yield "deadline_missed"
+    if task["status"] != "todo":
+        yield "blocked" if task["status"] == "blocked" else "timeout"
+    if task["priority"] == 1:
+        yield "priority_urgent"
+
+
+def forecast(tx: Tx, found: Counter[str]) -> list[str]:
+    lines = []
+    if found["triage"]:
+        lines.append(
+            f"{count(found['triage'], 'open task')} went to triage, and no agent gets them yet. "
+            "Assign one, or release it with: taskctl task update ID --no-triage"
+        )
+    if found["offered"]:
+        lines.append(
+            f"{count(found['offered'], 'task')} can be offered to agents from the next scheduler cycle. "
+            "To look first: taskctl scheduler run --dry-run"
+        )
+    enabled = set(tx.values(_ENABLED_TRIGGERS))
+    if alerts := [f"{found[name]} {words}" for name, words in _ALERTS.items() if found[name] and name in enabled]:
+        lines.append(
+            f"The escalation rules can raise alerts about these tasks: {'; '.join(alerts)}. "
+            "To review the rules: taskctl rule list"
+        )
+    return lines
