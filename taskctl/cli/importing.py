@@ -67,7 +67,10 @@ def _progress_bar() -> Iterator["Progress"]:
 
 def _in_words(report: "Report") -> Iterator[str]:
     result = report.to_json()
-    for heading, name in (("Would import" if report.dry_run else "Imported", "imported"), ("Already here", "already_here")):
+    for heading, name in (
+        ("Would import" if report.dry_run else "Imported", "imported"),
+        ("Already here", "already_here"),
+    ):
         counts = [f"{what.replace('_', ' ')} {number:,}" for what, number in result[name].items() if number]
         if counts or name == "imported":
             yield f"{heading}: {', '.join(counts) or 'nothing'}"

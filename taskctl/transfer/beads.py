@@ -9,7 +9,13 @@ from taskctl.transfer.records import Record, stable_uuid
 from taskctl.transfer.report import Report
 from taskctl.transfer.spool import Spool
 
-_STATUSES = {"open": "todo", "in_progress": "in_progress", "hooked": "in_progress", "blocked": "blocked", "closed": "done"}
+_STATUSES = {
+    "open": "todo",
+    "in_progress": "in_progress",
+    "hooked": "in_progress",
+    "blocked": "blocked",
+    "closed": "done",
+}
 _PRIORITIES = {None: 3, 0: 1, 1: 2, 2: 3, 3: 4, 4: 4}
 _HOLDING = ("blocks", "conditional-blocks", "waits-for")
 # Counts of what is imported anyway.

@@ -67,6 +67,8 @@ class _Sheet:
             self.layout = find_layout(file, options.columns)
         self.columns = {name: column for column, name in enumerate(self.layout.fields) if name}
         self.has_references = any(name in self.columns for name in _REFERENCES)
+        self.is_ours = "original_priority" in self.layout.headings
+        self.placeholders = frozenset() if self.is_ours else cells.NOTHING
         self.row_of_id: dict[str, int] = {}
         self.titles: Counter[int] = Counter()
         self.seen: Counter[str] = Counter()
@@ -131,9 +133,8 @@ class _Sheet:
     def _extra_keys(self) -> dict[int, str]:
         """The metadata key of each column that we have no field for."""
         keys: dict[int, str] = {}
-        is_ours = "original_priority" in self.layout.headings
         for column, (heading, name) in enumerate(zip(self.layout.headings, self.layout.fields, strict=True)):
-            if name is None and not (is_ours and heading in _DERIVED):
+            if name is None and not (self.is_ours and heading in _DERIVED):
                 is_free = heading and heading not in keys.values()
                 keys[column] = heading if is_free else f"{heading} (column {column + 1})".strip()
         return keys
@@ -141,7 +142,7 @@ class _Sheet:
     def _values(self, number: int, row: list[str]) -> Row:
         values: Row = {}
         for column, (cell, name, parse) in enumerate(zip(row, self.layout.fields, self.parsers, strict=True)):
-            if not (cell and name) or (name not in _PROSE and cell.lower() in cells.NOTHING):
+            if not (cell and name) or (name not in _PROSE and cell.lower() in self.placeholders):
                 continue
             try:
                 values[name] = values.get(name, []) + parse(cell) if name in LISTS else parse(cell)

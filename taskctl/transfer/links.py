@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from taskctl.transfer.report import Report
 
 PARENT = "parent"
 _STRENGTH = {"related": 0, "follows": 1, "blocks": 2, PARENT: 3}
 Pair = tuple[int, int]
+Node = TypeVar("Node", int, str)
 
 
 class Link(NamedTuple):
@@ -37,13 +38,13 @@ def resolve(links: Iterable[Link], ids: Mapping[str, int], what: str, report: Re
     return found
 
 
-def closing_edges(edges: Iterable[Pair]) -> list[Pair]:
+def closing_edges(edges: Iterable[tuple[Node, Node]]) -> list[tuple[Node, Node]]:
     """Edges without which there is no cycle, each of which lies on one: the back edges of a depth-first walk."""
     targets = defaultdict(list)
     for source, target in edges:
         targets[source].append(target)
-    closing: list[Pair] = []
-    on_path: dict[int, bool] = {}
+    closing = []
+    on_path: dict[Node, bool] = {}
     for root in targets:
         if root in on_path:
             continue

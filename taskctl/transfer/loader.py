@@ -149,7 +149,9 @@ class Loader:
     def _write_parents(self) -> None:
         """A parent that came before its subtask was written with it."""
         parents = dict(links.resolve(self._parents, self.ids, "parent", self.report).keys())
-        late = (task for task in parents | self._parents_written if parents.get(task) != self._parents_written.get(task))
+        late = (
+            task for task in parents | self._parents_written if parents.get(task) != self._parents_written.get(task)
+        )
         for batch in in_batches(late):
             self.tx.update_many(tasks, {task_id: {"parent_task_id": parents.get(task_id)} for task_id in batch})
         if parents:

@@ -1,0 +1,126 @@
+"""Applies the plugin's settings to the board. What belongs to a host is explained, and never written."""
+
+import re
+import shlex
+from typing import Any
+from urllib.parse import quote
+
+from taskctl import permissions
+from taskctl.agents.fields import Availability
+from taskctl.agents.registry import save_agent
+from taskctl.config import ServerConfig
+from taskctl.errors import Invalid
+from taskctl.jsonio import Json, dumps
+from taskctl.settings import SchedulerSettings
+from taskctl.settings_editing import all_settings, change_setting
+from taskctl.store.tables.agents import agents
+from taskctl.store.transaction import Tx
+from taskctl.transfer.openclaw_config import SETTINGS, OpenClawConfig, section
+from taskctl.transfer.records import as_agent_id
+from taskctl.transfer.report import Report
+from taskctl.values import HUMAN, SYSTEM
+
+_PLUGIN_ZONE = "America/Toronto"
+_LATER_ALIASES = {
+    "task_readonly": ["read_all"],
+    "supervisor": [group for group in permissions.GROUPS if group != "cron_admin"],
+}
+
+
+def apply_config(tx: Tx, config: OpenClawConfig, report: Report) -> None:
+    report.imported["settings"] = 0
+    if config.settings is None:
+        report.skipped("The file has no settings for the plugin", "plugins.entries.task-system")
+    else:
+        _apply_settings(tx, config.settings, report)
+        report.afterwards += _host_advice(tx, config.settings)
+    for name, display_name in config.agents.items():
+        agent_id = as_agent_id(name)
+        if agent_id != name or name.lower() in (HUMAN, SYSTEM):
+            report.skipped("taskctl cannot take this as an agent's id", name)
+        elif tx.find(agents, name):
+            report.already_here["agents"] += 1
+        else:
+            agent = Availability.parse({"agent_id": name, "display_name": display_name or None})
+            save_agent(tx, name, {"display_name": agent.display_name})
+            report.imported["agents"] += 1
+
+
+def _apply_settings(tx: Tx, settings: Json, report: Report) -> None:
+    wanted = {"timezone": settings.get("timezone") or _PLUGIN_ZONE}
+    if not settings.get("timezone"):
+        report.changed(f"No time zone is set, so the board takes the plugin's default, {_PLUGIN_ZONE}", "timezone")
+    for key, value in section(settings, "scheduler").items():
+        if (name := re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()) not in SchedulerSettings.model_fields:
+            report.skipped("taskctl has no such setting", f"scheduler.{key}")
+        elif value is not None:
+            wanted[f"scheduler.{name}"] = value
+    granted = section(settings, "agentPermissions")
+    for agent_id, groups in granted.items():
+        if agent_id.lower() == HUMAN:
+            report.skipped(f"{HUMAN} is the operator, who may do everything", f"agentPermissions.{agent_id}")
+        else:
+            wanted[f"permissions.{agent_id}"] = _groups(agent_id, groups, report)
+    for key in settings:
+        if key not in SETTINGS:
+            report.skipped("taskctl has no such setting", key)
+    for key, value in wanted.items():
+        _set(tx, key, value, report)
+    if granted and permissions.EVERY_AGENT not in granted and (rest := tx.settings.permissions.get("*")):
+        report.afterwards.append(
+            f"The plugin gave no tools to agents without an entry. Here they have {', '.join(rest)}. "
+            "To change that: taskctl permission set '*' GROUPS"
+        )
+
+
+def _set(tx: Tx, key: str, value: Any, report: Report) -> None:
+    if any(setting["key"] == key and setting["value"] == value for setting in all_settings(tx.settings)):
+        report.already_here["settings"] += 1
+        return
+    change_setting(tx, key, value)
+    report.imported["settings"] += 1
+
+
+def _groups(agent_id: str, names: Any, report: Report) -> list[str]:
+    where = f"agentPermissions.{agent_id}"
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise Invalid(f"{where} should be a list of groups")
+    groups = []
+    for name in names:
+        if name in _LATER_ALIASES:
+            report.changed(f"The alias {name} was written out as what it stands for", where)
+            groups += _LATER_ALIASES[name]
+        elif name in permissions.ALIASES or name in permissions.GROUPS:
+            groups.append(name)
+        else:
+            report.skipped("taskctl has no such permission group", f"{where}: {name}")
+    return list(dict.fromkeys(groups))
+
+
+def _host_advice(tx: Tx, settings: Json) -> list[str]:
+    """Holds no password and no token."""
+    advice, config_file, usual = [], tx.board.config.path, ServerConfig()
+    if database := section(settings, "database"):
+        user, name = (quote(str(database.get(key, key.upper())), safe="") for key in ("user", "database"))
+        host = str(database.get("host", "localhost"))
+        host = f"[{host}]" if ":" in host else quote(host, safe="")
+        url = f"postgresql://{user}@{host}:{database.get('port', 5432)}/{name}"
+        advice.append(
+            f"To bring the plugin's data over, put its password in PGPASSWORD and run: taskctl import plugin "
+            f"{shlex.quote(url)}"
+        )
+        advice.append(
+            f"To keep the board on that server too, create an empty database and set [database] url in {config_file} "
+            "before you import. taskctl cannot share the plugin's database."
+        )
+    server = section(settings, "webUI")
+    if server.get("port", usual.port) != usual.port:
+        advice.append(f"To keep the port, set port = {dumps(server['port']).decode()} under [server] in {config_file}.")
+    if server.get("host", usual.host) not in (usual.host, "localhost"):
+        advice.append(
+            f"The plugin listened on {server['host']}; `taskctl serve` listens on {tx.board.config.file.server.host}. "
+            f"To let other hosts in, set host = {dumps(server['host']).decode()} under [server] in {config_file}."
+        )
+    if server.get("authToken"):
+        advice.append("The authToken is not carried over. Make a token with: taskctl token create human")
+    return advice
