@@ -71,12 +71,12 @@ def test_an_empty_board_keeps_the_ids_of_all_tables(fleet, plugin):
 
 
 def test_the_scheduler_repeats_nothing_that_the_plugin_did(fleet, plugin):
-    fleet.json("import", "plugin", plugin)
+    assert "prune the payload of 1 handled" in str(fleet.json("import", "plugin", plugin)["afterwards"])
     assert rows(fleet, "messages") == []
+    assert fleet.call("webhook_replay", webhook_log_id=30)["created_tasks"] == []
     fleet.cycle()
     assert len(rows(fleet, "tasks")) == 5
     assert [row["task_id"] for row in rows(fleet, "escalations") if row["id"] > 22] == [40]
-    assert fleet.call("webhook_replay", webhook_log_id=30)["created_tasks"] == []
     assert fleet.call("webhook_replay", webhook_log_id=31)["created_tasks"] == [42]
     fleet.status(7, "todo")
     assert column(fleet, "escalations", "status")[21] == "expired"

@@ -1,5 +1,6 @@
 """What the import commands share: their options, the progress bar, and the report."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -42,12 +43,23 @@ def reporting(command: str, source: str, dry_run: bool) -> Iterator[tuple["Board
 
     require_own_process()
     board, report = current().operator_board(command), Report(source, dry_run)
-    with _progress_bar() as progress:
+    with _progress_bar() as progress, _seldom_collecting():
         yield board, report, progress
     if current().format == "table":
         print(printable("\n".join(_in_words(report))))
     else:
         show(report.to_json())
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Rows hold no cycles, and searching them for some takes a tenth of an import's time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager

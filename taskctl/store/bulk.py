@@ -2,31 +2,37 @@
 
 import io
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
-from taskctl.store.columns import Instant
+from taskctl.store.columns import TIME, Instant
 from taskctl.store.transaction import Row, Tx
 
 _COPY_NULL = r"\N"
 _COPY_ESCAPES = (("\\", r"\\"), ("\n", r"\n"), ("\r", r"\r"), ("\t", r"\t"))
 
 
-def insert_rows(tx: Tx, table: sa.Table, rows: Sequence[Row]) -> None:
-    """Several times quicker than `insert_many`. A key that a row lacks takes the column's default."""
-    if not rows:
-        return
-    quote = tx.connection.dialect.identifier_preparer.quote
-    target = f"{table.name} ({', '.join(quote(column.name) for column in table.c)})"
-    if tx.board.engine.name == "sqlite":
-        columns = [_for_sqlite(tx, column, _values(column, rows)) for column in table.c]
-        marks = ", ".join("?" * len(columns))
-        tx.connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({marks})", list(zip(*columns, strict=True)))
-    else:
-        columns = [_for_copy(column, _values(column, rows)) for column in table.c]
-        _copy(tx, target, "\n".join(map("\t".join, zip(*columns, strict=True))) + "\n")
+def prepare_insert(tx: Tx, table: sa.Table, rows: Sequence[Row]) -> Callable[[], object]:
+    """Encodes the rows now, and returns the insert, which is several times quicker than `insert_many`.
+
+    A key that a row lacks takes the column's default.
+    """
+    every = ((column, _values(column, rows)) for column in table.c)
+    filled = [(column, values) for column, values in every if values.count(None) < len(values)]
+    dialect = tx.connection.dialect
+    target = f"{table.name} ({', '.join(dialect.identifier_preparer.quote(column.name) for column, _ in filled)})"
+    if dialect.name == "sqlite":
+        times = _Memo(TIME.bind_processor(dialect))
+        stored = list(zip(*(_for_sqlite(column, values, times) for column, values in filled), strict=True))
+        return partial(
+            tx.connection.exec_driver_sql, f"INSERT INTO {target} VALUES ({','.join('?' * len(filled))})", stored
+        )
+    scalars = _Memo(lambda value: _COPY_NULL if value is None else str(int(value) if value in (0, 1) else value))
+    lines = map("\t".join, zip(*(_for_copy(column, values, scalars) for column, values in filled), strict=True))
+    return partial(_copy, tx, target, ("\n".join(lines) + "\n").encode())
 
 
 def default_of(column: sa.Column[Any]) -> Any:
@@ -70,20 +76,27 @@ def _values(column: sa.Column[Any], rows: Sequence[Row]) -> list[Any]:
     return values
 
 
-def _once_each(convert: Callable[[Any], Any], values: list[Any]) -> list[Any]:
-    converted = {value: convert(value) for value in set(values)}
-    return [converted[value] for value in values]
+class _Memo(dict[Any, Any]):
+    """Converts each value once: most of a task's times are the same."""
+
+    def __init__(self, convert: Any) -> None:
+        self.convert = convert
+
+    def __missing__(self, value: Any) -> Any:
+        self[value] = converted = self.convert(value)
+        return converted
 
 
-def _for_sqlite(tx: Tx, column: sa.Column[Any], values: list[Any]) -> list[Any]:
-    if isinstance(column.type, Instant) and (as_text := column.type.bind_processor(tx.connection.dialect)):
-        return _once_each(as_text, values)
-    return values
+def _for_sqlite(column: sa.Column[Any], values: list[Any], times: _Memo) -> list[Any]:
+    if isinstance(column.type, sa.Boolean):
+        # The driver binds a bool several times more slowly than an int.
+        return [value if value is None else int(value) for value in values]
+    return list(map(times.__getitem__, values)) if isinstance(column.type, Instant) else values
 
 
-def _for_copy(column: sa.Column[Any], values: list[Any]) -> list[str]:
+def _for_copy(column: sa.Column[Any], values: list[Any], scalars: _Memo) -> list[str]:
     if isinstance(column.type, Instant | sa.Integer | sa.Boolean | sa.Float):
-        return _once_each(lambda value: _COPY_NULL if value is None else str(value), values)
+        return list(map(scalars.__getitem__, values))
     if isinstance(column.type, sa.LargeBinary):
         return [_COPY_NULL if value is None else rf"\\x{value.hex()}" for value in values]
     # No stored text holds a NUL, so the whole column can be escaped at once.
@@ -93,14 +106,14 @@ def _for_copy(column: sa.Column[Any], values: list[Any]) -> list[str]:
     return [_COPY_NULL if value is None else text for value, text in zip(values, joined.split("\0"), strict=True)]
 
 
-def _copy(tx: Tx, target: str, lines: str) -> None:
+def _copy(tx: Tx, target: str, lines: bytes) -> None:
     import psycopg2
 
     statement = f"COPY {target} FROM STDIN"
     try:
         cursor: Any = tx.connection.connection.cursor()
         with cursor:
-            cursor.copy_expert(statement, io.BytesIO(lines.encode()), 1 << 16)
+            cursor.copy_expert(statement, io.BytesIO(lines), len(lines))
     except psycopg2.Error as error:
         kind = sa.exc.IntegrityError if isinstance(error, psycopg2.IntegrityError) else sa.exc.DBAPIError
         raise kind(statement, None, error) from error

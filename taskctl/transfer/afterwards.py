@@ -21,8 +21,7 @@ _ALERTS = {
 
 
 def tally(task: Row, now: datetime) -> Iterator[str]:
-    if task["closed_at"]:
-        return
+    """What the forecast counts this open task under."""
     if task["triage"]:
         yield "triage"
     elif task["status"] == "todo" and task["assigned_to_agent"] != HUMAN:

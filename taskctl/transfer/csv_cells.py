@@ -27,6 +27,8 @@ _PRIORITIES |= {"l": 4, "minor": 4, "lowest": 4, "trivial": 4}
 _NUMERIC_DATE = re.compile(r"(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4}|\d\d)(?!\d)")
 _SHORT_YEAR = re.compile(r"^(\d{1,2}[ /-][A-Za-z]{3,9}[ /-])(\d\d)(?![\d:])")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? (?=.*\d{4})", re.IGNORECASE)
+_SEPARATOR = re.compile(r"[,;|\n]")
+_SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")
 # Day 0 of Excel, LibreOffice and Google Sheets.
 _SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
@@ -37,12 +39,12 @@ def text(cell: str) -> str:
 
 
 def parts(cell: str) -> list[str]:
-    return [part.strip() for part in re.split(r"[,;|\n]", text(cell)) if part.strip()]
+    return [part.strip() for part in _SEPARATOR.split(text(cell)) if part.strip()]
 
 
 def key(cell: str) -> str:
     """`#7`, `7` and `7.0` are one id."""
-    return re.sub(r"(?<=^\d)\.0+$|(?<=\d\d)\.0+$", "", cell.removeprefix("#")).casefold()
+    return cell if cell.isdigit() else re.sub(r"^(\d+)\.0+$", r"\1", cell.removeprefix("#")).casefold()
 
 
 def switch(cell: str) -> bool:
@@ -96,7 +98,7 @@ def date_order(cell: str) -> str | None:
 
 
 def moment(cell: str, order: str | None, now: datetime, zone: ZoneInfo, day_end: bool) -> datetime:
-    if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", cell):
+    if _SERIAL.fullmatch(cell):
         days = float(cell.replace(",", "."))
         serial = _SERIAL_EPOCH + timedelta(seconds=round(days * 86400))
         cell = serial.strftime("%Y-%m-%d" if days.is_integer() else "%Y-%m-%d %H:%M:%S")

@@ -161,7 +161,7 @@ class _Sheet:
         for name in [name for name in record.extra if not self.seen[f"column {name}"]]:
             self.seen[f"column {name}"] = 1
             self.report.changed("We have no field for this column, so it went into the metadata", name)
-        if key and not uuid:
+        if key and not uuid and not self.is_ours:
             record.extra[self.layout.headings[self.columns["id"]]] = row[self.columns["id"]]
         if "estimated_hours" in values:
             values.setdefault("estimated_minutes", values.pop("estimated_hours"))

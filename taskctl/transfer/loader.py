@@ -41,6 +41,7 @@ class Loader:
         self.board_was_empty = is_empty(tx, tasks)
         self.ids: dict[str, int] = {}
         self.new_ids: set[int] = set()
+        self._uuids: set[str] = set()
         self._cancelled: set[int] = set()
         self._dependencies: list[Link] = []
         self._parents: list[Link] = []
@@ -50,15 +51,9 @@ class Loader:
 
     def load(self, records: Iterable[Record], *, with_history: bool = False) -> None:
         """`with_history` says that the source has its own ids and work logs, which an empty board keeps."""
-        for batch in in_batches(((record, self.fitter.task_row(record)) for record in records), _size):
-            known = {task["uuid"]: task for task in self.tx.rows(_BY_UUID, uuids=[row["uuid"] for _, row in batch])}
-            new = [(record, row) for record, row in batch if self._place(record, row, known, with_history)]
-            self.writer.insert(tasks, [row for _, row in new])
-            self.report.imported["tasks"] += len(new)
-            if not with_history:
-                self.writer.insert(work_logs, [self._first_log(row) for _, row in new])
-            comments = [self._comment(record, row, comment) for record, row in new for comment in record.comments]
-            self.write("comments", task_comments, comments)
+        with self.writer.overlapping():
+            for batch in in_batches(((record, self.fitter.task_row(record)) for record in records), _size):
+                self._load_batch(batch, with_history)
 
     def write(self, what: str, table: sa.Table, rows: list[Row]) -> None:
         self.writer.insert(table, rows)
@@ -76,14 +71,28 @@ class Loader:
             self.writer.finish()
             self.tx.emit("board.imported", {"source": self.report.source} | self.report.imported)
 
+    def _load_batch(self, batch: list[tuple[Record, Row]], with_history: bool) -> None:
+        known = {}
+        if not self.board_was_empty:
+            self.writer.settle()
+            known = {task["uuid"]: task for task in self.tx.rows(_BY_UUID, uuids=[row["uuid"] for _, row in batch])}
+        new = [(record, row) for record, row in batch if self._place(record, row, known, with_history)]
+        self.writer.insert(tasks, [row for _, row in new])
+        self.report.imported["tasks"] += len(new)
+        if not with_history:
+            self.writer.insert(work_logs, [self._first_log(row) for _, row in new])
+        comments = [self._comment(record, row, comment) for record, row in new for comment in record.comments]
+        self.write("comments", task_comments, comments)
+
     def _place(self, record: Record, row: Row, known: dict[str, Row], keep_id: bool) -> bool:
         """Gives the task its id, and says whether it is new."""
-        task = known.setdefault(row["uuid"], row)
-        if task is row:
-            row["id"] = row["id"] if keep_id and self.board_was_empty else self.writer.next_id(tasks)
-        elif task["id"] in self.new_ids:
+        if row["uuid"] in self._uuids:
             self.report.skipped("The source has this task twice; the first was taken", record.where)
             return False
+        self._uuids.add(row["uuid"])
+        task = known.get(row["uuid"], row)
+        if task is row:
+            row["id"] = row["id"] if keep_id and self.board_was_empty else self.writer.next_id(tasks)
         else:
             self.report.already_here["tasks"] += 1
             if task["status"] != row["status"]:
@@ -100,7 +109,8 @@ class Loader:
             self.link(task["id"], target, kind, record.where, row["created_at"])
         if task is row:
             self.new_ids.add(row["id"])
-            self._tally.update(tally(row, self.tx.now))
+            if row["closed_at"] is None:
+                self._tally.update(tally(row, self.tx.now))
         return task is row
 
     def _first_log(self, task: Row) -> Row:

@@ -1,5 +1,6 @@
 """Imports the plugin's webhooks and scheduled task templates."""
 
+from datetime import timedelta
 from functools import partial
 
 import sqlalchemy as sa
@@ -9,7 +10,13 @@ from taskctl.cron.schedules import TickTemplate, next_run
 from taskctl.inputs import Input, optional
 from taskctl.store.tables.cron import task_templates
 from taskctl.store.tables.tasks import tasks
-from taskctl.store.tables.webhooks import webhook_log, webhook_outcomes, webhook_sources, webhook_templates
+from taskctl.store.tables.webhooks import (
+    BODY_IS_HANDLED,
+    webhook_log,
+    webhook_outcomes,
+    webhook_sources,
+    webhook_templates,
+)
 from taskctl.store.transaction import Row
 from taskctl.text import count
 from taskctl.transfer.plugin_copier import Copier
@@ -42,6 +49,13 @@ def copy_webhooks(copier: Copier) -> None:
     last_before = copier.tx.value(sa.func.max(webhook_log.c.id)) or 0
     copier.copy("webhook_log", webhook_log, event, ("created_at",))
     _record_outcomes(copier, last_before)
+    days = copier.tx.settings.scheduler.cleanup_days
+    old = webhook_log.c.id > last_before, webhook_log.c.created_at < copier.tx.now - timedelta(days=days)
+    if pruned := copier.tx.value(sa.select(sa.func.count()).where(sa.text(BODY_IS_HANDLED), *old)):
+        copier.report.afterwards.append(
+            f"The scheduler will prune the payload of {count(pruned, 'handled webhook event')} over {days} days old. "
+            "To keep them, first raise the setting scheduler.cleanup_days."
+        )
 
 
 def copy_task_templates(copier: Copier) -> None:

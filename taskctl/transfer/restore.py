@@ -127,13 +127,13 @@ def _restore_table(writer: Writer, table: sa.Table, entries: Iterator[tuple[Json
     # A row may name a later row of its own table, so that reference is written last.
     forward: dict[str, list[tuple[int, int]]] = {name: [] for name in own_references}
     total = 0
-    for batch in in_batches(entries, lambda entry: entry[1]):
-        rows = [_decoded(entry, decoders, writer.tx, report) for entry, _ in batch]
-        for name in own_references:
-            for row in (row for row in rows if (row[name] or 0) > row["id"]):
-                forward[name].append((row["id"], row.pop(name)))
-        writer.insert(table, rows)
-        total += len(rows)
+    with writer.overlapping():
+        for batch in in_batches(entries, lambda entry: entry[1]):
+            rows = [_decoded(entry, decoders, writer.tx, report) for entry, _ in batch]
+            for name in own_references:
+                forward[name] += [(row["id"], row.pop(name)) for row in rows if (row[name] or 0) > row["id"]]
+            writer.insert(table, rows)
+            total += len(rows)
     for name, references in forward.items():
         for some in in_batches(references):
             writer.tx.update_many(table, {key: {name: target} for key, target in some})

@@ -1,9 +1,9 @@
-import sys
 from typing import Annotated
 
 import typer
 
 from taskctl.cli.invocation import current
+from taskctl.cli.output import print_bytes
 from taskctl.errors import Invalid, Unavailable
 from taskctl.own_process import require_own_process
 
@@ -27,8 +27,7 @@ def command(
 
 def _write(lines: bytes) -> None:
     try:
-        sys.stdout.buffer.write(lines)
-        sys.stdout.buffer.flush()
+        print_bytes(lines)
     except BrokenPipeError:
         raise
     except OSError as error:
