@@ -141,7 +141,7 @@ def signed(lines):
         (lambda lines: b"".join(lines[:-1]), "truncated"),
         (lambda lines: b"".join(lines)[:-9], "truncated"),
         (lambda lines: lines[0], "truncated"),
-        (lambda lines: b"", "header"),
+        (lambda lines: b"".join(lines[1:]), "header"),
         (lambda lines: b"".join(lines[:3] + lines[4:]), "checksum"),
         (lambda lines: b"".join(lines).replace(b"A task", b"B task"), "checksum"),
         (lambda lines: b"".join(lines * 2), "checksum"),

@@ -38,6 +38,7 @@ def dated(first, second):
         dated("3/14/27", "3/4/27"),
         dated("14.03.2027", "4.3.2027"),
         dated("14-Mar-27", '"Thursday, March 4, 2027"'),
+        CLEAN.replace("1200", "1.2E+03"),
         dated("46460", "46450"),
     ],
 )
@@ -59,7 +60,7 @@ def test_a_sheet_gives_the_clean_result_however_it_is_saved(sqlite_fleet, text):
         ("ID,Title\n1,a\n1,b\n", "row 3, column 1 (ID): row 2 has the same id"),
         ("Title,After\nSame,\nSame,\nLast,Same\n", "row 4, column 2 (After): 2 rows have the title"),
         ("Colour,Size\nred,3\n", "header with a title column"),
-        ("", "header with a title column"),
+        ("", "stdin is empty"),
         ("Title\nCafé\n".encode("cp1252"), "not UTF-8"),
     ],
 )
@@ -94,6 +95,12 @@ def test_links_comments_tags_and_unknown_columns(fleet):
     assert build["metadata"] == {"Sprint": "7", "Key": "A-1"}
     assert (fleet.get(4)["parent_task_id"], fleet.get(4)["dependencies"][0]["depends_on_task_id"]) == (1, 3)
     assert [note["where"] for note in report["notes"]] == [["Sprint"], ["row 3: A-9"]]
+
+
+def test_an_accent_is_the_same_in_either_unicode_form(sqlite_fleet):
+    load(sqlite_fleet, "Title,Owner,After\nCafé,Zoé,\nNext,Zoe\u0301,CAFE\u0301\n")
+    assert stored(sqlite_fleet, "assigned_to_agent") == [("Zoé",), ("Zoé",)]
+    assert sqlite_fleet.get(2)["is_blocked"]
 
 
 def test_a_repeat_is_known_but_like_rows_and_other_sheets_are_not(sqlite_fleet):

@@ -75,7 +75,7 @@ def minutes(cell: str, unit: int = 1) -> int:
     if unit == 1 and (grouped := re.fullmatch(r"([1-9]\d{0,2}(?:[,.'’\s]\d{3})+)([.,]0{1,2})?", typed)):
         return int(re.sub(r"\D", "", grouped[1]))
     typed = typed.replace(",", ".")
-    if re.fullmatch(r"\d{1,9}(\.\d+)?|\.\d+", typed):
+    if re.fullmatch(r"\d{1,9}(\.\d+)?(e[+-]?0?\d)?|\.\d+", typed):
         return round(float(typed) * unit)
     if (span := times.parse_span(typed)) is None:
         raise ValueError(f"{cell[:60]!r} is not a length of time; try 90, 1.5h or 1:30")

@@ -11,6 +11,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from taskctl.errors import Invalid
+from taskctl.store.search import fold
 from taskctl.store.transaction import Row
 from taskctl.transfer import csv_cells as cells
 from taskctl.transfer.csv_layout import LISTS, find_layout, rows_of
@@ -204,11 +205,11 @@ class _Sheet:
 
 
 def _title_key(title: str) -> int:
-    return hash(title and cells.text(title).casefold())
+    return hash(title and fold(cells.text(title)))
 
 
 def _title_name(title: str) -> str:
-    return f"{title[:30].casefold()} [{_title_key(title) % 16**12:x}]"
+    return f"{fold(title)[:30]} [{_title_key(title) % 16**12:x}]"
 
 
 def _is_total(row: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -53,6 +54,7 @@ def own_uuid(source: str, text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def as_agent_id(name: str) -> str | None:
+    name = unicodedata.normalize("NFC", name)
     spelled = re.sub(r"[^\w.@:+-]+", "-", name[:200]).lstrip(".@:+-")[:100].rstrip("-")
     try:
         return parse_agent_id(name)

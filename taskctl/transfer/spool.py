@@ -75,6 +75,8 @@ def spooled(path: str, progress: Progress = no_progress) -> Iterator[Spool]:
         else:
             with _open(path) as source:
                 shutil.copyfileobj(source, spool.file)
+        if not spool.file.tell():
+            raise Invalid(f"{spool.name} is empty", "Check that the command which wrote it succeeded.")
         yield spool
 
 
