@@ -56,6 +56,9 @@ INSERT INTO tasks (id, title, created_by_agent, external_ref_id) VALUES (41, 'Bu
 INSERT INTO work_logs (id, task_id, agent_id, action, status_from, status_to, notes, time_spent_minutes, created_at) VALUES
     (11, 3, 'coder', 'status_change', 'in_progress', 'done', 'Tagged', 25, '2026-06-02 09:00+00'),
     (12, 7, 'coder', 'status_change', 'todo', 'blocked', 'No key', 0, '2026-06-03 09:00+00');
+UPDATE tasks SET priority = 1, metadata = '{"original_priority": 4}' WHERE id IN (40, 41);
+INSERT INTO work_logs (id, task_id, agent_id, action) VALUES
+    (13, 40, 'system', 'priority_change'), (14, 41, 'system', 'priority_change'), (15, 41, 'lead', 'priority_change');
 INSERT INTO task_dependencies VALUES (7, 9, 'blocks'), (9, 7, 'follows'), (9, 3, 'related');
 INSERT INTO task_comments (id, task_id, author, author_type, content, is_internal, attachments) VALUES
     (5, 7, 'human', 'human', 'Private', true, '[{"name": "log.txt"}]');
@@ -79,4 +82,5 @@ INSERT INTO webhook_log (id, source_id, payload, headers, matched_template_id, c
     (31, 6, '{"id": 6, "state": "failed"}', NULL, NULL, NULL, 'received');
 INSERT INTO task_templates (id, name, schedule_expr, task_title_template, last_run_at) VALUES
     (15, 'Standup', '0 9 * * 1-5', 'Standup {{date}}', '2026-06-01 13:00+00'),
-    (16, 'Never', '0 0 31 2 *', 'Never', NULL);
+    (16, 'Never', '0 0 31 2 *', 'Never', NULL),
+    (17, 'Friday the 13th', '0 9 13 * 5', 'Unlucky', NULL), (18, 'Even days', '0 9 */2 * *', 'Even', NULL);

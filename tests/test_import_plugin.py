@@ -46,7 +46,11 @@ def test_an_empty_board_keeps_the_ids_of_all_tables(fleet, plugin):
     assert column(fleet, "tasks", "created_at")[3] == "2026-06-01T10:00:00.123456Z"
     assert fleet.get(7)["metadata"] == {"metadata": ["not an object"]}
     assert [fleet.get(41)[name] for name in ("created_by_agent", "untrusted", "triage")] == ["system", True, True]
-    assert column(fleet, "work_logs", "time_spent_minutes") == {11: 25, 12: None}
+    assert column(fleet, "work_logs", "time_spent_minutes") == {11: 25} | dict.fromkeys(range(12, 16))
+    assert [(fleet.get(task)["priority"], fleet.get(task)["original_priority"]) for task in (40, 41)] == [
+        (1, 4),
+        (1, 1),
+    ]
     assert column(fleet, "task_comments", "metadata") == {5: {"attachments": [{"name": "log.txt"}]}}
     assert fleet.get(7, by="coder")["comments"] == []
     assert [(edge["task_id"], edge["depends_on_task_id"]) for edge in rows(fleet, "task_dependencies")] == [
@@ -64,7 +68,7 @@ def test_an_empty_board_keeps_the_ids_of_all_tables(fleet, plugin):
     assert column(fleet, "webhook_sources", "secret") == {6: "signing-secret", 8: None}
     assert column(fleet, "webhook_templates", "enabled") == {13: True, 14: False}
     assert column(fleet, "webhook_log", "headers") == {30: {"x-event": "build"}, 31: {}}
-    assert column(fleet, "task_templates", "next_run_at") == {15: "2027-01-04T14:00:00Z", 16: None}
+    assert column(fleet, "task_templates", "next_run_at") == {15: "2027-01-04T14:00:00Z", 16: None, 17: None, 18: None}
     assert {"observations", "task_dependencies 9: 7", "agent_availability human"} <= set(places(report))
     assert "-secret" not in json.dumps(report) + exported(fleet).decode()
     assert fleet.task() == 42

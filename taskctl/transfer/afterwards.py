@@ -30,7 +30,7 @@ def tally(task: Row, now: datetime) -> Iterator[str]:
         yield "deadline_missed"
     if task["status"] != "todo":
         yield "blocked" if task["status"] == "blocked" else "timeout"
-    if task["priority"] == 1:
+    if task["original_priority"] == 1:
         yield "priority_urgent"
 
 

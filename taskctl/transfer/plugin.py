@@ -42,6 +42,11 @@ def import_plugin(loader: Loader, data: PluginData) -> None:
 def _tasks(copier: Copier) -> Iterator[Record]:
     for where, row in copier.data.rows("tasks"):
         parent, uuid = row.pop("parent_task_id", None), own_uuid("plugin", row.pop("uuid"))
+        if (chosen := _priority_before_ageing(row, row.pop("priority_set_by", SYSTEM))) is not None:
+            row["original_priority"] = chosen
+            copier.report.changed(
+                "Its priority had only aged, so alerts and preemption use the one that was set", where
+            )
         extra = {name: row.pop(name) for name in list(row) if name not in tasks.c}
         if not isinstance(row.get("metadata", {}), dict):
             extra["metadata"] = row.pop("metadata")
@@ -56,6 +61,12 @@ def _tasks(copier: Copier) -> Iterator[Record]:
         row["closed_at"] = row.get("status_changed_at")
         row["tags"] = [tag for tag in row.get("tags", ()) if isinstance(tag, str)]
         yield Record(where, uuid, (str(row["id"]),), row, extra, parent and str(parent))
+
+
+def _priority_before_ageing(row: Row, last_set_by: str) -> int | None:
+    """The plugin ages the priority itself, so that most of a backlog would arrive as urgent."""
+    chosen = row["metadata"].get("original_priority") if isinstance(row.get("metadata"), dict) else None
+    return chosen if last_set_by == SYSTEM and type(chosen) is int and row["priority"] < chosen <= 4 else None
 
 
 def _work_log(where: str, row: Row) -> Row:

@@ -1,5 +1,6 @@
 """Imports the plugin's webhooks and scheduled task templates."""
 
+import re
 from datetime import timedelta
 from functools import partial
 
@@ -121,4 +122,16 @@ def _record_outcomes(copier: Copier, after_event: int) -> None:
 
 def _task_template(copier: Copier, where: str, row: Row) -> Row:
     template = copier.disabled_if_refused(_Schedulable, where, _without_blanks(row))
+    if template["enabled"] and _means_other_days(row["schedule_expr"]):
+        template["enabled"] = False
+        reason = "Imported disabled, because standard cron would fire it on other days. See: taskctl cron preview EXPR"
+        copier.report.changed(reason, f"{where}: {row['schedule_expr']}")
     return template | {"next_run_at": next_run(copier.tx, template)}
+
+
+def _means_other_days(expression: str) -> bool:
+    """The plugin wants both day fields to match, and counts the steps of days and months from 0."""
+    if len(fields := expression.split()) != 5:
+        return False
+    _, _, day, month, weekday = fields
+    return bool(re.search(r"\*/(?!1\b)", f"{day} {month}")) or not (day.startswith("*") or weekday.startswith("*"))

@@ -16,10 +16,13 @@ from taskctl.transfer.spool import Progress, Spool, empty_spool
 
 # The plugin keeps no time of a task's last move, so that and its note come from the work log.
 _TASKS = """
-SELECT tasks.*, last.created_at AS status_changed_at, last.notes AS status_note FROM tasks LEFT JOIN (
+SELECT tasks.*, last.created_at AS status_changed_at, last.notes AS status_note, priority_set_by FROM tasks LEFT JOIN (
     SELECT DISTINCT ON (task_id) task_id, status_to, created_at, notes FROM work_logs
     WHERE status_to IS NOT NULL AND status_to IS DISTINCT FROM status_from ORDER BY task_id, created_at DESC, id DESC
-) last ON last.task_id = tasks.id AND last.status_to = tasks.status ORDER BY tasks.id"""
+) last ON last.task_id = tasks.id AND last.status_to = tasks.status LEFT JOIN (
+    SELECT DISTINCT ON (task_id) task_id, agent_id AS priority_set_by FROM work_logs
+    WHERE action = 'priority_change' ORDER BY task_id, created_at DESC, id DESC
+) change ON change.task_id = tasks.id ORDER BY tasks.id"""
 _ESCALATIONS = """
 SELECT *, id = max(id) OVER (PARTITION BY task_id, rule_id, trigger_condition) AS is_latest,
        (SELECT status IN ('done', 'cancelled') FROM tasks WHERE tasks.id = task_id) AS task_is_closed

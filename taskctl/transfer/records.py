@@ -71,7 +71,7 @@ class Fitter:
 
     def task_row(self, record: Record) -> Row:
         row = self.blank | {name: value for name, value in record.fields.items() if value is not None}
-        row["uuid"], row["original_priority"] = record.uuid, row["priority"]
+        row["uuid"], row["original_priority"] = record.uuid, record.fields.get("original_priority", row["priority"])
         self._fit_text(record, row)
         self._fit_labels(record, row)
         self._fit_people(record, row)
