@@ -62,6 +62,7 @@ def test_an_empty_board_keeps_the_ids_of_all_tables(fleet, plugin):
     assert (lead["timezone"], lead["metadata"], lead["reports_to"]) == (None, {"timezone": "Mars/Olympus"}, None)
     rules = rows(fleet, "escalation_rules")
     assert [(rule["id"], rule["enabled"]) for rule in rules[:2]] == [(2, True), (4, False)]
+    assert (rules[0]["timeout_minutes"], rules[0]["max_escalations"]) == (None, 3)
     assert [rule["trigger_condition"] for rule in rules if rule["enabled"]].count("blocked") == 1
     assert {"timeout", "agent_timeout"} <= {rule["trigger_condition"] for rule in rules[2:]}
     assert column(fleet, "escalations", "status") == {20: "expired", 21: "pending", 22: "pending"}

@@ -61,6 +61,10 @@ def _copy_rules(copier: Copier) -> dict[int, int]:
 
 def _rule(copier: Copier, where: str, row: Row) -> Row:
     given = {name: value for name, value in row.items() if value != "" or name in ("name", "to_agent")}
+    for name in ("timeout_minutes", "cooldown_minutes", "max_escalations"):
+        if given.get(name) == 0:
+            del given[name]
+            copier.report.changed("The plugin takes 0 as unset, so it is unset here", f"{where}: {name}")
     return copier.disabled_if_refused(RuleFields, where, given)
 
 
