@@ -49,10 +49,14 @@ def next_tick(expression: str, zone: ZoneInfo, after: datetime) -> datetime:
 
 
 def latest_tick(expression: str, zone: ZoneInfo, first: datetime, now: datetime) -> tuple[datetime, datetime]:
-    """The last tick from `first` up to `now`, and the one after. Bisects, since downtime may have lasted months."""
-    latest, ceiling = first, now
+    """The last tick from `first` up to `now`, and the one after.
+
+    Downtime may have lasted months, so it looks back from `now` in growing strides, and then bisects.
+    """
+    latest, ceiling, stride = first, now, timedelta()
     while (following := next_tick(expression, zone, latest)) <= now:
-        middle = following + (ceiling - following) / 2
+        stride = min(2 * stride or following - latest, now - first)
+        middle = ceiling - min(stride, (ceiling - following) / 2)
         beyond = next_tick(expression, zone, middle)
         latest, ceiling = (beyond, ceiling) if beyond <= now else (following, middle)
     return latest, following

@@ -34,9 +34,9 @@ class JobFields(Sourced):
     tz: Zone = optional("The schedule's time zone; by default the board's")
     message: _Message = optional("What the agent is told")
     enabled: bool = optional("Whether it fires", True)
-    timeoutSeconds: Annotated[Annotated[Count, Field(ge=1, le=7 * 86400)] | None, Flags("--timeout")] = optional(
-        "The longest that the turn may take"
-    )
+    timeoutSeconds: Annotated[
+        Annotated[Count, Field(ge=1, le=7 * 86400)] | None, Flags("--timeout --timeout-seconds")
+    ] = optional("The longest that the turn may take")
     sessionTarget: Annotated[Annotated[str, one_of("main", "isolated")] | None, Flags("--session")] = optional(
         "OpenClaw's session"
     )

@@ -1,0 +1,442 @@
+-- Written by `python -m scripts.generate`. For reading: taskctl sets up an empty database by itself.
+
+CREATE TABLE taskctl_version (
+    version_num VARCHAR(32) NOT NULL,
+    CONSTRAINT taskctl_version_pkc PRIMARY KEY (version_num)
+);
+-- Running upgrade  -> 0001
+
+CREATE TABLE board (
+    id INTEGER NOT NULL,
+    created_at DATETIME NOT NULL,
+    rehearsal BOOLEAN NOT NULL,
+    settings TEXT NOT NULL,
+    last_cycle_at DATETIME,
+    last_cycle JSON,
+    last_reminder_at DATETIME,
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE events (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    created_at DATETIME NOT NULL,
+    kind TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    task_id BIGINT,
+    data JSON NOT NULL
+);
+CREATE INDEX ix_events_created ON events (created_at);
+
+CREATE TABLE tasks (
+    id INTEGER NOT NULL,
+    uuid TEXT NOT NULL,
+    title TEXT NOT NULL,
+    status TEXT NOT NULL,
+    priority BIGINT NOT NULL,
+    original_priority BIGINT NOT NULL,
+    category TEXT NOT NULL,
+    created_by_agent TEXT NOT NULL,
+    assigned_to_agent TEXT,
+    assigned_at DATETIME,
+    deadline DATETIME,
+    not_before DATETIME,
+    estimated_minutes BIGINT,
+    actual_minutes BIGINT NOT NULL,
+    external_ref_type TEXT,
+    external_ref_id TEXT,
+    after_hours_auth BOOLEAN NOT NULL,
+    parent_task_id INTEGER,
+    tags JSON NOT NULL,
+    requires JSON NOT NULL,
+    "check" TEXT,
+    triage BOOLEAN NOT NULL,
+    untrusted BOOLEAN NOT NULL,
+    idempotency_key TEXT,
+    escalation_level BIGINT NOT NULL,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL,
+    status_changed_at DATETIME NOT NULL,
+    closed_at DATETIME,
+    last_activity_at DATETIME NOT NULL,
+    waiting_since DATETIME NOT NULL,
+    status_note TEXT,
+    description TEXT,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (id),
+    CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'done', 'cancelled')),
+    CONSTRAINT ck_tasks_priority CHECK (priority BETWEEN 1 AND original_priority AND original_priority <= 4),
+    FOREIGN KEY(parent_task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_tasks_ageing ON tasks (status, waiting_since) WHERE status = 'todo' AND priority > 1;
+CREATE INDEX ix_tasks_closed ON tasks (closed_at) WHERE closed_at IS NOT NULL;
+CREATE INDEX ix_tasks_created ON tasks (created_at);
+CREATE INDEX ix_tasks_deadline ON tasks (deadline) WHERE closed_at IS NULL AND deadline IS NOT NULL;
+CREATE INDEX ix_tasks_external_ref ON tasks (external_ref_id) WHERE external_ref_id IS NOT NULL;
+CREATE INDEX ix_tasks_not_before ON tasks (not_before) WHERE status = 'todo' AND not_before IS NOT NULL;
+CREATE INDEX ix_tasks_parent ON tasks (parent_task_id) WHERE parent_task_id IS NOT NULL;
+CREATE INDEX ix_tasks_queue ON tasks (assigned_to_agent, (CASE WHEN original_priority = 1 THEN 0 ELSE priority END), (deadline IS NULL), deadline, created_at, id) WHERE status = 'todo';
+CREATE INDEX ix_tasks_status ON tasks (status, assigned_to_agent, original_priority);
+CREATE INDEX ix_tasks_urgent ON tasks (last_activity_at) WHERE closed_at IS NULL AND original_priority = 1;
+CREATE UNIQUE INDEX ix_tasks_idempotency ON tasks (idempotency_key) WHERE idempotency_key IS NOT NULL;
+CREATE UNIQUE INDEX ix_tasks_uuid ON tasks (uuid);
+
+CREATE TABLE escalation_rules (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    trigger_condition TEXT NOT NULL,
+    task_category TEXT,
+    from_agent TEXT,
+    to_agent TEXT NOT NULL,
+    timeout_minutes BIGINT,
+    sms_template TEXT,
+    enabled BOOLEAN NOT NULL,
+    priority_override BIGINT,
+    cooldown_minutes BIGINT NOT NULL,
+    max_escalations BIGINT NOT NULL,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL
+);
+
+CREATE TABLE agents (
+    agent_id TEXT NOT NULL,
+    display_name TEXT,
+    role TEXT,
+    channel TEXT,
+    current_status TEXT NOT NULL,
+    current_task_id BIGINT,
+    working_hours_start TEXT,
+    working_hours_end TEXT,
+    working_days JSON,
+    timezone TEXT,
+    after_hours_capable BOOLEAN NOT NULL,
+    max_concurrent_tasks BIGINT NOT NULL,
+    capabilities JSON NOT NULL,
+    reports_to TEXT,
+    transport TEXT,
+    max_runs_per_hour BIGINT,
+    last_heartbeat DATETIME,
+    last_seen_at DATETIME,
+    timed_out_at DATETIME,
+    paused_until DATETIME,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (agent_id)
+);
+
+CREATE TABLE task_templates (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    enabled BOOLEAN NOT NULL,
+    run_once BOOLEAN NOT NULL,
+    schedule_expr TEXT NOT NULL,
+    schedule_tz TEXT NOT NULL,
+    task_title_template TEXT NOT NULL,
+    task_description_template TEXT,
+    task_priority BIGINT NOT NULL,
+    task_category TEXT NOT NULL,
+    assigned_to_agent TEXT,
+    deadline_offset_minutes BIGINT,
+    tags JSON NOT NULL,
+    after_hours_auth BOOLEAN NOT NULL,
+    last_run_at DATETIME,
+    next_run_at DATETIME,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL,
+    metadata JSON NOT NULL
+);
+
+CREATE TABLE cron_jobs (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    enabled BOOLEAN NOT NULL,
+    schedule JSON NOT NULL,
+    message TEXT NOT NULL,
+    timeout_seconds BIGINT,
+    session_target TEXT,
+    wake_mode TEXT,
+    last_run_at DATETIME,
+    next_run_at DATETIME,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL
+);
+
+CREATE TABLE messages (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    recipient TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    status TEXT NOT NULL,
+    urgent BOOLEAN NOT NULL,
+    interrupts BOOLEAN NOT NULL,
+    attempts BIGINT NOT NULL,
+    created_at DATETIME NOT NULL,
+    due_at DATETIME NOT NULL,
+    finished_at DATETIME,
+    turn_until DATETIME,
+    last_error TEXT,
+    subject JSON NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE INDEX ix_messages_created ON messages (created_at);
+CREATE INDEX ix_messages_status ON messages (status, recipient);
+CREATE INDEX ix_messages_turn ON messages (turn_until) WHERE turn_until IS NOT NULL;
+
+CREATE TABLE pullers (
+    id TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    expires_at DATETIME NOT NULL,
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE tokens (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    agent_id TEXT NOT NULL,
+    name TEXT,
+    token_hash TEXT NOT NULL,
+    created_at DATETIME NOT NULL,
+    revoked_at DATETIME
+);
+CREATE UNIQUE INDEX ix_tokens_hash ON tokens (token_hash);
+
+CREATE TABLE webhook_sources (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    slug TEXT NOT NULL,
+    description TEXT,
+    secret TEXT,
+    scheme TEXT NOT NULL,
+    enabled BOOLEAN NOT NULL,
+    forward_url TEXT,
+    headers_to_extract JSON NOT NULL,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL,
+    metadata JSON NOT NULL
+);
+CREATE UNIQUE INDEX ix_webhook_sources_slug ON webhook_sources (slug);
+
+CREATE TABLE work_logs (
+    id INTEGER NOT NULL,
+    task_id INTEGER NOT NULL,
+    agent_id TEXT NOT NULL,
+    action TEXT NOT NULL,
+    status_from TEXT,
+    status_to TEXT,
+    time_spent_minutes BIGINT,
+    created_at DATETIME NOT NULL,
+    notes TEXT,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_work_logs_agent ON work_logs (agent_id, id);
+CREATE INDEX ix_work_logs_task ON work_logs (task_id, id);
+CREATE INDEX ix_work_logs_time ON work_logs (created_at) WHERE time_spent_minutes IS NOT NULL;
+
+CREATE TABLE task_dependencies (
+    task_id INTEGER NOT NULL,
+    depends_on_task_id INTEGER NOT NULL,
+    dependency_type TEXT NOT NULL,
+    created_at DATETIME NOT NULL,
+    PRIMARY KEY (task_id, depends_on_task_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id),
+    FOREIGN KEY(depends_on_task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_task_dependencies_prerequisite ON task_dependencies (depends_on_task_id);
+
+CREATE TABLE escalations (
+    id INTEGER NOT NULL,
+    task_id INTEGER,
+    rule_id INTEGER,
+    trigger_condition TEXT NOT NULL,
+    from_agent TEXT,
+    to_agent TEXT NOT NULL,
+    status TEXT NOT NULL,
+    priority BIGINT NOT NULL,
+    urgent BOOLEAN NOT NULL,
+    times_sent BIGINT NOT NULL,
+    created_at DATETIME NOT NULL,
+    notified_at DATETIME,
+    due_at DATETIME,
+    cause_since DATETIME,
+    superseded_by BIGINT,
+    responded_by TEXT,
+    response_at DATETIME,
+    response_received TEXT,
+    reason TEXT NOT NULL,
+    message_sent TEXT NOT NULL,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id),
+    FOREIGN KEY(rule_id) REFERENCES escalation_rules (id) ON DELETE SET NULL
+);
+CREATE INDEX ix_escalations_due ON escalations (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX ix_escalations_status ON escalations (status, to_agent);
+CREATE INDEX ix_escalations_task ON escalations (task_id);
+CREATE UNIQUE INDEX ix_escalations_agent_cause ON escalations (rule_id, from_agent) WHERE cause_since IS NOT NULL AND task_id IS NULL;
+CREATE UNIQUE INDEX ix_escalations_task_cause ON escalations (rule_id, task_id) WHERE cause_since IS NOT NULL;
+
+CREATE TABLE task_comments (
+    id INTEGER NOT NULL,
+    task_id INTEGER NOT NULL,
+    author TEXT NOT NULL,
+    author_type TEXT NOT NULL,
+    is_internal BOOLEAN NOT NULL,
+    untrusted BOOLEAN NOT NULL,
+    created_at DATETIME NOT NULL,
+    content TEXT NOT NULL,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_task_comments_task ON task_comments (task_id, id);
+
+CREATE TABLE handoffs (
+    id INTEGER NOT NULL,
+    task_id INTEGER NOT NULL,
+    from_agent TEXT NOT NULL,
+    to_agent TEXT NOT NULL,
+    status TEXT NOT NULL,
+    created_at DATETIME NOT NULL,
+    answered_at DATETIME,
+    reason TEXT,
+    done JSON NOT NULL,
+    not_done JSON NOT NULL,
+    decisions JSON NOT NULL,
+    constraints JSON NOT NULL,
+    next_action TEXT,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_handoffs_task ON handoffs (task_id, id);
+CREATE UNIQUE INDEX ix_handoffs_pending ON handoffs (task_id) WHERE status = 'pending';
+
+CREATE TABLE outputs (
+    id INTEGER NOT NULL,
+    task_id INTEGER,
+    "key" TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    updated_at DATETIME NOT NULL,
+    value TEXT NOT NULL,
+    accepted_value TEXT,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE UNIQUE INDEX ix_outputs_board ON outputs ("key", agent_id) WHERE task_id IS NULL;
+CREATE UNIQUE INDEX ix_outputs_task ON outputs (task_id, "key", agent_id) WHERE task_id IS NOT NULL;
+
+CREATE TABLE contradictions (
+    id INTEGER NOT NULL,
+    task_id INTEGER,
+    "key" TEXT NOT NULL,
+    status TEXT NOT NULL,
+    escalation_id BIGINT,
+    created_at DATETIME NOT NULL,
+    resolved_at DATETIME,
+    resolved_by TEXT,
+    note TEXT,
+    outputs JSON NOT NULL,
+    accepted_value TEXT,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
+CREATE UNIQUE INDEX ix_contradictions_board ON contradictions ("key") WHERE status = 'open' AND task_id IS NULL;
+CREATE UNIQUE INDEX ix_contradictions_task ON contradictions (task_id, "key") WHERE status = 'open';
+
+CREATE TABLE offers (
+    task_id INTEGER NOT NULL,
+    agent_id TEXT NOT NULL,
+    automatic BOOLEAN NOT NULL,
+    created_at DATETIME NOT NULL,
+    message_id BIGINT,
+    attempts BIGINT NOT NULL,
+    settled_at DATETIME,
+    undeliverable_at DATETIME,
+    exhausted_at DATETIME,
+    PRIMARY KEY (task_id, agent_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE UNIQUE INDEX ix_offers_live ON offers (task_id) WHERE exhausted_at IS NULL;
+
+CREATE TABLE runs (
+    id INTEGER NOT NULL,
+    task_id INTEGER NOT NULL,
+    agent_id TEXT NOT NULL,
+    ordinal BIGINT NOT NULL,
+    counted BOOLEAN NOT NULL,
+    worker_id TEXT,
+    slot BIGINT,
+    previous_assignee TEXT,
+    started_at DATETIME NOT NULL,
+    lease_seconds BIGINT NOT NULL,
+    lease_expires_at DATETIME NOT NULL,
+    time_limit_at DATETIME,
+    ended_at DATETIME,
+    ended_by TEXT,
+    outcome TEXT,
+    exit_code BIGINT,
+    output TEXT,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_runs_agent ON runs (agent_id, ordinal);
+CREATE INDEX ix_runs_in_slot ON runs (lease_expires_at) WHERE slot IS NOT NULL;
+CREATE INDEX ix_runs_task ON runs (task_id, id);
+CREATE UNIQUE INDEX ix_runs_live ON runs (task_id) WHERE ended_at IS NULL;
+
+CREATE TABLE webhook_templates (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    source_id INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    enabled BOOLEAN NOT NULL,
+    match_rules JSON NOT NULL,
+    task_title_template TEXT NOT NULL,
+    task_description_template TEXT,
+    task_priority_expr TEXT,
+    task_category TEXT NOT NULL,
+    assigned_to_agent TEXT,
+    deadline_offset_minutes BIGINT,
+    external_ref_type TEXT,
+    external_ref_id_expr TEXT,
+    tags JSON NOT NULL,
+    after_hours_auth BOOLEAN NOT NULL,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL,
+    metadata JSON NOT NULL,
+    FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE CASCADE
+);
+
+CREATE TABLE webhook_log (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    source_id INTEGER,
+    event_name TEXT,
+    delivery_id TEXT,
+    processing_status TEXT NOT NULL,
+    matched_template_id BIGINT,
+    created_task_id BIGINT,
+    error_message TEXT,
+    awaits_forwarding BOOLEAN NOT NULL,
+    created_at DATETIME NOT NULL,
+    headers JSON NOT NULL,
+    body BLOB,
+    FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE SET NULL
+);
+CREATE INDEX ix_webhook_log_handled ON webhook_log (created_at) WHERE processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL;
+CREATE INDEX ix_webhook_log_source ON webhook_log (source_id, id);
+CREATE INDEX ix_webhook_log_status ON webhook_log (processing_status, id);
+CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_id) WHERE delivery_id IS NOT NULL;
+
+CREATE TABLE webhook_outcomes (
+    event_id INTEGER NOT NULL,
+    template_id BIGINT NOT NULL,
+    task_id INTEGER NOT NULL,
+    action TEXT NOT NULL,
+    external_ref TEXT,
+    PRIMARY KEY (event_id, template_id),
+    FOREIGN KEY(event_id) REFERENCES webhook_log (id) ON DELETE CASCADE,
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_webhook_outcomes_reference ON webhook_outcomes (external_ref) WHERE external_ref IS NOT NULL;
+CREATE INDEX ix_webhook_outcomes_task ON webhook_outcomes (task_id);
+CREATE VIRTUAL TABLE task_search USING fts5(folded, tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0);
+INSERT INTO taskctl_version (version_num) VALUES ('0001') RETURNING version_num;
