@@ -154,6 +154,7 @@ def test_a_stopped_job_takes_back_only_its_own_message(fleet, change):
 def test_jobs_take_and_give_the_plugins_names(fleet):
     schedule = {"kind": "cron", "expr": "0 9 * * *", "tz": "Europe/Paris"}
     fields = {"schedule": schedule, "timeoutSeconds": 60, "sessionTarget": "isolated", "wakeMode": "now"}
+    fleet.agent("coder")
     made = job(fleet, **fields)
     assert made.items() >= (fields | {"agentId": "coder", "next_run_at": "2027-01-05T08:00:00Z"}).items()
     assert fleet.items("task_system_cron_query", agent_id="coder") == [made]
@@ -172,6 +173,8 @@ def test_jobs_take_and_give_the_plugins_names(fleet):
     [
         ({"schedule": {"kind": "every", "everyMs": 15}}, "one second"),
         ({"schedule": {"kind": "cron"}}, "takes expr"),
+        ({"schedule": "15"}, "with its unit"),
+        ({"schedule": "0m"}, "one second"),
         ({"schedule": "every monday"}, "every 15m"),
         ({"schedule": {"kind": "cron", "expr": "0 9 * * *", "tz": "UTC"}, "tz": "Asia/Tokyo"}, "another time zone"),
         ({"message": "{{dat}}"}, "Did you mean date"),
@@ -181,6 +184,15 @@ def test_jobs_take_and_give_the_plugins_names(fleet):
 def test_bad_jobs_are_refused(sqlite_fleet, fields, cause):
     with pytest.raises(Invalid, match=cause):
         job(sqlite_fleet, **fields)
+
+
+def test_the_cycle_delivers_a_tick_once_and_a_dry_run_spends_none(fleet):
+    fleet.configure('[transports.default]\ncommand = ["sh", "-c", "cat >> heard"]')
+    fleet.agent("coder")
+    job(fleet)
+    fleet.advance(minutes=12)
+    assert [len(fleet.cycle(dry_run=dry_run)["cron"]["woken"]) for dry_run in (True, False, False)] == [1, 1, 0]
+    assert (fleet.home / "heard").read_text() == "It is 12:10\n"
 
 
 def test_cron_admin_alone_cannot_authorise_after_hours(sqlite_fleet):

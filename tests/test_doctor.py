@@ -55,11 +55,14 @@ def test_stranded_work_is_named(well):
     well.status(3, "cancelled")
     well.task(triage=True)
     well.task(assigned_to_agent="human")
+    job = well.call("task_system_cron_manage", action="create", name="n", agentId="opz", schedule="1h", message="m")
+    assert "not registered" in job["warning"]
     assert findings(well, "work") == [
         "1 task is assigned to an agent that is not registered: #1.",
         "1 task is held by a cancelled task: #4.",
         "1 task is waiting for triage: #5.",
         "1 task is in need of capabilities that no one agent has (python+rust): #2.",
+        "Wake jobs name agents that are not registered: opz.",
     ]
 
 

@@ -39,7 +39,7 @@ def test_prime_stays_short_on_a_crowded_board(sqlite_fleet):
         sqlite_fleet.task("Wordy " * 160, assigned_to_agent="coder", status=status, deadline="+1h")
     text = sqlite_fleet.json("prime", "--as", "coder", "--json")["text"]
     assert "Ready (3 of 20)" in text
-    # Prose and commands take three or more bytes to the token.
+    # Prose and commands take well over two bytes to the token.
     assert len(text.encode()) < 1500 * 2
 
 

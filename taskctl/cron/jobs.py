@@ -6,9 +6,10 @@ from taskctl.cron.schedules import TickTemplate
 from taskctl.errors import Invalid
 from taskctl.inputs import Input
 from taskctl.store.paging import equal_to
+from taskctl.store.tables.agents import agents
 from taskctl.store.tables.cron import cron_jobs
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import Id
+from taskctl.values import HUMAN, Id
 
 _COLUMNS = {
     "name": "name",
@@ -38,12 +39,12 @@ def create(tx: Tx, args: NewJob) -> Row:
     if args.agentId is None and tx.is_operator:
         raise Invalid("agentId: required", "Name the agent to wake with --agent.", {"agentId": "required"})
     fields = {"agent_id": tx.caller, "enabled": True} | _columns(tx, args, None)
-    return _public(saving.create(tx, cron_jobs, fields))
+    return _with_warning(tx, saving.create(tx, cron_jobs, fields))
 
 
 def update(tx: Tx, args: JobChanges) -> Row:
     job = _job(tx, args)
-    return _public(saving.change(tx, cron_jobs, job, _columns(tx, args, job["schedule"])))
+    return _with_warning(tx, saving.change(tx, cron_jobs, job, _columns(tx, args, job["schedule"])))
 
 
 def toggle(tx: Tx, args: Toggle) -> Row:
@@ -70,6 +71,12 @@ def _columns(tx: Tx, args: JobFields, current_schedule: Row | None) -> Row:
     columns = {_COLUMNS[name]: value for name, value in args.given().items() if name in _COLUMNS}
     schedule = args.new_schedule(current_schedule, tx.settings.timezone)
     return columns | ({"schedule": schedule} if schedule else {})
+
+
+def _with_warning(tx: Tx, job: Row) -> Row:
+    if job["agent_id"] == HUMAN or tx.find(agents, job["agent_id"]):
+        return _public(job)
+    return _public(job) | {"warning": f"{job['agent_id']} is not registered, so nothing will wake it."}
 
 
 def _public(job: Row) -> Row:

@@ -1,5 +1,6 @@
 """A schedule, `{kind: "cron", expr, tz}` or `{kind: "every", everyMs}`: its ticks, and their template variables."""
 
+import re
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
@@ -58,10 +59,12 @@ def _from_text(typed: Any) -> Any:
     text = typed.strip()
     if text.startswith("{"):
         return jsonio.loads(text, "schedule")
-    if span := times.parse_span(text.lower().removeprefix("every").strip()):
+    if (span := times.parse_span(text.lower().removeprefix("every").strip())) is not None:
         return {"kind": "every", "everyMs": round(span.total_seconds() * 1000)}
-    if text.lower().startswith("every"):
-        raise ValueError('write an interval as "every 15m", or a cron expression such as "0 9 * * mon-fri"')
+    if text.lower().startswith("every") or re.fullmatch(r"\w+", text):
+        raise ValueError(
+            'write an interval with its unit, as in "every 15m", or a cron expression such as "0 9 * * mon-fri"'
+        )
     return {"kind": "cron", "expr": text}
 
 

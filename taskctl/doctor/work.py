@@ -9,6 +9,7 @@ from taskctl.agents.registry import ALL_AGENTS
 from taskctl.doctor.finding import Finding, some_of
 from taskctl.scheduler.status import scheduler_status
 from taskctl.store.tables.agents import agents
+from taskctl.store.tables.cron import cron_jobs
 from taskctl.store.tables.messages import messages, offers
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Tx
@@ -24,6 +25,11 @@ from taskctl.text import count, one_line
 from taskctl.times import span_text
 from taskctl.values import HUMAN
 
+
+def _is_unknown(agent_id: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    return (agent_id != HUMAN) & agent_id.not_in(sa.select(agents.c.agent_id))
+
+
 _assignee = tasks.c.assigned_to_agent
 _HELD_BY_CANCELLED = (
     sa.select(task_dependencies.c.task_id)
@@ -36,7 +42,7 @@ _EXHAUSTED = sa.exists().where(
 # Each kind of stranded task: which they are, what is wrong with them, the remedy, and the level.
 _STRANDED = (
     (
-        IS_OPEN & (_assignee != HUMAN) & _assignee.not_in(sa.select(agents.c.agent_id)),
+        IS_OPEN & _is_unknown(_assignee),
         "assigned to an agent that is not registered",
         "See to whom with `taskctl task why {id}`, then register that agent or assign the task to another.",
         "problem",
@@ -99,6 +105,12 @@ def check_work(tx: Tx) -> Iterator[Finding]:
         if ids := tx.values(sa.select(tasks.c.id).where(condition).order_by(tasks.c.id)):
             yield Finding(_about(ids, fault), remedy.format(id=ids[0]), level)
     yield from _beyond_every_agent(tx)
+    jobs = sa.select(cron_jobs.c.agent_id).where(cron_jobs.c.enabled, _is_unknown(cron_jobs.c.agent_id)).distinct()
+    if strangers := sorted(tx.values(jobs)):
+        yield Finding(
+            f"Wake jobs name agents that are not registered: {some_of(strangers)}.",
+            "Register each with `taskctl agent set AGENT`, or correct the job: taskctl cron update ID --agent AGENT",
+        )
 
 
 def _beyond_every_agent(tx: Tx) -> Iterator[Finding]:
