@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from taskctl.jsonio import Json
 from taskctl.store.board import Board
+from taskctl.store.tables.board import board as board_table
 from taskctl.store.tables.board import events
 from taskctl.store.transaction import Tx
 
@@ -25,7 +26,7 @@ _LATEST = events.select().order_by(events.c.id.desc()).limit(sa.bindparam("most"
 
 
 def read_events(tx: Tx, since: int | None, limit: int) -> Json:
-    """The cursor moves past hidden events too. `more` says that the limit cut the batch short."""
+    """The cursor moves past hidden events too. `more`: the limit cut the batch short. `missed`: some were pruned."""
     if since is None:
         rows, cursor = tx.rows(_LATEST, most=limit)[::-1], tx.value(_LAST_ID)
     else:
@@ -33,12 +34,16 @@ def read_events(tx: Tx, since: int | None, limit: int) -> Json:
         # A cursor from before a restore can lie past the end.
         cursor = rows[-1]["id"] if rows else min(since, tx.value(_LAST_ID))
     visible = [row for row in rows if tx.is_operator or _READERS.get(row["kind"].partition(".")[0]) in tx.groups]
-    return {"items": visible, "cursor": cursor, "more": since is not None and len(rows) == limit > 0}
+    # Ids have gaps on PostgreSQL, so a gap alone does not show that events were pruned.
+    missed = bool(
+        since and rows and rows[0]["id"] > since + 1 and since < tx.get(board_table, 1, "board")["last_pruned_event"]
+    )
+    return {"items": visible, "cursor": cursor, "more": since is not None and len(rows) == limit > 0, "missed": missed}
 
 
 def wait_for_events(board: Board, since: int, limit: int, seconds: float) -> Json:
     give_up_at = time.monotonic() + seconds
-    found: Json = {"items": [], "cursor": since, "more": False}
+    found: Json = {"items": [], "cursor": since, "more": False, "missed": False}
     while not found["items"] and limit and board.wait_for_change(found["cursor"], give_up_at - time.monotonic()):
         with board.read() as tx:
             found = read_events(tx, found["cursor"], limit)

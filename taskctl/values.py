@@ -61,7 +61,8 @@ class _Annotations:
 
 def parse_priority(value: object) -> int:
     names = tuple(PRIORITY_NAMES.values())
-    return names.index(choose(value, names, _PRIORITY_SYNONYMS)) + 1
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    return names.index(choose(whole, names, _PRIORITY_SYNONYMS)) + 1
 
 
 def parse_status(value: object) -> str:

@@ -45,7 +45,8 @@ def parse_yaml(text: str, name: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Invalid(f"{name}{line} is not valid YAML or JSON: {error.problem}") from None
+        hint = "Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.MULTILINE) else None
+        raise Invalid(f"{name}{line} is not valid YAML or JSON: {error.problem}", hint) from None
     except (yaml.YAMLError, ValueError) as error:
         raise Invalid(f"{name} is not valid YAML or JSON: {error}") from None
 

@@ -74,6 +74,9 @@ def test_failures_back_off_alert_a_person_end_dead_and_can_be_sent_again(fleet):
     assert (dead["status"], dead["last_error"]) == ("dead", "The command exited with 3: no route")
     assert [row["trigger_condition"] for row in fleet.items("escalation_query")] == ["undeliverable"]
     assert "1 message could not be delivered" in " ".join(fleet.call("task_system_health")["warnings"])
+    assert len(fleet.inbox("a", peek=True)) == 1
+    fleet.advance(minutes=15)
+    assert fleet.cycle(dry_run=True)["dispatch"]["agents"] == [{"agent_id": "a", "start": [1]}]
     (fleet.home / "mended").touch()
     fleet.json("message", "retry", dead["id"])
     fleet.cycle()
@@ -222,6 +225,21 @@ def test_cleanup_prunes_sent_messages_and_events_but_no_history(fleet):
     fleet.cycle()
     assert (statuses(fleet), fleet.get(sent)["history"]) == (["pending"], history)
     assert all(event["created_at"] > "2027-02" for event in fleet.call("event_query")["items"])
+    assert (fleet.cli("events", "--since", 1).exit_code, fleet.cli("events").exit_code) == (5, 0)
+
+
+def test_a_relay_that_cannot_be_woken_does_not_swallow_the_alert(fleet):
+    transport(fleet, "exit 1")
+    fleet.agent("scheduler")
+    fleet.call("escalation_trigger", task_id=fleet.task(triage=True), reason="Help")
+    assert fleet.cycle()["delivery"]["failed"] == 1
+    status = fleet.call("scheduler_status")
+    assert (status["person_reachable"], "sending fails" in status["warnings"][0]) == (False, True)
+    assert "Find one" in fleet.inbox("scheduler", peek=True)[0]["text"]
+    transport(fleet, RECORD, name="human")
+    fleet.advance(minutes=1)
+    fleet.cycle()
+    assert ([text[:3] for text in texts(fleet, "human")], fleet.call("scheduler_status")["warnings"]) == (["[1]"], [])
 
 
 def test_status_says_when_no_cycle_has_run_lately(fleet):

@@ -298,3 +298,44 @@ def test_a_cycles_statements_do_not_grow_with_the_board(make_fleet, engine):
             return len(seen)
 
     assert statements(2) == statements(12)
+
+
+@pytest.mark.parametrize("hold", ["not_before", "dependency", "none"])
+def test_ageing_protects_a_task_only_from_the_priority_that_it_passed(fleet, hold):
+    low, gate = fleet.task(assigned_to_agent="a", priority=4), fleet.task(triage=True)
+    for _ in range(3):
+        fleet.advance(hours=1)
+        fleet.cycle()
+    held_by = {"not_before": {"not_before": "+5m"}, "dependency": {"depends_on": [gate]}, "none": {}}[hold]
+    high = fleet.task(assigned_to_agent="a", priority=2, **held_by)
+    fleet.advance(minutes=1)
+    fleet.agent("a")
+    fleet.status(low, "in_progress", by="a")
+    fleet.advance(minutes=5)
+    fleet.status(gate, "done")
+    fleet.task(assigned_to_agent="a")
+    assert plan(fleet) == ({} if hold == "none" else {"a": {"start": [high], "preempted": [low]}})
+
+
+def test_an_unassigned_urgent_task_takes_the_slot_of_an_offer_but_not_of_a_running_task(fleet):
+    fleet.configure(QUIET_TRANSPORT)
+    fleet.agent("a")
+    fleet.agent("b")
+    running(fleet, "a", priority=4)
+    offered = fleet.task(assigned_to_agent="b")
+    plan(fleet)
+    urgent, _ = fleet.task(priority=1), fleet.task(priority=1)
+    assert plan(fleet) == {"b": {"start": [urgent], "assigned": [urgent], "withdrawn": [offered]}}
+
+
+def test_a_task_that_keeps_being_put_down_stops_waking_its_agent_until_a_person_answers(fleet):
+    fleet.set(max_runs_per_task=3)
+    fleet.agent("a")
+    task = fleet.task(assigned_to_agent="a")
+    for escalation in (1, 2):
+        for _ in range(3):
+            assert plan(fleet) == {"a": {"start": [task]}}
+            fleet.status(task, "in_progress", by="a")
+            fleet.status(task, "todo", by="a")
+        assert (plan(fleet), fleet.get(task)["status"]) == ({}, "blocked")
+        fleet.call("escalation_respond", escalation_id=escalation, response="resolve")

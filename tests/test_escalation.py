@@ -191,7 +191,7 @@ def test_a_silent_agent_is_one_alert_and_gets_no_work_until_heard_from(fleet):
     assert states(fleet) == [("agent_timeout", "lead", "pending")]
     text = fleet.inbox("lead")[0]["text"]
     assert "a has been silent for 30 min, holding #1 A task; #2 A task" in text
-    assert "taskctl task assign 1 AGENT --as lead" in text
+    assert "taskctl escalation respond 1 take_over --as lead" in text
     assert [event["kind"] for event in fleet.call("event_query")["items"]].count("agent.timeout") == 1
     assert fleet.call("task_query", action="why", id=waiting)["code"] == "agent_unavailable"
     assert fleet.cli("agent", "health").exit_code == 7
@@ -249,3 +249,86 @@ def test_the_creator_hears_when_another_closes_its_task(fleet):
     fleet.status(fleet.task("Called off", assigned_to_agent="a", by="boss"), "cancelled", by="boss")
     [message] = fleet.inbox("boss")
     assert message["text"].endswith("#1 Theirs\nClosing note: Shipped")
+
+
+def test_an_agent_cannot_take_or_unblock_a_task_through_an_escalation_of_its_own(fleet):
+    task = cause(fleet, "permission_required")
+    fleet.status(task, "blocked", note="Asked", by="a")
+    with pytest.raises(Invalid, match="itself"):
+        fleet.call("escalation_trigger", task_id=task, reason="Mine", to_agent="b", by="b")
+    respond(
+        fleet,
+        fleet.call("escalation_trigger", task_id=task, reason="Hm", to_agent="b", by="a")["id"],
+        "resolve",
+        by="b",
+    )
+    assert fleet.get(task)["status"] == "blocked"
+    respond(fleet, 1, "take_over", agent_id="human", by="scheduler")
+    assert fleet.get(task)["assigned_to_agent"] == "human"
+
+
+def test_work_that_nothing_will_start_is_told_once(fleet):
+    fleet.configure('[transports.default]\ncommand = ["true"]')
+    fleet.agent("mistyped", transport="defualt", capabilities="sql")
+    fleet.call("agent_status_update", status="maintenance", by="away")
+    cancelled = fleet.task(status="cancelled")
+    fine = [{}, {"requires": "sql"}, {"assigned_to_agent": "human"}, {"triage": True, "requires": "rust"}]
+    stranded = [{"assigned_to_agent": name} for name in ("ghost", "mistyped", "away")]
+    stranded += [{"requires": "sql,rust"}, {"depends_on": [cancelled]}]
+    ids = [fleet.task(**fields) for fields in stranded + fine]
+    told = []
+    for hours in (0, 11, 1, 1):
+        after(fleet, hours=hours)
+        told.append(len(fleet.inbox("human")))
+    assert (told, [row["task_id"] for row in rows(fleet, trigger_condition="stranded")]) == ([0, 0, 1, 0], ids[:5])
+    fleet.call("agent_status_update", status="available", by="away")
+    after(fleet, minutes=1)
+    assert [row["task_id"] for row in rows(fleet, status="expired")] == [ids[2]]
+
+
+def test_a_person_who_knows_that_a_task_is_stuck_is_not_told_again_of_its_agent(fleet):
+    fleet.agent("a")
+    cause(fleet, "timeout")
+    fleet.advance(minutes=2)
+    told = 0
+    for _ in range(4):
+        fleet.call("agent_heartbeat", by="a")
+        for _ in range(4):
+            after(fleet, minutes=9.5)
+            told += len(fleet.inbox("human"))
+    assert (told, len(rows(fleet, trigger_condition="agent_timeout"))) == (1, 4)
+
+
+def test_new_urgent_work_for_a_timed_out_agent_is_news_and_the_operator_can_vouch_for_it(fleet):
+    fleet.agent("a", max_concurrent_tasks=2)
+    cause(fleet, "timeout")
+    after(fleet, minutes=30)
+    fleet.advance(minutes=1)
+    urgent = cause(fleet, "priority_urgent")
+    after(fleet, minutes=30)
+    assert [row["trigger_condition"] for row in rows(fleet)] == ["agent_timeout", "priority_urgent"]
+    fleet.call("agent_status_update", agent_id="a", status="available")
+    assert fleet.cycle()["dispatch"]["agents"] == [{"agent_id": "a", "start": [urgent]}]
+
+
+def test_an_agents_acknowledgement_does_not_silence_a_blocked_task_for_good(fleet):
+    task = cause(fleet, "blocked")
+    fleet.call("escalation_trigger", task_id=task, reason="Help", to_agent="lead", by="a")
+    fleet.advance(minutes=20)
+    respond(fleet, 1, "acknowledge", by="lead")
+    after(fleet, minutes=29)
+    assert fleet.inbox("human") == []
+    after(fleet, minutes=1)
+    assert states(fleet)[1:] == [("blocked", "human", "pending")]
+
+
+def test_an_ignored_automatic_offer_is_filtered_by_the_agent_that_ignored_it(fleet):
+    only_rule(fleet, trigger_condition="unacknowledged", from_agent="a")
+    fleet.configure('[transports.default]\ncommand = ["true"]')
+    fleet.set(max_dispatch_attempts=1)
+    for name in ("a", "b"):
+        fleet.agent(name)
+        fleet.task()
+    after(fleet, minutes=0)
+    after(fleet, minutes=15)
+    assert [(row["task_id"], row["from_agent"]) for row in rows(fleet)] == [(1, "a")]

@@ -84,7 +84,7 @@ def test_only_the_assignee_or_creator_changes_a_task(fleet, tool, arguments):
 
 
 def test_an_agent_cannot_pose_as_another_or_grant_after_hours(fleet):
-    for fields in ({"created_by_agent": "b"}, {"after_hours_auth": True}):
+    for fields in ({"created_by_agent": "b"}, {"after_hours_auth": True}, {"assigned_to_agent": "b", "status": "done"}):
         with pytest.raises(Forbidden):
             fleet.task(by="a", **fields)
     with pytest.raises(Forbidden):

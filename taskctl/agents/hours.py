@@ -58,6 +58,11 @@ def _clock(stored: str | None) -> time:
     return time.fromisoformat(stored) if stored else time()
 
 
+def is_away(agent: Row) -> bool:
+    """Whether its status holds back messages that can wait."""
+    return agent["current_status"] in ("off_duty", "maintenance")
+
+
 def why_not_working(agent: Row, now: datetime) -> str | None:
     """What keeps any new work from the agent, whatever the hour."""
     if agent["current_status"] not in WORKING_STATUSES:

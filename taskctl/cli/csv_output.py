@@ -16,13 +16,18 @@ def print_csv(result: Json, columns_when_empty: Sequence[str]) -> None:
     """A list gives its rows. Any other result gives a row for each of its values."""
     rows = result["items"] if "items" in result else list(_flattened(result))
     names = list(dict.fromkeys(name for row in rows for name in row)) or list(columns_when_empty)
+    if not names:
+        return
     text = io.StringIO()
     csv.writer(text).writerows([names, *([_cell(row.get(name)) for name in names] for row in rows)])
-    print_bytes(text.getvalue().encode())
+    # Excel reads UTF-8 only behind a byte order mark, which scripts would rather not meet.
+    print_bytes(text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig"))
 
 
 def _flattened(result: Json, prefix: str = "") -> Iterator[Json]:
     for name, value in result.items():
+        if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+            value = {str(position): item for position, item in enumerate(value)}
         if isinstance(value, dict) and value:
             yield from _flattened(value, f"{prefix}{name}.")
         else:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 def call_and_show(action: "Action", arguments: Json) -> None:
     invocation = current()
     is_list = "fields" in action.model.model_fields
-    if is_list and invocation.fields:
-        arguments = arguments | {"fields": list(invocation.fields)}
+    if is_list and (invocation.fields or invocation.format == "csv"):
+        arguments = arguments | {"fields": list(invocation.fields or arguments.get("fields") or ["*"])}
     if is_list and invocation.format in ("jsonl", "csv") and "limit" not in arguments:
         # These formats have no place to say that more rows follow.
         arguments = arguments | {"all": True}
@@ -33,7 +33,7 @@ def call_and_show(action: "Action", arguments: Json) -> None:
 def show(result: Json, columns: Sequence[str] = (), *, already_done: bool = True) -> None:
     """`columns` are those that a table of a list shows."""
     invocation = current()
-    if invocation.fields and "items" not in result:
+    if invocation.fields not in ((), ("*",)) and "items" not in result:
         result = _narrowed(result, invocation.fields, already_done)
     match invocation.format:
         case "json":

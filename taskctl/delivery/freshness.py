@@ -25,11 +25,15 @@ def _while_task_is_closed(tx: Tx, message: Row) -> str | None:
 
 _CURRENT_TEXT: dict[str, Callable[[Tx, Row], str | None]] = {
     wake_message.KIND: wake_message.current_text,
-    "escalation": alerts.current_text,
-    "reminder": alerts.current_text,
+    **dict.fromkeys(alerts.KINDS, alerts.current_text),
     "handoff": _while_handoff_waits,
     "closed": _while_task_is_closed,
 }
+
+
+def relayed(for_a_person: list[Row], relay: str) -> list[Row]:
+    """Those that are alerts, as the agent that is to find the person gets them."""
+    return [row | {"recipient": relay} for row in for_a_person if row["kind"] in alerts.KINDS]
 
 
 def refresh(tx: Tx, rows: list[Row]) -> list[Row]:

@@ -1,22 +1,30 @@
 """Messages that their recipient fetches, and messages that are sent again."""
 
-from taskctl.delivery.freshness import refresh
+from taskctl.delivery.freshness import refresh, relayed
 from taskctl.dispatch.offers import note_delivered
 from taskctl.errors import Conflict
 from taskctl.outbox import UNDELIVERED
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
+from taskctl.values import HUMAN
 
 
 def read_inbox(tx: Tx, peek: bool) -> list[Row]:
-    unread = messages.select().where(messages.c.recipient == tx.caller, messages.c.status.in_(UNDELIVERED))
-    rows = refresh(tx, tx.rows(unread.order_by(messages.c.id)))
+    unread = _unread(tx, tx.caller)
+    if tx.caller == tx.settings.scheduler.agent_id and HUMAN not in tx.board.config.file.transports:
+        unread += relayed(_unread(tx, HUMAN), tx.caller)
+    rows = refresh(tx, unread)
     if rows and not peek:
         tx.update_many(messages, {row["id"]: {"status": "read", "finished_at": tx.now} for row in rows})
         note_delivered(tx, [row["id"] for row in rows])
         for row in rows:
             tx.emit("message.read", {"id": row["id"]})
     return [{name: row[name] for name in ("id", "kind", "created_at", "text")} for row in rows]
+
+
+def _unread(tx: Tx, recipient: str) -> list[Row]:
+    unread = messages.select().where(messages.c.recipient == recipient, messages.c.status.in_(UNDELIVERED))
+    return tx.rows(unread.order_by(messages.c.id))
 
 
 def send_again(tx: Tx, message_id: int | None) -> list[int]:
@@ -31,5 +39,5 @@ def send_again(tx: Tx, message_id: int | None) -> list[int]:
     tx.update_many(messages, {row["id"]: revived for row in rows})
     for row in rows:
         tx.emit("message.queued", {"id": row["id"], "recipient": row["recipient"], "kind": row["kind"]})
-    refresh(tx, rows)
+    refresh(tx, [row | revived for row in rows])
     return [row["id"] for row in rows]

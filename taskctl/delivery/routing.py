@@ -8,11 +8,11 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from taskctl.agents.hours import duty_roster
+from taskctl.agents.hours import duty_roster, is_away
 from taskctl.agents.reach import agents_in_turn, pulling_agents, transport_name
 from taskctl.agents.registry import ALL_AGENTS
 from taskctl.config import TransportConfig
-from taskctl.delivery.freshness import refresh
+from taskctl.delivery.freshness import refresh, relayed
 from taskctl.errors import as_taskctl_error
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among
@@ -38,7 +38,6 @@ _SENDABLE = (
 )
 _FORWARDS = messages.select().where(_IS_DUE, messages.c.kind == FORWARD).order_by(messages.c.id + 0)
 _FORWARDS = _FORWARDS.limit(sa.bindparam("most"))
-_RELAY = messages.update().where(messages.c.status == constant("pending"), messages.c.recipient == constant(HUMAN))
 
 
 @dataclass(frozen=True)
@@ -75,14 +74,12 @@ def take_due(tx: Tx, forwards_in_flight: int) -> list[Parcel]:
     }
     if HUMAN in transports:
         routes[HUMAN] = transports[HUMAN]
-    elif tx.settings.scheduler.agent_id in agents:
-        tx.execute(_RELAY, recipient=tx.settings.scheduler.agent_id)
-    off_duty = [
-        name
-        for name, agent in agents.items()
-        if not roster.get(name, True) or agent["current_status"] in ("off_duty", "maintenance")
-    ]
-    due = tx.rows(_SENDABLE, now=tx.now, reachable=list(routes), off_duty=off_duty, in_turn=list(agents_in_turn(tx)))
+    off_duty = [name for name, agent in agents.items() if is_away(agent) or not roster.get(name, True)]
+    asked: Row = {"now": tx.now, "off_duty": off_duty, "in_turn": list(agents_in_turn(tx))}
+    due = tx.rows(_SENDABLE, reachable=list(routes), **asked)
+    relay = tx.settings.scheduler.agent_id
+    if HUMAN not in routes and relay in routes.keys() - {*off_duty, *asked["in_turn"]}:
+        due += relayed(tx.rows(_SENDABLE, reachable=[HUMAN], **asked), relay)
     wait = tx.settings.scheduler.wake_timeout_seconds
     parcels = [
         Parcel(name, agents.get(name, {}).get("channel"), routes[name], rows, wait)
@@ -121,6 +118,7 @@ def _mark_sending(tx: Tx, parcels: list[Parcel]) -> None:
         for message in parcel.messages:
             message["attempts"] += 1
             changes[message["id"]] = {
+                "recipient": parcel.recipient,
                 "status": "sending",
                 "attempts": message["attempts"],
                 "due_at": lost_at,

@@ -73,9 +73,11 @@ def _failed(tx: Tx, row: Row, permanent: bool) -> Row:
     dead = permanent or row["attempts"] >= MAX_ATTEMPTS
     if dead or row["attempts"] >= ATTEMPTS_BEFORE_ALERT:
         note_undeliverable(tx, [row["id"]], dead)
+    # An alert that failed to reach its relay is the person's again, so that any host may send it.
+    addressed = {"recipient": row["subject"].get("to_agent", row["recipient"])}
     if dead:
-        return {"status": "dead", "finished_at": tx.now}
-    return {"status": "pending", "due_at": tx.now + retry_delay(row["attempts"])}
+        return addressed | {"status": "dead", "finished_at": tx.now}
+    return addressed | {"status": "pending", "due_at": tx.now + retry_delay(row["attempts"])}
 
 
 if __name__ == "__main__":

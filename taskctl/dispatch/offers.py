@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from taskctl.dispatch import wake_message
 from taskctl.dispatch.plan import Seating, make_plan
+from taskctl.dispatch.runaways import block_runaways
 from taskctl.dispatch.snapshot import take_snapshot
 from taskctl.jsonio import Json
 from taskctl.outbox import Outgoing, send
@@ -33,6 +34,8 @@ def dispatch(tx: Tx, urgent_only: bool) -> Json:
         return {"paused": True, "agents": []}
     snapshot = take_snapshot(tx)
     plan = list(make_plan(snapshot, urgent_only).values())
+    if block_runaways(tx, [task["id"] for seating in plan for task in seating.new]):
+        return dispatch(tx, urgent_only)
     _move_tasks(tx, plan)
     _write_offers(tx, plan)
     _announce(tx, [seating for seating in plan if seating.announced])

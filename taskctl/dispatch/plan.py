@@ -50,10 +50,16 @@ def make_plan(snapshot: Snapshot, urgent_only: bool = False) -> dict[str, Seatin
             seat.new.append(task)
         elif task["assigned_to_agent"]:
             unseated.append(task)
+        elif task["original_priority"] == 1:
+            _displace_an_offer(plan, task)
 
     for task in sorted(unseated, key=lambda task: task["original_priority"]):
         seating = plan[task["assigned_to_agent"]]
-        if seating.desk.may_work_on(task) and seating.free_slots <= 0 and _make_room(snapshot, seating, task):
+        if (
+            seating.desk.may_work_on(task)
+            and seating.free_slots <= 0
+            and _make_room(seating, task, snapshot.settings.preemption_enabled)
+        ):
             seating.new.append(task)
 
     for seating in plan.values():
@@ -79,6 +85,20 @@ def _free_seat(plan: dict[str, Seating], task: Row) -> Seating | None:
     return min(free, key=lambda seating: (seating.load, -seating.free_slots, seating.desk.agent_id), default=None)
 
 
+def _displace_an_offer(plan: dict[str, Seating], task: Row) -> None:
+    """An unassigned urgent task preempts nobody, but it does not wait out another task's cooldown."""
+    for seating in sorted(plan.values(), key=lambda seating: (seating.load, seating.desk.agent_id)):
+        desk = seating.desk
+        if (
+            desk.has_transport
+            and desk.can_be_woken
+            and can_take_unassigned(desk, task)
+            and _make_room(seating, task, False)
+        ):
+            seating.new.append(task)
+            return
+
+
 def _review_offers(snapshot: Snapshot, seating: Seating) -> None:
     desk = seating.desk
     for task in sorted(desk.offered, key=lambda task: (task["original_priority"], queue_position(task))):
@@ -87,18 +107,22 @@ def _review_offers(snapshot: Snapshot, seating: Seating) -> None:
             seating.withdrawn.append(task)
         elif spent and _is_due(snapshot, task) and desk.can_be_woken:
             seating.exhausted.append(task)
-        elif seating.free_slots > 0 or _make_room(snapshot, seating, task):
+        elif seating.free_slots > 0 or _make_room(seating, task, snapshot.settings.preemption_enabled):
             seating.kept.append(task)
         else:
             # The agent has since filled the slot with something else.
             seating.withdrawn.append(task)
 
 
-def _make_room(snapshot: Snapshot, seating: Seating, challenger: Row) -> bool:
+def _make_room(seating: Seating, challenger: Row, may_preempt: bool) -> bool:
     """Frees a slot if strictly lower priorities hold enough of them. An offer goes before a running task."""
     holders = [(task, False) for task in seating.kept]
-    holders += [(task, True) for task in seating.running if snapshot.settings.preemption_enabled]
-    beaten = [(task, is_running) for task, is_running in holders if _outranks(challenger, task)]
+    holders += [(task, True) for task in seating.running if may_preempt]
+    beaten = [
+        (task, is_running)
+        for task, is_running in holders
+        if challenger["original_priority"] < _priority_to_beat(seating.desk, task)
+    ]
     needed = 1 - seating.free_slots
     if len(beaten) < needed:
         return False
@@ -109,12 +133,15 @@ def _make_room(snapshot: Snapshot, seating: Seating, challenger: Row) -> bool:
     return True
 
 
-def _outranks(challenger: Row, holder: Row) -> bool:
-    """By set priority. But a task that the holder passed by ageing cannot take the slot back."""
-    was_passed = challenger["last_activity_at"] < holder["seated_at"] and queue_position(holder) < queue_position(
-        challenger
-    )
-    return challenger["original_priority"] < holder["original_priority"] and not was_passed
+def _priority_to_beat(desk: Desk, holder: Row) -> int:
+    """Its set priority, or that of a task which it passed by ageing: that one would otherwise take the slot back."""
+    passed = [
+        task
+        for task in desk.waiting
+        if queue_position(holder) < queue_position(task)
+        and max(filter(None, (task["last_activity_at"], task["not_before"], task["freed_at"]))) < holder["seated_at"]
+    ]
+    return int(min(task["original_priority"] for task in [holder, *passed]))
 
 
 def _is_due(snapshot: Snapshot, offer: Row) -> bool:

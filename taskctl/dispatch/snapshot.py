@@ -14,9 +14,16 @@ from taskctl.settings import SchedulerSettings
 from taskctl.store.constructs import among, checked_per_row, in_subquery
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.messages import offers
-from taskctl.store.tables.tasks import tasks
+from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import IS_READY, IS_RUNNING, IS_UP_FOR_GRABS, QUEUE_ORDER
+from taskctl.tasks.readiness import (
+    DEPENDENCIES_WITH_PREREQUISITES,
+    IS_READY,
+    IS_RUNNING,
+    IS_UP_FOR_GRABS,
+    QUEUE_ORDER,
+    prerequisite,
+)
 
 
 @dataclass
@@ -62,7 +69,7 @@ class Snapshot:
 
 
 _FIELDS = "id title untrusted assigned_to_agent priority original_priority deadline after_hours_auth"
-_COLUMNS = [tasks.c[name] for name in f"{_FIELDS} created_at last_activity_at".split()]
+_COLUMNS = [tasks.c[name] for name in f"{_FIELDS} created_at last_activity_at not_before".split()]
 _RUNNING = sa.select(*_COLUMNS, tasks.c.status_changed_at.label("seated_at")).where(IS_RUNNING)
 _OFFERED = sa.select(
     *_COLUMNS,
@@ -83,8 +90,13 @@ def _best_of_each_agent(*conditions: Any, order: tuple[Any, ...]) -> sa.Executab
         .correlate(agents)
     )
     chosen = tasks.alias("chosen")
+    freed_at = (
+        sa.select(sa.func.max(prerequisite.c.closed_at))
+        .select_from(DEPENDENCIES_WITH_PREREQUISITES)
+        .where(task_dependencies.c.task_id == chosen.c.id, task_dependencies.c.dependency_type != "related")
+    )
     return (
-        sa.select(*(chosen.c[column.name] for column in _COLUMNS))
+        sa.select(*(chosen.c[column.name] for column in _COLUMNS), freed_at.label("freed_at"))
         .join_from(agents, chosen, in_subquery(chosen.c.id, best.scalar_subquery()))
         .where(among(agents.c.agent_id, "agents"))
     )
@@ -97,7 +109,7 @@ _CHALLENGERS = _best_of_each_agent(
 _needs = (sa.cast(tasks.c.requires, sa.Text()), tasks.c.after_hours_auth)
 _ranked = (
     sa.select(tasks.c.id, sa.func.row_number().over(partition_by=_needs, order_by=QUEUE_ORDER).label("place"))
-    .where(IS_READY, IS_UP_FOR_GRABS)
+    .where(IS_READY, IS_UP_FOR_GRABS, tasks.c.original_priority <= sa.bindparam("lowest"))
     .subquery()
 )
 # The best of each kind, so that tasks which nobody can take hide none that somebody can.
@@ -166,4 +178,6 @@ def _unassigned_tasks(tx: Tx, working: list[Desk]) -> list[Row]:
     takers = [desk for desk in working if desk.has_transport and desk.can_be_woken]
     free_slots = sum(max(0, desk.capacity - len(desk.running) - len(desk.offered)) for desk in takers)
     refused = sum(len(desk.exhausted) for desk in takers)
-    return tx.rows(_UNASSIGNED, now=tx.now, most=free_slots + refused) if free_slots else []
+    # An urgent task may also take the slot of an offer.
+    most = free_slots + sum(len(desk.offered) for desk in takers)
+    return tx.rows(_UNASSIGNED, now=tx.now, most=most + refused, lowest=4 if free_slots else 1) if most else []

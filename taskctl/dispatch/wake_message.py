@@ -53,5 +53,7 @@ def current_text(tx: Tx, message: Row) -> str | None:
     standing = [task["id"] for task in start]
     if len(standing) < len(subject["start"]):
         tx.execute(offers.update().where(offers.c.message_id == message["id"]).values(message_id=None))
-    tx.execute(_LINK, agent=agent, ids=standing, message_id=message["id"])
+    # An offer that waited for a dead message would never be made again.
+    if message["status"] != "dead":
+        tx.execute(_LINK, agent=agent, ids=standing, message_id=message["id"])
     return compose(agent, start, pause, tx.rows(_ACTIVE, agent=agent)) if start or pause else None

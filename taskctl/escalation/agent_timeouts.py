@@ -13,12 +13,17 @@ from taskctl.store.tables.agents import agents
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.wording import command_for, task_line
+from taskctl.tasks.wording import task_line
 from taskctl.times import span_text
 from taskctl.values import HUMAN, SYSTEM
 
 _REPORTED = sa.select(escalations.c.id, escalations.c.rule_id, escalations.c.from_agent).where(
     CAUSE_LASTS, escalations.c.task_id.is_(None)
+)
+_TOLD_STUCK = sa.select(escalations.c.task_id, escalations.c.to_agent).where(
+    among(escalations.c.task_id, "ids"),
+    CAUSE_LASTS,
+    escalations.c.trigger_condition.in_(("timeout", "priority_urgent")),
 )
 _TASKS = sa.select(*TASK_COLUMNS).where(among(tasks.c.id, "ids"))
 
@@ -46,11 +51,12 @@ def watch_agents(tx: Tx, rules: list[Row]) -> Json:
     ]
     ids = [task_id for _, _, agent in due for task_id in agent["tasks"]]
     by_id = {task["id"]: task for task in tx.rows(_TASKS, ids=ids)} if ids else {}
+    told_stuck = {(row["task_id"], row["to_agent"]) for row in tx.rows(_TOLD_STUCK, ids=ids)} if ids else set()
     causes = []
     for rule, minutes, agent in due:
         held = [by_id[task_id] for task_id in agent["tasks"]]
         if covers(rule, AGENT_TIMEOUT, agent["agent_id"], {task["category"] for task in held}):
-            causes.append(_cause(tx, rule, minutes, agent, held))
+            causes.append(_cause(tx, rule, minutes, agent, held, told_stuck))
     record(tx, causes)
     return {"timed_out": [agent["agent_id"] for agent in newly], "escalated": len(causes), "expired": expired}
 
@@ -72,10 +78,18 @@ def _silence(tx: Tx, agent: Row) -> str:
     return f"{agent['agent_id']} has been silent for {span_text(tx.now - agent['silent_since'])}"
 
 
-def _cause(tx: Tx, rule: Row, minutes: int, agent: Row, held: list[Row]) -> Cause:
+def _cause(tx: Tx, rule: Row, minutes: int, agent: Row, held: list[Row], told: set[tuple[int, str]]) -> Cause:
     to_agent = (agent["reports_to"] or HUMAN) if rule["to_agent"] == HUMAN else rule["to_agent"]
-    lines = "; ".join(task_line(task, 60) for task in held[:10]) + (f"; {len(held) - 10} more" if held[10:] else "")
-    reassign = command_for(to_agent, f"task assign {held[0]['id']} AGENT")
-    reason = f"{_silence(tx, agent)}, holding {lines}. To reassign: {reassign} (or acknowledge, to wait)"
-    since = agent["silent_since"]
-    return Cause(rule, AGENT_TIMEOUT, held, reason, agent["agent_id"], to_agent, since, minutes, about_agent=True)
+    named = [task_line(task, 50) for task in held[:3]] + [f"#{task['id']}" for task in held[3:]]
+    return Cause(
+        rule,
+        AGENT_TIMEOUT,
+        held,
+        f"{_silence(tx, agent)}, holding {'; '.join(named)}",
+        agent["agent_id"],
+        to_agent,
+        agent["silent_since"],
+        minutes,
+        about_agent=True,
+        already_known=all((task["id"], to_agent) in told for task in held),
+    )

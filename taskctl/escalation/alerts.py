@@ -4,7 +4,7 @@ from collections import Counter
 
 import sqlalchemy as sa
 
-from taskctl.escalation.triggers import TRIGGER_NAMES
+from taskctl.escalation.triggers import AGENT_TIMEOUT, TRIGGER_NAMES
 from taskctl.outbox import Outgoing
 from taskctl.store.constructs import among
 from taskctl.store.tables.escalations import escalations
@@ -17,6 +17,7 @@ from taskctl.values import HUMAN
 ALERT_COLUMNS = [
     escalations.c[name] for name in ("id", "task_id", "trigger_condition", "priority", "urgent", "message_sent")
 ]
+KINDS = ("escalation", "reminder")
 # Short enough for a phone. An agent that relays it gets more.
 _LINES, _RELAYED_LINES = 5, 50
 
@@ -71,6 +72,11 @@ def _text(reader: str, kind: str, rows: list[Row], context: dict[int, str], most
         lines.append(f"And {len(rest)} more ({kinds}): {command_for(reader, 'escalation list --status pending')}")
     answer = f"escalation respond {rows[0]['id'] if len(rows) == 1 else 'ID'}"
     lines.append("To answer: " + command_for(reader, f'{answer} resolve --message "…"'))
-    if reader != HUMAN or any(row["trigger_condition"] == "agent_timeout" for row in shown):
+    has_silent_agent = any(row["trigger_condition"] == AGENT_TIMEOUT for row in shown)
+    if has_silent_agent:
+        # An agent may not reassign another's task, but it may take it over.
+        reassign = "task assign TASK AGENT" if reader == HUMAN else f"{answer} take_over"
+        lines.append("To reassign: " + command_for(reader, reassign))
+    if has_silent_agent or reader != HUMAN:
         lines.append("To wait: " + command_for(reader, f"{answer} acknowledge"))
     return "\n".join(lines)

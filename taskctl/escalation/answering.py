@@ -66,12 +66,23 @@ def _tasks_of(tx: Tx, escalation: Row) -> list[Row]:
 
 def _let_work_go_on(tx: Tx, escalation: Row, concerned: list[Row], responder: str, note: str) -> None:
     if escalation["trigger_condition"] in ("blocked", *ASKS_FOR_AN_ANSWER):
-        blocked = [task for task in concerned if task["status"] == "blocked"]
+        blocked = [task for task in concerned if task["status"] == "blocked" and not _awaits_a_person(tx, task)]
         move_tasks(tx, [Move(task, "todo", task["assigned_to_agent"], responder, note) for task in blocked])
     elif escalation["trigger_condition"] in ("unacknowledged", "undeliverable", "handoff_ignored"):
         # The task is offered afresh.
         spent = offers.c.exhausted_at.is_not(None) | offers.c.undeliverable_at.is_not(None)
         tx.execute(offers.delete().where(offers.c.task_id == escalation["task_id"], spent))
+
+
+def _awaits_a_person(tx: Tx, task: Row) -> bool:
+    """No other agent's answer stands in for a permission that was asked of a person."""
+    asked = escalations.select().where(
+        escalations.c.task_id == task["id"],
+        escalations.c.trigger_condition == "permission_required",
+        escalations.c.to_agent == HUMAN,
+        escalations.c.status.in_(OPEN_STATUSES),
+    )
+    return not tx.is_operator and tx.row(asked) is not None
 
 
 def _pass_on(tx: Tx, escalation: Row, concerned: list[Row], responder: str, note: str, message: str | None) -> None:

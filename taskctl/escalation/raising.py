@@ -2,18 +2,23 @@
 
 from datetime import timedelta
 
+from taskctl.errors import Invalid
 from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.recording import Cause, record
 from taskctl.escalation.rules import NO_RULE, covers, enabled_rules
 from taskctl.escalation.telling import tell_due
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.transaction import Row, Tx
+from taskctl.values import HUMAN
 
 
 def raise_escalation(
     tx: Tx, *, task: Row | None, trigger: str, reason: str, from_agent: str | None, to_agent: str | None = None
 ) -> Row:
     """The first rule that covers it gives its wording and repeats. Asking again, unanswered, asks only once."""
+    if to_agent == from_agent and to_agent not in (None, HUMAN):
+        # It could then answer itself, and so take or unblock any task.
+        raise Invalid(f"{to_agent} cannot escalate to itself", fields={"to_agent": "is the asker"})
     categories = {task["category"]} if task else set()
     rule = next((rule for rule in enabled_rules(tx) if covers(rule, trigger, from_agent, categories)), NO_RULE)
     same = escalations.select().where(
@@ -25,8 +30,9 @@ def raise_escalation(
     )
     if existing := tx.row(same.where(escalations.c.to_agent == to_agent) if to_agent else same):
         return existing
+    to_agent = to_agent or (HUMAN if rule["to_agent"] == from_agent else rule["to_agent"])
     delay = rule["timeout_minutes"] or 0
-    cause = Cause(rule, trigger, [task] if task else [], reason, from_agent, to_agent or rule["to_agent"], None, delay)
+    cause = Cause(rule, trigger, [task] if task else [], reason, from_agent, to_agent, None, delay)
     [escalation_id] = record(tx, [cause], from_agent or tx.caller, tx.now + timedelta(minutes=delay))
     tell_due(tx, escalations.c.id == escalation_id)
     return tx.get(escalations, escalation_id, "escalation")

@@ -34,7 +34,8 @@ class Cause:
     since: datetime | None = None
     threshold_minutes: int = 0
     about_agent: bool = False
-    times_sent: int = 1
+    # Its addressee has heard of this trouble by another alert, so it is recorded and not sent.
+    already_known: bool = False
 
 
 def record(tx: Tx, causes: Sequence[Cause], actor: str = SYSTEM, tell_at: datetime | None = None) -> list[int]:
@@ -69,9 +70,9 @@ def _row(tx: Tx, cause: Cause, tell_at: datetime) -> Row:
         "to_agent": cause.to_agent,
         "priority": priority,
         "urgent": priority == 1 or any(map(is_pressing, cause.tasks)),
-        "times_sent": cause.times_sent,
         "created_at": tx.now,
-        "due_at": tell_at,
+        "notified_at": tx.now if cause.already_known else None,
+        "due_at": None if cause.already_known else tell_at,
         "cause_since": cause.since,
         "reason": storable(cause.reason),
         "message_sent": storable(_wording(tx, cause, priority)),

@@ -44,9 +44,7 @@ def tell_due(tx: Tx, *only: Any) -> Json:
     by_recipient, by_next_time = defaultdict(list), defaultdict(list)
     for row in [*(row for row in due if not row["notified_at"]), *climbed, *repeated]:
         by_next_time[_next_time(tx, row)].append(row["id"])
-        # Nobody is woken by their own action.
-        if not (row["to_agent"] == row["from_agent"] != HUMAN and row["cause_since"] is None):
-            by_recipient[row["to_agent"]].append(row)
+        by_recipient[row["to_agent"]].append(row)
     for next_time, ids in by_next_time.items():
         tx.execute(
             escalations.update().where(among(escalations.c.id, ids)).values(notified_at=tx.now, due_at=next_time)

@@ -6,23 +6,30 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskctl.agents.hours import WORKING_STATUSES
 from taskctl.settings import SchedulerSettings
-from taskctl.store.columns import constant
-from taskctl.store.constructs import among
+from taskctl.store.columns import TIME, constant
+from taskctl.store.constructs import all_within, among
+from taskctl.store.tables.agents import agents
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
-from taskctl.tasks.readiness import IS_RUNNING, IS_TODO, NOW
+from taskctl.tasks.readiness import HELD_BY_CANCELLED, IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW
+from taskctl.values import HUMAN
 
 AGENT_TIMEOUT = "agent_timeout"
+# The time that a rule's threshold reaches back, or ahead, to.
+CUTOFF = sa.bindparam("cutoff", type_=TIME)
+_STRANDED_MINUTES = 12 * 60
 # Raised by a caller, not found by the scheduler. Answering one lets its blocked task go on.
 ASKS_FOR_AN_ANSWER = ("permission_required", "run_failed")
 # Every trigger, the worst first.
 TRIGGER_NAMES = (
     *("permission_required", AGENT_TIMEOUT, "contradiction", "run_failed", "undeliverable", "deadline_missed"),
-    *("priority_urgent", "blocked", "timeout", "unacknowledged", "handoff_ignored", "deadline_approaching"),
+    *("priority_urgent", "blocked", "timeout", "unacknowledged", "handoff_ignored", "stranded"),
+    "deadline_approaching",
     "after_hours",
 )
 
@@ -32,13 +39,15 @@ class Trigger:
     # The state that must last. It fires when `since` is further back than the threshold.
     holds: Any
     since: Any
-    # Formatted with `span` (from `since` to now), `agent` and `note`.
+    # Formatted with `span` (from `since` to now), `id`, `agent` and `note`.
     reason: str
     default_minutes: Callable[[SchedulerSettings], int] = lambda settings: 0
     # Another alert stands in for this one, or the task is in good hands.
     unless: tuple[Any, ...] = ()
     # `since` is still to come, and the threshold is the warning before it.
     looks_ahead: bool = False
+    # Whom a rule's `from_agent` means.
+    agent: Any = tasks.c.assigned_to_agent
 
 
 def _stuck_minutes(settings: SchedulerSettings) -> int:
@@ -58,16 +67,40 @@ def _earliest(column: sa.Column[Any], *conditions: Any) -> Any:
 _other = escalations.alias("other")
 _IS_OPEN = tasks.c.closed_at.is_(None)
 _HANDOFF_WAITS = handoffs.c.status == constant("pending")
-_ITS_AGENT_TIMED_OUT = sa.func.coalesce(tasks.c.assigned_to_agent, "").in_(
-    sa.select(_other.c.from_agent).where(_other.c.cause_since.is_not(None), _other.c.task_id.is_(None))
+# Not for a task that the agent was given since: that is news.
+_ITS_AGENT_TIMED_OUT = (
+    sa.exists()
+    .where(_other.c.cause_since.is_not(None), _other.c.task_id.is_(None))
+    .where(_other.c.from_agent == tasks.c.assigned_to_agent, _other.c.created_at >= tasks.c.last_activity_at)
+    .correlate(tasks)
 )
 _HAS_LIVE_WORKER = _has(runs, runs.c.ended_at.is_(None), runs.c.time_limit_at > NOW)
 _ALREADY_ASKED = (
     sa.exists()
     .where(_other.c.task_id == tasks.c.id, _other.c.trigger_condition.in_(list(map(constant, ASKS_FOR_AN_ANSWER))))
-    .where(_other.c.response_at.is_(None) | (_other.c.status == constant("acknowledged")))
-    .where(_other.c.status != constant("expired"))
+    # An agent that only acknowledges a question buys one threshold's time, not silence for good.
+    .where(
+        (_other.c.status == constant("pending"))
+        | (_other.c.status == constant("acknowledged"))
+        & ((_other.c.to_agent == HUMAN) | (_other.c.response_at > CUTOFF))
+    )
     .correlate(tasks)
+)
+_HAS_BEEN_WORKING = sa.select(agents.c.agent_id).where(
+    agents.c.current_status.in_(WORKING_STATUSES) | (agents.c.updated_at > CUTOFF),
+    agents.c.timed_out_at.is_(None) | (agents.c.timed_out_at > CUTOFF),
+)
+_todo = sa.select(tasks.c.id).where(IS_TODO).correlate(None)
+_STRANDED = sa.union_all(
+    _todo.where(tasks.c.assigned_to_agent != HUMAN, tasks.c.assigned_to_agent.not_in(_HAS_BEEN_WORKING)),
+    _todo.where(
+        IS_UP_FOR_GRABS,
+        sa.cast(tasks.c.requires, sa.Text()) != "[]",
+        ~sa.exists().where(all_within(tasks.c.requires, agents.c.capabilities)).correlate(tasks),
+    ),
+    HELD_BY_CANCELLED.correlate(None),
+    # Its agent has no transport, and does not read its inbox.
+    sa.select(offers.c.task_id).where(offers.c.settled_at.is_(None), offers.c.created_at <= CUTOFF),
 )
 
 TRIGGERS = {
@@ -99,7 +132,7 @@ TRIGGERS = {
             _ITS_AGENT_TIMED_OUT,
             _HAS_LIVE_WORKER,
             _ALREADY_ASKED,
-            IS_TODO & tasks.c.not_before.is_not(None) & (tasks.c.not_before > sa.bindparam("cutoff")),
+            IS_TODO & tasks.c.not_before.is_not(None) & (tasks.c.not_before > CUTOFF),
         ),
     ),
     "deadline_approaching": Trigger(
@@ -113,13 +146,26 @@ TRIGGERS = {
     "unacknowledged": Trigger(
         _has(offers, offers.c.exhausted_at.is_not(None)),
         _earliest(offers.c.exhausted_at),
-        "offered as often as allowed, and never started",
+        "offered to {agent} as often as allowed, and never started",
         unless=(_has(handoffs, _HANDOFF_WAITS),),
+        agent=sa.func.coalesce(
+            tasks.c.assigned_to_agent, _earliest(offers.c.agent_id, offers.c.exhausted_at.is_not(None))
+        ),
     ),
     "undeliverable": Trigger(
         _has(offers, offers.c.undeliverable_at.is_not(None)),
         _earliest(offers.c.undeliverable_at),
         "waiting for {agent}, whose wake command keeps failing",
+    ),
+    "stranded": Trigger(
+        tasks.c.id.in_(_STRANDED),
+        tasks.c.last_activity_at,
+        "waiting for {span}, and nothing will start it as things stand; `task why {id}` says why",
+        lambda settings: _STRANDED_MINUTES,
+        unless=(
+            sa.exists().where(_other.c.task_id == tasks.c.id, _other.c.cause_since.is_not(None)),
+            _ITS_AGENT_TIMED_OUT,
+        ),
     ),
     "handoff_ignored": Trigger(
         _has(handoffs, _HANDOFF_WAITS),

@@ -10,9 +10,9 @@ from taskctl.agents.registry import ALL_AGENTS
 from taskctl.errors import as_taskctl_error
 from taskctl.escalation.expiry import CAUSE_LASTS, expire
 from taskctl.escalation.recording import TASK_COLUMNS, Cause, record
-from taskctl.escalation.triggers import TRIGGERS, Trigger
+from taskctl.escalation.triggers import CUTOFF, TRIGGERS, Trigger
 from taskctl.jsonio import Json
-from taskctl.store.columns import TEXT, TIME
+from taskctl.store.columns import TEXT
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
@@ -44,11 +44,12 @@ def _apply(tx: Tx, rule: Row, minutes: int | None) -> tuple[int, list[int]]:
         minutes = trigger.default_minutes(tx.settings.scheduler)
     cutoff = tx.minutes_ago(-minutes if trigger.looks_ahead else minutes)
     asked = {"rule": rule["id"], "category": rule["task_category"], "agent": rule["from_agent"], "now": tx.now}
+    asked["cutoff"] = cutoff
     off_now, off_throughout = _off_duty(tx, cutoff) if name == "after_hours" else ([], [])
     # With no threshold a task is always idle, and each piece of activity would raise the alert anew.
     restarts = minutes > 0 or trigger.since is not tasks.c.last_activity_at
     expired = expire(tx, tx.values(_cleared(trigger, restarts), **asked, off_duty=off_now))
-    found = tx.rows(_unreported(trigger), **asked, cutoff=cutoff, off_duty=off_throughout)
+    found = tx.rows(_unreported(trigger), **asked, off_duty=off_throughout)
     record(tx, [_cause(tx, rule, task, minutes) for task in found])
     return expired, [task["id"] for task in found]
 
@@ -61,9 +62,12 @@ def _off_duty(tx: Tx, cutoff: Any) -> tuple[list[str], list[str]]:
 
 
 def _cause(tx: Tx, rule: Row, task: Row, minutes: int) -> Cause:
-    agent = task["assigned_to_agent"]
+    agent = task["agent"]
     reason = TRIGGERS[rule["trigger_condition"]].reason.format(
-        span=span_text(tx.now - task["since"]), agent=agent or "nobody", note=one_line(task["note"] or "no note", 500)
+        span=span_text(tx.now - task["since"]),
+        id=task["id"],
+        agent=agent or "nobody",
+        note=one_line(task["note"] or "no note", 500),
     )
     return Cause(rule, rule["trigger_condition"], [task], reason, agent, rule["to_agent"], task["since"], minutes)
 
@@ -73,7 +77,7 @@ def _matches(trigger: Trigger) -> sa.ColumnElement[bool]:
     return sa.and_(
         trigger.holds,
         category.is_(None) | (tasks.c.category == category),
-        agent.is_(None) | (tasks.c.assigned_to_agent == agent),
+        agent.is_(None) | (trigger.agent == agent),
     )
 
 
@@ -90,9 +94,12 @@ def _cleared(trigger: Trigger, restarts: bool) -> sa.Executable:
 def _unreported(trigger: Trigger) -> sa.Executable:
     return (
         sa.select(
-            *TASK_COLUMNS, trigger.since.label("since"), sa.func.substr(tasks.c.status_note, 1, 2000).label("note")
+            *TASK_COLUMNS,
+            trigger.since.label("since"),
+            trigger.agent.label("agent"),
+            sa.func.substr(tasks.c.status_note, 1, 2000).label("note"),
         )
-        .where(_matches(trigger), trigger.since <= sa.bindparam("cutoff", type_=TIME))
+        .where(_matches(trigger), trigger.since <= CUTOFF)
         .where(~sa.exists().where(_REPORTED), *(~excuse for excuse in trigger.unless))
         # Not the bare id, whose index would tempt the planner into reading every task in that order.
         .order_by(tasks.c.id + 0)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from taskctl.jsonio import Json
 from taskctl.store.columns import constant
-from taskctl.store.tables.board import events
+from taskctl.store.tables.board import board, events
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.runs import pullers
 from taskctl.store.transaction import Tx
@@ -17,7 +17,7 @@ from taskctl.webhooks.housekeeping import prune_bodies
 _MOST_ROWS = 20_000
 
 
-def _pruning(table: sa.Table, *conditions: sa.ColumnElement[bool]) -> sa.Executable:
+def _pruning(table: sa.Table, *conditions: sa.ColumnElement[bool]) -> sa.Delete:
     old = sa.select(table.c.id).where(table.c.created_at < sa.bindparam("cutoff"), *conditions)
     return table.delete().where(table.c.id.in_(old.order_by(table.c.created_at).limit(_MOST_ROWS)))
 
@@ -28,15 +28,19 @@ _MESSAGES = _pruning(
     messages.c.finished_at < sa.bindparam("cutoff"),
 )
 # The newest event stays, as the position of the stream.
-_EVENTS = _pruning(events, events.c.id < sa.select(sa.func.max(events.alias().c.id)).scalar_subquery())
+_EVENTS = _pruning(events, events.c.id < sa.select(sa.func.max(events.alias().c.id)).scalar_subquery()).returning(
+    events.c.id
+)
 _PULLERS = pullers.delete().where(pullers.c.expires_at < NOW)
 
 
 def clean_up(tx: Tx) -> Json:
     cutoff = tx.now - timedelta(days=tx.settings.scheduler.cleanup_days)
     tx.execute(_PULLERS, now=tx.now)
+    if pruned := tx.values(_EVENTS, cutoff=cutoff):
+        tx.update(board, 1, {"last_pruned_event": max(pruned)})
     return {
         "messages": tx.execute(_MESSAGES, cutoff=cutoff),
-        "events": tx.execute(_EVENTS, cutoff=cutoff),
+        "events": len(pruned),
         "webhook_bodies": prune_bodies(tx, cutoff),
     }

@@ -37,7 +37,7 @@ def _steps(tx: Tx, urgent_only: bool) -> dict[str, Callable[[], Json]]:
         "urgent": lambda: watch(tx, rules, ("priority_urgent",)),
         "ageing": lambda: {"aged": age_tasks(tx)},
         "dispatch": lambda: dispatch(tx, urgent_only),
-        "ignored": lambda: watch(tx, rules, ("unacknowledged", "undeliverable", "handoff_ignored")),
+        "ignored": lambda: watch(tx, rules, ("unacknowledged", "undeliverable", "handoff_ignored", "stranded")),
         "alerts": lambda: tell_due(tx) | {"reminded": remind(tx)},
         "cleanup": lambda: clean_up(tx),
     }

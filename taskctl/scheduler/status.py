@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
+from taskctl.agents.hours import is_away
 from taskctl.agents.reach import transport_name
 from taskctl.errors import Invalid
 from taskctl.jsonio import Json
@@ -15,9 +16,17 @@ from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Tx
 from taskctl.tasks.readiness import IS_OPEN
 from taskctl.tasks.summary import count_of, overdue_count
-from taskctl.text import count
+from taskctl.text import count, one_line
 from taskctl.times import span_text
 from taskctl.values import HUMAN
+
+_LAST_FAILURE_TO_TELL = (
+    sa.select(messages.c.last_error)
+    .where(messages.c.status.in_(("pending", "sent", "dead")), messages.c.recipient == HUMAN, messages.c.attempts > 0)
+    .order_by(messages.c.id.desc())
+    .limit(1)
+)
+_TIMED_OUT = sa.select(agents.c.agent_id).where(agents.c.timed_out_at.is_not(None)).order_by(agents.c.agent_id)
 
 
 def reaches_a_person(tx: Tx) -> bool:
@@ -25,7 +34,7 @@ def reaches_a_person(tx: Tx) -> bool:
     with suppress(Invalid):  # A config that cannot be read defines no transport.
         transports = tx.board.config.file.transports
         relay = tx.find(agents, tx.settings.scheduler.agent_id)
-        return HUMAN in transports or (relay is not None and transport_name(relay) in transports)
+        return HUMAN in transports or (relay is not None and transport_name(relay) in transports and not is_away(relay))
     return False
 
 
@@ -45,26 +54,32 @@ def scheduler_status(tx: Tx) -> Json:
             board.c.last_cycle,
         )
     )
+    failure = tx.value(_LAST_FAILURE_TO_TELL)
     last_cycle = status.pop("last_cycle") or {}
     allowance = timedelta(minutes=2 * tx.settings.scheduler.check_interval_minutes + 1)
     status |= {
         "alive": status["last_run_at"] is not None and tx.now - status["last_run_at"] <= allowance,
         "paused": tx.settings.paused,
         # The scheduler may run on another host, with other transports.
-        "person_reachable": reaches_a_person(tx) or bool(last_cycle.get("reaches_a_person")),
+        "person_reachable": not failure and (reaches_a_person(tx) or bool(last_cycle.get("reaches_a_person"))),
+        "timed_out_agents": tx.values(_TIMED_OUT),
         "last_run_errors": last_cycle.get("errors", []),
     }
-    return status | {"warnings": _warnings(tx, status)}
+    return status | {"warnings": _warnings(tx, status, failure)}
 
 
-def _warnings(tx: Tx, status: Json) -> list[str]:
+def _warnings(tx: Tx, status: Json, failure: str | None) -> list[str]:
     warnings = []
     if not status["alive"]:
         when = f"for {span_text(tx.now - status['last_run_at'])}" if status["last_run_at"] else "yet"
         warnings.append(f"No scheduler cycle has run {when}. Start one: taskctl scheduler run --loop")
     if status["paused"]:
         warnings.append("The board is paused: nothing is dispatched or claimed until `taskctl resume`.")
-    if not status["person_reachable"]:
+    if status["timed_out_agents"]:
+        warnings.append(f"Timed out, and given no work until heard from: {', '.join(status['timed_out_agents'][:20])}")
+    if failure:
+        warnings.append(f"No person can be reached, because sending fails: {one_line(failure)}")
+    elif not status["person_reachable"]:
         warnings.append("No person can be reached. Add [transports.human] to config.toml on the scheduler's host.")
     if status["dead_messages"]:
         failed = count(status["dead_messages"], "message")

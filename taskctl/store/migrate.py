@@ -27,6 +27,7 @@ _DEFAULT_RULES = {
     "deadline_missed": "Deadline missed",
     "unacknowledged": "Offer ignored",
     "undeliverable": "Agent cannot be woken",
+    "stranded": "Nobody can take the task",
     "handoff_ignored": "Handoff ignored",
 }
 

@@ -18,7 +18,7 @@ class Listing(Input):
     limit: Annotated[Count, Field(ge=1), Flags("-n")] = optional("Rows in a page", 50)
     offset: Count = optional("Rows to skip", 0)
     all: bool = optional("Every row", False)
-    fields: Names = optional("The keys of each row", [])
+    fields: Names = optional("The keys of each row, or *", [])
     total: bool = optional("Add the count", False)
 
 
@@ -67,6 +67,8 @@ def page_of(listing: Listing, rows: list[Row], long: Collection[str] = ()) -> Js
 
 
 def _chosen(listing: Listing, available: list[str], long: Collection[str]) -> list[str]:
+    if listing.fields == ["*"]:
+        return available
     for name in listing.fields:
         if name not in available:
             raise Invalid(f"fields: there is no field {name!r}", did_you_mean(name, available))

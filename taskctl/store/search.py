@@ -21,11 +21,12 @@ def fold(text: str) -> str:
     return folded.replace("ı", "i").replace("i\u0307", "i")
 
 
+def search_rows(tasks: Iterable[Row]) -> list[Row]:
+    return [{"rowid": task["id"], "folded": fold(f"{task['title']}\n{task['description'] or ''}")} for task in tasks]
+
+
 def index_tasks(tx: Tx, tasks: Iterable[Row]) -> None:
-    tx.insert_many(
-        task_search,
-        [{"rowid": task["id"], "folded": fold(f"{task['title']}\n{task['description'] or ''}")} for task in tasks],
-    )
+    tx.insert_many(task_search, search_rows(tasks))
 
 
 def reindex_tasks(tx: Tx, tasks: list[Row]) -> None:

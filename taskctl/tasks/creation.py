@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from taskctl.errors import Invalid, NotFound
+from taskctl.errors import Forbidden, Invalid, NotFound
 from taskctl.store.constructs import among
 from taskctl.store.search import index_tasks
 from taskctl.store.tables.tasks import task_dependencies, tasks
@@ -22,6 +22,8 @@ def authorised_creator(tx: Tx, new: NewTask) -> str:
     """Checks that the caller may create this task, and says whom it is created by."""
     if new.after_hours_auth:
         require_may_authorise_after_hours(tx)
+    if new.status not in ("todo", "cancelled") and new.assigned_to_agent not in (None, tx.caller) and not tx.is_admin:
+        raise Forbidden(f"Only {new.assigned_to_agent} may report its task {new.status}")
     if new.check and new.status == "done":
         raise Invalid("A task with a check cannot be created done: the check must pass first")
     return tx.actor(new.created_by_agent)

@@ -36,6 +36,12 @@ IS_HELD = (
     .offset(constant(0))
     .exists()
 )
+# Open tasks that can never become ready as things stand.
+HELD_BY_CANCELLED = (
+    sa.select(tasks.c.id)
+    .select_from(DEPENDENCIES_WITH_PREREQUISITES.join(tasks, tasks.c.id == task_dependencies.c.task_id))
+    .where(prerequisite.c.status == constant("cancelled"), IS_UNMET, tasks.c.closed_at.is_(None))
+)
 IS_READY = sa.and_(IS_TODO, checked_per_row(sa.func.coalesce(tasks.c.not_before, NOW) <= NOW, ~IS_HELD))
 IS_UP_FOR_GRABS = tasks.c.assigned_to_agent.is_(None) & ~tasks.c.triage
 

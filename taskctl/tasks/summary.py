@@ -11,9 +11,9 @@ from taskctl.store.columns import constant
 from taskctl.store.constructs import seconds_between
 from taskctl.store.paging import Period
 from taskctl.store.tables.agents import agents
-from taskctl.store.tables.tasks import task_dependencies, tasks
+from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
-from taskctl.tasks.readiness import DEPENDENCIES_WITH_PREREQUISITES, IS_OPEN, IS_UNMET, prerequisite
+from taskctl.tasks.readiness import HELD_BY_CANCELLED, IS_OPEN
 from taskctl.values import CLOSED_STATUSES, HUMAN, PRIORITY_NAMES, STATUSES
 
 
@@ -46,21 +46,11 @@ def summarise(tx: Tx, period: Period) -> Json:
         "by_agent": dict(sorted(by_agent.items())),
         "overdue": counts["overdue"],
         "unassigned": unassigned,
-        "held_by_cancelled": held_by_cancelled(tx, *within),
+        "held_by_cancelled": tx.values(
+            HELD_BY_CANCELLED.where(*within).group_by(tasks.c.id).order_by(tasks.c.id).limit(100)
+        ),
         "unregistered_assignees": sorted(by_agent.keys() - {HUMAN, *tx.values(sa.select(agents.c.agent_id))}, key=str),
     }
-
-
-def held_by_cancelled(tx: Tx, *conditions: Any) -> list[int]:
-    """Open tasks that can never become ready as things stand; the first 100."""
-    return tx.values(
-        sa.select(tasks.c.id)
-        .distinct()
-        .select_from(DEPENDENCIES_WITH_PREREQUISITES.join(tasks, tasks.c.id == task_dependencies.c.task_id))
-        .where(prerequisite.c.status == constant("cancelled"), IS_UNMET, tasks.c.closed_at.is_(None), *conditions)
-        .order_by(tasks.c.id)
-        .limit(100)
-    )
 
 
 def statistics(tx: Tx, days: int) -> Json:

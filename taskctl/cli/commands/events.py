@@ -4,6 +4,7 @@ import typer
 
 from taskctl.cli.invocation import current
 from taskctl.cli.output import print_lines
+from taskctl.errors import Conflict
 from taskctl.own_process import require_own_process
 
 _POLL_SECONDS = 25
@@ -20,6 +21,10 @@ def command(
         require_own_process()
     while True:
         batch = current().call("event_query", {"since": since, "wait_seconds": _POLL_SECONDS if follow else 0})
+        if batch["missed"]:
+            raise Conflict(
+                f"Some events after {since} have been pruned", "Leave out --since to read all that are kept."
+            )
         print_lines(batch["items"])
         since = batch["cursor"]
         if not follow and not batch["more"]:

@@ -32,6 +32,8 @@ class BoardState(Stored, table=True):
     last_cycle_at: datetime | None = column(TIME, null=True)
     last_cycle: dict[str, Any] | None = column(JSON, null=True)
     last_reminder_at: datetime | None = column(TIME, null=True)
+    # A reader whose cursor is before this has missed something.
+    last_pruned_event: int = column(INTEGER, default=0)
 
 
 class Event(Stored, table=True):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from taskctl.agents import health, registry
 from taskctl.agents.fields import AgentStatus, Availability
+from taskctl.agents.hours import WORKING_STATUSES
 from taskctl.agents.presence import note_sign_of_life
 from taskctl.inputs import Flags, Input, optional, required
 from taskctl.jsonio import Json
@@ -80,6 +81,9 @@ def set_availability(tx: Tx, args: Availability) -> Json:
 def update_status(tx: Tx, args: StatusUpdate) -> Json:
     """Set an agent's status."""
     agent_id = registry.subject_agent(tx, args.agent_id)
+    if args.status in WORKING_STATUSES:
+        # Whoever says that it is working vouches for it, which ends a timeout.
+        _heard_from(tx, agent_id)
     task_id = args.current_task_id and get_task(tx, args.current_task_id)["id"]
     return _shown(tx, registry.save_agent(tx, agent_id, {"current_status": args.status, "current_task_id": task_id}))
 

@@ -16,7 +16,7 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import TaskRef, get_task
 from taskctl.tools.declaration import action
-from taskctl.values import AgentId, FilledText, Id, Text, one_of
+from taskctl.values import HUMAN, AgentId, FilledText, Id, Text, one_of
 
 
 class Question(TaskRef):
@@ -69,7 +69,8 @@ def trigger(tx: Tx, args: Question) -> Json:
 )
 def respond(tx: Tx, args: Response) -> Json:
     """Answer an escalation. Resolving one returns its blocked task to todo."""
-    return answer(tx, args.escalation_id, args.response, tx.actor(args.agent_id), args.message)
+    is_relayed = (tx.caller, args.agent_id) == (tx.settings.scheduler.agent_id, HUMAN)
+    return answer(tx, args.escalation_id, args.response, HUMAN if is_relayed else tx.actor(args.agent_id), args.message)
 
 
 @action(

@@ -11,6 +11,13 @@ down_revision = None
 def upgrade() -> None:
     all_tables().create_all(op.get_bind())
     _create_search_index()
+    if op.get_context().dialect.name == "postgresql":
+        # The default compression takes longer than all else in storing a webhook. Not every server has lz4.
+        op.execute("""
+            DO $$ BEGIN
+                EXECUTE 'ALTER TABLE webhook_log ALTER COLUMN body SET COMPRESSION lz4';
+            EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL;
+            END $$""")
 
 
 def _create_search_index() -> None:
