@@ -33,6 +33,13 @@ def completer_for(parameter: str, noun: str, choices: tuple[str, ...]) -> Callab
         return lambda incomplete: list(choices)
     if parameter.endswith("task_id") or parameter == "depends_on" or (parameter, noun) == ("id", "task"):
         return complete_task
-    if parameter.endswith("_agent") or parameter in ("agent_id", "assigned_to", "reports_to", "agents", "recipient"):
+    if parameter.endswith("_agent") or parameter in (
+        "agent_id",
+        "agentId",
+        "assigned_to",
+        "reports_to",
+        "agents",
+        "recipient",
+    ):
         return complete_agent
     return None

@@ -13,7 +13,7 @@ from taskctl.delivery.routing import Parcel
 from taskctl.delivery.settling import Receipt
 from taskctl.jsonio import Json, dumps, loads
 from taskctl.limits import storable
-from taskctl.openclaw import openclaw_argv
+from taskctl.openclaw import openclaw_argv, options
 from taskctl.outbox import DeliveryFailure
 from taskctl.store.board import Board
 from taskctl.values import HUMAN
@@ -90,18 +90,9 @@ def _openclaw(
     program = openclaw_argv(transport, config)
     if transport.target:
         # `message send` takes its text only as an argument.
-        options = {
-            "target": parcel.channel or transport.target,
-            "channel": transport.channel,
-            "account": transport.account,
-        }
-        options["message"] = storable(parcel.text, _CHAT_MESSAGE_BYTES)
-        return [
-            *program,
-            "message",
-            "send",
-            *(part for name, it in options.items() if it for part in (f"--{name}", it)),
-        ]
+        text, target = storable(parcel.text, _CHAT_MESSAGE_BYTES), parcel.channel or transport.target
+        flags = options(target=target, channel=transport.channel, account=transport.account, message=text)
+        return [*program, "message", "send", *flags]
     if parcel.recipient == HUMAN:
         raise DeliveryFailure("An openclaw transport needs a `target` in order to reach a person")
     session = ["--session-key", f"agent:{parcel.recipient}:taskctl:{uuid4()}"] if isolated else []

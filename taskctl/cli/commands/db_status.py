@@ -4,7 +4,10 @@ from taskctl.store import revision
 
 
 def command() -> None:
-    """Show where the board is, and whether its format is current. Changes nothing."""
+    """Show where the board is, and whether its format is current. Changes nothing.
+
+    Example: taskctl db status
+    """
     board = current().board()
     with board.connection() as connection:
         found = revision.stored(connection)

@@ -5,7 +5,10 @@ from taskctl.store import revision
 
 
 def command() -> None:
-    """Bring the board to this taskctl's format, in one transaction."""
+    """Bring the board to this taskctl's format, in one transaction.
+
+    Example: taskctl db upgrade
+    """
     require_own_process()
     from taskctl.store.migrate import upgrade
 

@@ -16,7 +16,10 @@ def command(
         int, typer.Option(metavar="CURSOR", min=0, help="Start after the event with this id. Default: the first.")
     ] = 0,
 ) -> None:
-    """Print every change as a line of JSON, in the order of their commits."""
+    """Print every change as a line of JSON, in the order of their commits.
+
+    Example: taskctl events --follow
+    """
     if follow:
         require_own_process()
     while True:

@@ -13,6 +13,8 @@ def command(file: Annotated[str, typer.Argument(help="YAML or JSON, or - for std
 
     The file is a list of tasks, alone or under `tasks`. Each takes the parameters of task_create, and a `key`
     by which others name it in `depends_on`, `follows` and `parent`.
+
+    Example: taskctl task plan plan.yaml
     """
     document = read_document(file)
     if not isinstance(document, dict | list):
