@@ -158,7 +158,13 @@ class Shell(KeyboardApp):
                 Command("enter down tab", "Keep", partial(view.end_search, keep=True)),
                 Command("escape", "Clear", partial(view.end_search, keep=False)),
             ]
-        return [it for it in (*view.commands(), *self.global_commands()) if self.link.may(it.action)]
+        offered, taken = [], set[str]()
+        for command in (*view.commands(), *self.global_commands()):
+            keys = command.keys.split()
+            if taken.isdisjoint(keys[:1]) and self.link.may(command.action):
+                offered.append(command)
+                taken.update(keys)
+        return offered
 
     def global_commands(self) -> list[Command]:
         hidden = partial(Command, in_footer=False)
@@ -184,6 +190,9 @@ class Shell(KeyboardApp):
 
     def after_command(self) -> None:
         self._footer.offer(self.commands())
+
+    def on_rows_moved(self) -> None:
+        self.after_command()
 
     async def _toggle_pause(self) -> None:
         if self.link.paused or await self.confirm("Pause all dispatch and claims? Running tasks go on."):

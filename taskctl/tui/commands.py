@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 _KEY_NAMES = {"escape": "esc", "enter": "⏎", "up": "↑", "down": "↓", "left": "←", "right": "→"}
+_KEY_NAMES |= {"ctrl": "^", "shift": "⇧", "pagedown": "pgdn", "pageup": "pgup"}
 
 
 @dataclass(frozen=True)
@@ -22,4 +23,4 @@ class Command:
 
     @property
     def shown_keys(self) -> list[str]:
-        return [_KEY_NAMES.get(key, key).replace("ctrl+", "^") for key in self.keys.split()]
+        return ["".join(_KEY_NAMES.get(part, part) for part in key.split("+")) or key for key in self.keys.split()]

@@ -17,6 +17,7 @@ from taskctl.errors import TaskctlError
 from taskctl.inputs import Clock
 from taskctl.jsonio import Json
 from taskctl.tui import paint
+from taskctl.tui.chrome import KeyLine
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Reader, line_input
 from taskctl.tui.live import Live, View
@@ -33,13 +34,23 @@ class Column:
     width: int = 0
     # Shown only in a table at least this wide.
     needs: int = 0
+    # And only in one narrower than this.
+    below: int = 10_000
     heading: str = ""
     draw: Callable[[Clock, Json], Text] | None = None
+
+
+def _gap(table_width: int) -> Text:
+    return Text("  " if table_width >= 100 else " ")
 
 
 def words(name: str) -> Callable[[Clock, Json], Text]:
     """Draws a column of names such as `status_change` as words."""
     return lambda clock, row: paint.line(row[name].replace("_", " "))
+
+
+class _FiltersLine(KeyLine, Static):
+    pass
 
 
 class Searchable(View):
@@ -56,7 +67,7 @@ class Searchable(View):
         self.filters = dict(self.first_filters)
         self.search_box = line_input(placeholder="Type to search")
         self.search_box.can_focus = self.search_box.display = False
-        self._filters_line, self.count_line = Static(id="filters"), Static(id="count")
+        self._filters_line, self.count_line = _FiltersLine(id="filters"), Static(id="count")
         self._searched = ""
 
     def top_line(self) -> Horizontal:
@@ -75,9 +86,9 @@ class Searchable(View):
         """Asks again from the top, after the search or the filters changed."""
 
     def commands(self) -> list[Command]:
-        offered = [Command("/", "Search", self._start_search)] if self.can_search else []
+        offered = [Command("/", "Search", self._start_search, in_footer=False)] if self.can_search else []
         if self.filter_by:
-            offered.append(Command("f" if self.can_search else "f /", "Filter", self._ask_filters))
+            offered.append(Command("f" if self.can_search else "f /", "Filter", self._ask_filters, in_footer=False))
         if self.is_narrowed:
             offered.append(Command("escape", "Clear", partial(self.narrow, self.first_filters)))
         return offered
@@ -91,14 +102,17 @@ class Searchable(View):
 
     def _show_filters(self) -> None:
         chips = [
-            Text.assemble((f"{paint.label(name).lower()}: ", paint.MUTED), paint.line(value, "magenta"))
+            Text.assemble((f"{paint.label(name).lower()}: ", paint.MUTED), paint.line(value, "bold magenta"))
             for name, value in self.filters.items()
         ]
-        self._filters_line.update(paint.joined(*chips))
+        hints = [("/", "search")] * (self.can_search and not self.search_box.display) + [("f", "filter")] * bool(self.filter_by)
+        offers = [Text.assemble((key, "bold blue"), (f" {label}", paint.MUTED)).on(meta={"key": key}) for key, label in hints]
+        self._filters_line.update(paint.joined(*offers, *chips, between="   "))
 
     def _start_search(self) -> None:
         self.search_box.can_focus = self.search_box.display = True
         self.screen.set_focus(self.search_box, scroll_visible=False)
+        self._show_filters()
 
     def end_search(self, keep: bool) -> None:
         self.screen.set_focus(None)
@@ -106,6 +120,7 @@ class Searchable(View):
         if not keep:
             self.search_box.value = ""
         self.search_box.display = bool(self.search)
+        self._show_filters()
         self.on_input_changed()
 
     def on_input_changed(self, event: Input.Changed | None = None) -> None:
@@ -209,14 +224,14 @@ class ListView(Searchable):
         return "Nothing matches. Press Esc to clear the search and filters." if self.is_narrowed else self.advice
 
     def _placed_columns(self, width: int) -> list[tuple[Column, int]]:
-        shown = [column for column in self.columns if width >= column.needs]
-        spare = width - sum(column.width + 1 for column in shown)
+        shown = [column for column in self.columns if column.needs <= width < column.below]
+        spare = width - sum(column.width + len(_gap(width)) for column in shown)
         share = max(spare // max(sum(not column.width for column in shown), 1), 6)
         return [(column, column.width or share) for column in shown]
 
     def _draw(self, row: Json, width: int) -> list[Text]:
         placed = self._placed_columns(width)
-        return [Text(" ").join(paint.fitted(self.draw_cell(it, row, room), room) for it, room in placed)]
+        return [_gap(width).join(paint.fitted(self.draw_cell(it, row, room), room) for it, room in placed)]
 
     def draw_cell(self, column: Column, row: Json, width: int) -> Text:
         return column.draw(self.link, row) if column.draw else paint.cell(self.link, row, column.name)
@@ -240,9 +255,10 @@ class ListView(Searchable):
         self.call_after_refresh(self.on_rows_moved)
 
     def on_rows_moved(self) -> None:
-        placed = self._placed_columns(self.rows.scrollable_content_region.width - 2)
+        width = self.rows.scrollable_content_region.width - 2
+        placed = self._placed_columns(width)
         headings = (paint.fitted(Text(self.heading_of(it)), room).on(meta={"column": it.name}) for it, room in placed)
-        if (drawn := Text(" ").join(headings)) != self._headings.content:
+        if (drawn := _gap(width).join(headings)) != self._headings.content:
             self._headings.update(drawn, layout=False)
         self.count_line.update(Text(self.count_text()), layout=False)
         if self._preview_pane.display and self.rows.current is not self._previewed:

@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 from rich.console import Group, RenderableType
+from rich.style import StyleType
 from rich.table import Table
 from rich.text import Text
 
@@ -52,12 +53,17 @@ def label(name: str) -> str:
     return one_line(words[:1].upper() + re.sub(r"(?<=[a-z])[A-Z]", lambda it: f" {it[0].lower()}", words[1:]))
 
 
+def styled(text: str, style: str) -> Text:
+    """Textual would read a colour in a text's own style as a web colour, and not as the theme's."""
+    return Text.assemble((text, style))
+
+
 def line(value: Any, style: str = "") -> Text:
-    return Text(one_line(plain_text(value), 300), style)
+    return styled(one_line(plain_text(value), 300), style)
 
 
 def block(value: Any, style: str = "") -> Text:
-    return Text(printable(shortened(plain_text(value))), style)
+    return styled(printable(shortened(plain_text(value))), style)
 
 
 def shortened(text: str) -> str:
@@ -99,10 +105,11 @@ def status(word: str | None) -> Text:
     return line(f"{symbol} {word.replace('_', ' ')}", style) if word else Text()
 
 
-def priority(chosen: int, current: int | None = None) -> Text:
+def priority(chosen: int, current: int | None = None, *, short: bool = False) -> Text:
     """An arrow says that waiting has raised it above the priority that was set."""
     symbol, style = _PRIORITIES[chosen]
-    return Text(f"{symbol} {PRIORITY_NAMES[chosen]}{'↑' if (current or chosen) < chosen else ''}", style)
+    word = f"p{chosen}" if short else PRIORITY_NAMES[chosen]
+    return styled(f"{symbol} {word}{'↑' if (current or chosen) < chosen else ''}", style)
 
 
 def span(length: timedelta) -> str:
@@ -188,20 +195,19 @@ def lines(texts: Iterable[Text], *, wrap: bool = True) -> Text:
     return Text("\n", no_wrap=not wrap, overflow="fold" if wrap else "ellipsis").join(texts)
 
 
-def bar(value: float, most: float, width: int, style: str = "blue") -> Text:
-    eighths = max(round(8 * width * value / most), 1) if value > 0 and width > 0 else 0
-    return Text("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip(), style)
+def bar(value: float, most: float, width: int, style: StyleType = "blue") -> Text:
+    return Text(("▇" * round(width * value / most) or "▏") if value > 0 else "", style)
 
 
 def bars(counts: Sequence[tuple[Text, int]], width: int) -> Text:
     """A label, its count and a bar on each line."""
-    names = min(max((name.cell_len for name, _ in counts), default=0), width // 2)
+    names = min(max((name.cell_len for name, _ in counts), default=0), max(width // 2, 13))
     most = max((number for _, number in counts), default=0)
     digits = len(f"{most:,}")
     room = width - names - digits - 2
     return lines(
         (
-            Text.assemble(fitted(name, names), f" {n:>{digits},} ", bar(n, most, room, str(name.style) or "blue"))
+            Text.assemble(fitted(name, names), f" {n:>{digits},} ", bar(n, most, room, name.spans[0].style if name.spans else "blue"))
             for name, n in counts
         ),
         wrap=False,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from rich.columns import Columns
 from rich.text import Text
 
 from taskctl.tui import paint
@@ -14,12 +15,7 @@ from taskctl.tui.dialogs import Pick, Reader
 if TYPE_CHECKING:
     from taskctl.tui.app import Shell
 
-_IN_FORMS = {
-    "tab ↓ ↑": "Next or previous field",
-    "← →": "Change a choice",
-    "⏎ ^s": "Save; in long text only ^s does",
-    "esc": "Cancel",
-}
+_IN_FORMS = {"tab ↓ ↑": "Another field", "← →": "Change a choice", "^s ⏎": "Save", "esc": "Cancel"}
 
 
 async def show_help(shell: "Shell") -> None:
@@ -32,7 +28,7 @@ async def show_help(shell: "Shell") -> None:
         "In forms": _IN_FORMS,
     }
     listed = [
-        (heading, paint.lines(Text.assemble((f"{keys:<13}", "bold"), label) for keys, label in labels.items()))
+        (heading, Columns([Text.assemble((f"{keys:>15} ", "bold"), f"{label:<18}") for keys, label in labels.items()], padding=(0, 1)))
         for heading, labels in parts.items()
     ]
     await shell.ask(Reader("Keys", paint.sections(*listed)))

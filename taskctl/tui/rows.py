@@ -192,16 +192,16 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
     def render_line(self, y: int) -> Strip:
         width, style = self.scrollable_content_region.width, self.rich_style
         index, part = divmod(self.scroll_offset.y + y, self.row_height)
-        text = Text()
+        text, is_card = Text(), self.row_height > 1
         if row := self.fetched.get(index):
             if (index, width) not in self._drawn:
-                self._drawn[index, width] = self._draw(row, width - 2)
+                self._drawn[index, width] = self._draw(row, width - 2 + is_card)
             if part < len(drawn := self._drawn[index, width]):
                 is_cursor = index == self.cursor and self.is_active
-                if is_cursor or self.row_height > 1:
+                if is_cursor or is_card:
                     look = self.get_component_rich_style("rows--cursor" if is_cursor else "rows--card")
                     style += Style(bgcolor=look.bgcolor)
-                mark = "✓" if not part and self._identify(row) in self.marked else " "
+                mark = "" if is_card else "✓" if self._identify(row) in self.marked else " "
                 text = Text.assemble(("▌" if is_cursor else " ", "blue"), (mark, "bold magenta"), drawn[part])
         elif self.total == 0:
             advice = paint.block(self._failure or self._when_empty(), "red" if self._failure else paint.MUTED)

@@ -18,8 +18,6 @@ from taskctl.tui.task_actions import FILTERS, ROW_FIELDS, TaskActions
 from taskctl.values import STATUSES
 
 _NARROWEST_LANE = 20
-# From this width a card's facts share one line.
-_ROOMY_LANE = 38
 _ADVICE = {
     "todo": "Press n to create a task.",
     "in_progress": "Nothing is running.",
@@ -55,13 +53,10 @@ class Lane(Vertical):
         number, priority = paint.cell(clock, task, "id"), paint.cell(clock, task, "priority")
         assignee = paint.line(task["assigned_to_agent"], "cyan") or Text("nobody", paint.MUTED)
         age, deadline = Text(paint.age(clock, task["created_at"]), paint.MUTED), paint.deadline(clock, task)
-        if self.rows.row_height == 4:
-            second = paint.spread(Text(" ").join(rest), paint.joined(number, age), width)
-            return [first, second, paint.spread(paint.joined(priority, assignee, between="  "), deadline, width)]
         return [
             first,
-            paint.spread(Text(" ").join(rest), age, width),
-            paint.spread(priority, number, width),
+            paint.fitted(Text(" ").join(rest), width),
+            paint.spread(paint.joined(number, priority, between=" "), age, width),
             paint.spread(assignee, deadline, width),
         ]
 
@@ -139,11 +134,9 @@ class Kanban(Searchable):
         """Lanes that do not fit slide in when the cursor reaches them."""
         fitting = max(min(self.app.size.width // _NARROWEST_LANE, len(self.lanes)), 1)
         first = max(self._at - fitting + 1, 0)
-        row_height = 4 if self.app.size.width // fitting >= _ROOMY_LANE else 5
         for at, lane in enumerate(self.lanes):
             was_shown, lane.display = lane.display, first <= at < first + fitting
-            if lane.display and (not was_shown or lane.rows.row_height != row_height):
-                lane.rows.row_height = row_height
+            if lane.display and not was_shown:
                 lane.rows.refetch()
         hidden = [lane.status.replace("_", " ") for lane in self.lanes[first + fitting :]]
         self.count_line.update(f"{', '.join(hidden)} →" if hidden else "", layout=False)

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from taskctl.inputs import Clock
 from taskctl.jsonio import Json
+from taskctl.text import one_line
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick
@@ -22,13 +23,13 @@ _RESPOND = "escalation_respond"
 def subject_of(clock: Clock, escalation: Json) -> Text:
     if escalation["task_id"]:
         return Text.assemble((f"#{escalation['task_id']} ", paint.MUTED), paint.line(escalation["task_title"]))
-    return paint.line(escalation["from_agent"] or "The board")
+    return paint.line(escalation["reason"])
 
 
 def answers(shell: "Shell", escalation: Json | None) -> list[Command]:
     if escalation is None or escalation["status"] not in ("pending", "acknowledged"):
         return []
-    about, named = subject_of(shell.link, escalation).plain, {"escalation_id": escalation["id"]}
+    about, named = one_line(subject_of(shell.link, escalation).plain, 50), {"escalation_id": escalation["id"]}
 
     async def acknowledge() -> None:
         await shell.link.call(_RESPOND, response="acknowledge", **named)
@@ -44,7 +45,9 @@ def answers(shell: "Shell", escalation: Json | None) -> list[Command]:
             await shell.link.call(_RESPOND, response="take_over", **named)
             shell.say(f"Took over {about}")
 
+    compare = Command("c", "Compare", lambda: shell.show("Escalations", "Contradictions"), "contradiction_query.list")
     return [
+        *([compare] if escalation["trigger_condition"] == "contradiction" else []),
         Command("a", "Acknowledge", acknowledge, _RESPOND),
         Command("r", "Resolve", resolve, _RESPOND),
         Command("o", "Take over", take_over, _RESPOND),
@@ -79,7 +82,7 @@ class History(ListView):
         )
         answer = paint.details(self.link, row, ("response_received", "responded_by", "response_at"))
         return paint.sections(
-            ("", paint.lines([paint.joined(subject_of(self.link, row)), state])),
+            ("", paint.lines([subject_of(self.link, row), state]) if row["task_id"] else state),
             ("", paint.block(row["reason"], "bold")),
             ("Answer", answer if answer.rows else None),
         )

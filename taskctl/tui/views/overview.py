@@ -41,7 +41,7 @@ class Panel(Live):
 
     def render(self) -> Text:
         if not self._data:
-            return Text("…" if self._data is None else "You may not read this.", paint.MUTED)
+            return paint.line("…" if self._data is None else "You may not read this.", paint.MUTED)
         return self._draw(self._data, *self.size)
 
 
@@ -50,15 +50,16 @@ def _by_status(summary: Json, width: int, height: int) -> Text:
 
 
 def _by_priority(summary: Json, width: int, height: int) -> Text:
-    return paint.bars([(paint.priority(int(level)), number) for level, number in summary["by_priority"].items()], width)
+    counts = [(paint.priority(int(level)), number) for level, number in summary["by_priority"].items()]
+    return paint.bars([*counts, (paint.line("! overdue", "red"), summary["overdue"])], width)
 
 
 def _by_agent(summary: Json, width: int, height: int) -> Text:
     busiest = sorted(summary["by_agent"].items(), key=lambda pair: -pair[1])
-    shown = busiest if len(busiest) <= height else busiest[: max(height - 1, 0)]
-    chart = paint.bars([(paint.line(agent, "cyan"), number) for agent, number in shown], width)
-    rest = Text(f"\n+{len(busiest) - len(shown)} more" * (shown != busiest), paint.MUTED)
-    return chart + rest if busiest else Text("No open task is assigned.", paint.MUTED)
+    counts = [(paint.line("unassigned", paint.MUTED), summary["unassigned"])]
+    counts += [(paint.line(agent, "cyan"), number) for agent, number in busiest]
+    shown = counts if len(counts) <= height else counts[: max(height - 1, 0)]
+    return paint.bars(shown, width) + Text(f"\n+{len(counts) - len(shown)} more" * (shown != counts), paint.MUTED)
 
 
 def _throughput(stats: Json, width: int, height: int) -> Text:
@@ -73,8 +74,8 @@ def _throughput(stats: Json, width: int, height: int) -> Text:
     axis = paint.spread(Text(first), Text(f"today {days[-1]['completed']:,}"), step * len(days) - 1)
     axis.style = paint.MUTED
     minutes = stats["avg_resolution_minutes"]
-    mean = f"{paint.duration(round(minutes))} each" if minutes is not None and width > 40 else None
-    return paint.lines([paint.joined(f"{stats['completed']:,} done", f"peak {most:,}", mean), *chart, axis], wrap=False)
+    mean = f"{paint.duration(round(minutes))} from creation to done" if minutes is not None and width > 55 else None
+    return paint.lines([paint.joined(f"{stats['completed']:,} in {stats['days']}d", f"peak {most:,}", mean), *chart, axis], wrap=False)
 
 
 class Overview(View):
@@ -96,20 +97,15 @@ class Overview(View):
         self._charted_at = -float(_CHART_SECONDS)
 
     def compose(self) -> ComposeResult:
-        with Vertical(id="left"):
-            yield self._needs_panel
-            yield Horizontal(*self._counts[:2], id="counts")
-            yield Horizontal(self._counts[2], self._chart, id="trends")
-        yield self._activity
+        yield self._needs_panel
+        yield Horizontal(*self._counts, id="counts")
+        yield Horizontal(self._chart, self._activity, id="trends")
 
     async def load(self) -> None:
         link = self.link
         summary = await link.call_if_allowed("task_summary")
         for panel in self._counts:
             panel.show(summary)
-        self._counts[1].border_subtitle = (
-            summary and f"{summary['overdue']:,} overdue · {summary['unassigned']:,} unassigned"
-        ) or ""
         self._needs = await self._find_needs(summary)
         self.rows.refetch()
         self._activity.show(await link.call("event_query", limit=self.app.size.height))
@@ -137,7 +133,7 @@ class Overview(View):
         )
         for it in inbox.get("items", ()):
             text = Text.assemble(
-                ("⚑ ", "bold yellow"), paint.joined(subject_of(link, it)[:40], paint.line(it["reason"], "bold"))
+                ("⚑ ", "bold yellow"), paint.joined(subject_of(link, it)[: max(self.size.width // 4, 20)] if it["task_id"] else None, paint.line(it["reason"], "bold"))
             )
             need(it["id"], text, partial(shell.show, "Escalations", "Inbox", {}, it["id"]), escalation=it)
         more = max(inbox.get("total", 0) - most, 0)
@@ -197,7 +193,7 @@ class Overview(View):
             )
 
         latest = [line(event) for event in events["items"][::-1][:height]]
-        return paint.lines(latest, wrap=False) or Text("Nothing has happened yet. Press n to add a task.", paint.MUTED)
+        return paint.lines(latest, wrap=False) or paint.line("Nothing has happened yet. Press n to add a task.", paint.MUTED)
 
     def load_failed(self, error: TaskctlError) -> None:
         self.rows.load_failed(error)

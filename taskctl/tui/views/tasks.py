@@ -27,15 +27,16 @@ class Tasks(ListView):
         Column("id", 7, heading="#"),
         Column("title"),
         Column("status", 13),
-        Column("priority", 9),
+        Column("priority", 9, needs=100),
+        Column("priority", 5, below=100, heading="Pri", draw=lambda clock, it: paint.priority(it["original_priority"], it["priority"], short=True)),
         Column("assigned_to_agent", 10),
-        Column("category", 10, needs=110),
-        Column("tags", 14, needs=150),
+        Column("category", 10, needs=125),
+        Column("tags", 14, needs=160),
         Column("deadline", 9, draw=paint.deadline),
         Column(
             "created_at", 6, needs=90, heading="Age", draw=lambda clock, it: Text(paint.age(clock, it["created_at"]))
         ),
-        Column("updated_at", 9, needs=120),
+        Column("updated_at", 9, needs=150),
     )
 
     def __init__(self) -> None:
