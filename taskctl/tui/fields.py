@@ -109,8 +109,11 @@ class Field(Widget):
 def _as_typed(parameter: Parameter, value: Any, clock: Clock) -> str:
     if value in paint.NOTHING:
         return ""
+    if parameter.kind == "json" and isinstance(value, list):
+        return "[" + ",\n ".join(jsonio.dumps(item).decode() for item in value) + "]"
     if parameter.kind == "json":
-        return paint.indented(value)
+        compact = jsonio.dumps(value).decode()
+        return compact if len(compact) < 50 else paint.indented(value)
     if parameter.kind == "choice" and isinstance(value, int):
         return PRIORITY_NAMES[value]
     if parameter.kind == "time" and value.endswith("Z") and value[:4].isdigit():
@@ -126,7 +129,8 @@ def _editor_for(parameter: Parameter, text: str) -> Input | TextArea | Choice:
     if parameter.kind in ("long_text", "json") and parameter.name not in _ONE_LINE:
         area = TextArea(text, compact=True, placeholder=parameter.description, highlight_cursor_line=False)
         area.cursor_blink = False
-        area.move_cursor(area.document.end)
+        if len(text) < 200:
+            area.move_cursor(area.document.end)
         return area
     box = line_input(text, parameter.description)
     box.password = parameter.name == "secret"

@@ -12,14 +12,15 @@ from taskctl.errors import TaskctlError
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Dialog
 
-# The longest that a key waits for the one before it to take effect.
-_PATIENCE_SECONDS = 1
+# How long keys wait for the one before them to take effect. After that, slow work goes on in the background.
+_PATIENCE_SECONDS = 3
 
 
 class KeyboardApp(App[TaskctlError | None]):
     """Someone who types `n` and a title without pausing must not have the title's letters run as commands."""
 
     running_commands = 0
+    _wait_until = 0.0
 
     def commands(self) -> list[Command]:
         raise NotImplementedError
@@ -43,9 +44,10 @@ class KeyboardApp(App[TaskctlError | None]):
         if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
             await super().on_event(event)
             return
-        give_up_at = time.monotonic() + _PATIENCE_SECONDS
-        while self.is_busy and time.monotonic() < give_up_at:
+        while self.is_busy and time.monotonic() < self._wait_until:
             await asyncio.sleep(0.003)
+        if not self.is_busy:
+            self._wait_until = time.monotonic() + _PATIENCE_SECONDS
         if isinstance(event, events.Key):
             if self.focused and not event.is_printable:
                 await self._let_typing_land()

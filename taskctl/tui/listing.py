@@ -105,8 +105,12 @@ class Searchable(View):
             Text.assemble((f"{paint.label(name).lower()}: ", paint.MUTED), paint.line(value, "bold magenta"))
             for name, value in self.filters.items()
         ]
-        hints = [("/", "search")] * (self.can_search and not self.search_box.display) + [("f", "filter")] * bool(self.filter_by)
-        offers = [Text.assemble((key, "bold blue"), (f" {label}", paint.MUTED)).on(meta={"key": key}) for key, label in hints]
+        hints = [("/", "search")] * (self.can_search and not self.search_box.display) + [("f", "filter")] * bool(
+            self.filter_by
+        )
+        offers = [
+            Text.assemble((key, "bold blue"), (f" {label}", paint.MUTED)).on(meta={"key": key}) for key, label in hints
+        ]
         self._filters_line.update(paint.joined(*offers, *chips, between="   "))
 
     def _start_search(self) -> None:

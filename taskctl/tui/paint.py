@@ -45,6 +45,14 @@ _LABELS = {
     "time_spent_minutes": "minutes",
     "after_hours_auth": "after hours",
     "external_ref_id": "external id",
+    "external_ref_id_expr": "external id",
+    "task_title_template": "task title",
+    "task_description_template": "task description",
+    "deadline_offset_minutes": "minutes until due",
+    "sms_template": "message",
+    "schedule_tz": "time zone",
+    "tz": "time zone",
+    "depends_on_task_id": "prerequisite",
 }
 
 
@@ -207,7 +215,11 @@ def bars(counts: Sequence[tuple[Text, int]], width: int) -> Text:
     room = width - names - digits - 2
     return lines(
         (
-            Text.assemble(fitted(name, names), f" {n:>{digits},} ", bar(n, most, room, name.spans[0].style if name.spans else "blue"))
+            Text.assemble(
+                fitted(name, names),
+                f" {n:>{digits},} ",
+                bar(n, most, room, name.spans[0].style if name.spans else "blue"),
+            )
             for name, n in counts
         ),
         wrap=False,

@@ -28,7 +28,13 @@ async def show_help(shell: "Shell") -> None:
         "In forms": _IN_FORMS,
     }
     listed = [
-        (heading, Columns([Text.assemble((f"{keys:>15} ", "bold"), f"{label:<18}") for keys, label in labels.items()], padding=(0, 1)))
+        (
+            heading,
+            Columns(
+                [Text.assemble((f"{keys:>15} ", "bold"), f"{label:<18}") for keys, label in labels.items()],
+                padding=(0, 1),
+            ),
+        )
         for heading, labels in parts.items()
     ]
     await shell.ask(Reader("Keys", paint.sections(*listed)))

@@ -92,7 +92,7 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
 
     async def load(self) -> None:
         generation, counting, self._must_count = self._generation, self._must_count, False
-        top = self._top
+        top, height = self._top, self.app.size.height
         rows, total = await self._fetch(top, counting)
         held = self._wanted or (self._identify(self.current) if self.current else None)
         found = self._index_of(held, rows)
@@ -115,13 +115,15 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
             self.move_to(found)
         self.cursor = max(min(self.cursor, total - 1), 0)
         self.redraw()
-        if top != self._top:
+        if (top, height) != (self._top, self.app.size.height):
             self._fetch_if_missing()
 
     async def _fetch(self, top: int, counting: bool) -> tuple[dict[int, Json], int]:
         offset = max(top - _SPARE_ROWS, 0)
         counting = counting or self.total is None
-        page = await self._source(offset=offset, limit=self.page_size + 2 * _SPARE_ROWS + 1, total=counting)
+        # The screen's height, because this widget's own is not known before its first layout.
+        limit = self.app.size.height // self.row_height + 2 * _SPARE_ROWS
+        page = await self._source(offset=offset, limit=limit, total=counting)
         return dict(enumerate(page["items"], offset)), page["total"] if counting else self.total or 0
 
     def _index_of(self, key: Hashable, rows: dict[int, Json]) -> int | None:

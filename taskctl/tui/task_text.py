@@ -64,8 +64,11 @@ def timeline(clock: Clock, task: Json, most: int | None = None) -> Table | None:
 
 
 def _entries(clock: Clock, task: Json) -> Iterator[Entry]:
+    # Only the escalation tools give the time, and the caller may lack them.
+    escalations = [it for it in task["escalations"] if "created_at" in it]
+    raised = tuple(f"Escalation {it['id']} to " for it in escalations)
     for log in task["history"]:
-        if log["action"] != "comment":
+        if log["action"] != "comment" and not (log["action"] == "escalation" and (log["notes"] or "").startswith(raised)):
             yield (
                 log["created_at"],
                 log["action"],
@@ -90,9 +93,6 @@ def _entries(clock: Clock, task: Json) -> Iterator[Entry]:
         notes = "\n".join(f"{paint.label(it)}: {paint.plain_text(handoff[it])}" for it in _HANDOFF if handoff.get(it))
         what = paint.joined(f"to {handoff['to_agent']}", paint.status(handoff["status"]))
         yield handoff["created_at"], "handoff", handoff["from_agent"], what, notes
-    for escalation in task["escalations"]:
-        # Only the escalation tools give the time, and the caller may lack them.
-        if "created_at" in escalation:
-            what = paint.joined(f"to {escalation['to_agent']}", paint.status(escalation["status"]))
-            kind = f"escalation {escalation['id']}"
-            yield escalation["created_at"], kind, escalation["from_agent"], what, escalation["reason"]
+    for it in escalations:
+        what = paint.joined(f"to {it['to_agent']}", paint.status(it["status"]))
+        yield it["created_at"], f"escalation {it['id']}", it["from_agent"], what, it["reason"]

@@ -9,7 +9,7 @@ from rich.text import Text
 from taskctl.inputs import Clock
 from taskctl.jsonio import Json
 from taskctl.text import one_line
-from taskctl.tui import paint
+from taskctl.tui import paint, task_text
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick
 from taskctl.tui.listing import Column, ListView, Managed, words
@@ -80,11 +80,15 @@ class History(ListView):
         state = paint.joined(
             route, paint.cell(self.link, row, "priority"), told, paint.when(self.link, row["created_at"])
         )
+        task = await self.link.call_if_allowed("task_query.get", id=row["task_id"]) if row["task_id"] else None
         answer = paint.details(self.link, row, ("response_received", "responded_by", "response_at"))
         return paint.sections(
-            ("", paint.lines([subject_of(self.link, row), state]) if row["task_id"] else state),
+            ("", state),
             ("", paint.block(row["reason"], "bold")),
             ("Answer", answer if answer.rows else None),
+            ("Task", task_text.headline(self.link, task) if task else None),
+            ("", task_text.description(task) if task else None),
+            ("Latest", task_text.timeline(self.link, task, most=8) if task else None),
         )
 
 

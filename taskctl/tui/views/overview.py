@@ -75,7 +75,9 @@ def _throughput(stats: Json, width: int, height: int) -> Text:
     axis.style = paint.MUTED
     minutes = stats["avg_resolution_minutes"]
     mean = f"{paint.duration(round(minutes))} from creation to done" if minutes is not None and width > 55 else None
-    return paint.lines([paint.joined(f"{stats['completed']:,} in {stats['days']}d", f"peak {most:,}", mean), *chart, axis], wrap=False)
+    return paint.lines(
+        [paint.joined(f"{stats['completed']:,} in {stats['days']}d", f"peak {most:,}", mean), *chart, axis], wrap=False
+    )
 
 
 class Overview(View):
@@ -133,7 +135,11 @@ class Overview(View):
         )
         for it in inbox.get("items", ()):
             text = Text.assemble(
-                ("⚑ ", "bold yellow"), paint.joined(subject_of(link, it)[: max(self.size.width // 4, 20)] if it["task_id"] else None, paint.line(it["reason"], "bold"))
+                ("⚑ ", "bold yellow"),
+                paint.joined(
+                    subject_of(link, it)[: max(self.size.width // 4, 20)] if it["task_id"] else None,
+                    paint.line(it["reason"], "bold"),
+                ),
             )
             need(it["id"], text, partial(shell.show, "Escalations", "Inbox", {}, it["id"]), escalation=it)
         more = max(inbox.get("total", 0) - most, 0)
@@ -193,7 +199,9 @@ class Overview(View):
             )
 
         latest = [line(event) for event in events["items"][::-1][:height]]
-        return paint.lines(latest, wrap=False) or paint.line("Nothing has happened yet. Press n to add a task.", paint.MUTED)
+        return paint.lines(latest, wrap=False) or paint.line(
+            "Nothing has happened yet. Press n to add a task.", paint.MUTED
+        )
 
     def load_failed(self, error: TaskctlError) -> None:
         self.rows.load_failed(error)

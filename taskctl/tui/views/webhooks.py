@@ -19,7 +19,7 @@ from taskctl.tui.link import parameter_of
 from taskctl.tui.listing import Column, ListView, Managed
 
 _TEMPLATES, _SOURCES = "webhook_template_manage", "webhook_source_manage"
-_TRIED = "match_rules task_title_template task_priority_expr external_ref_id_expr task_description_template"
+_TRIED = "match_rules task_title_template task_priority_expr headers payload task_description_template"
 _RESULT = "title priority assigned_to_agent deadline category tags external_ref_id description"
 # An editor is slow with more text than this.
 _LARGEST_SAMPLE = 200_000
@@ -72,7 +72,7 @@ async def _open_tester(view: ListView, template_id: int, event_id: int | None) -
     def save(values: Json) -> Awaitable[Json]:
         return link.call(f"{_TEMPLATES}.update", id=template_id, **changes_in(values))
 
-    plan = {"ask": f"payload headers {_TRIED}", "extra": extra, "preview": preview, "submit": save}
+    plan = {"ask": _TRIED, "extra": extra, "preview": preview, "submit": save}
     await view.shell.form(f"Test {template['name']}", f"{_TEMPLATES}.update", editing=template | sample, **plan)
 
 
@@ -105,7 +105,7 @@ class Events(ListView):
         event = await self.link.call("webhook_event.get", webhook_log_id=row["id"])
         payload = _payload_of(event) if len(event["body"] or "") <= _LARGEST_SAMPLE else None
         return paint.sections(
-            ("", paint.details(self.link, row)),
+            ("", paint.details(self.link, row, [name for name in row if row[name] and name != "source_id"])),
             (
                 "Headers",
                 paint.grid((name, paint.line(it)) for name, it in event["headers"].items())
