@@ -56,7 +56,7 @@ class Terminal(AppService):
             # It holds no state, and its transactions are atomic.
             with suppress(ProcessLookupError):
                 self._process.kill()
-            for part in parts[1:]:
+            for part in parts:
                 part.cancel()
         await self._close()
         return self._socket

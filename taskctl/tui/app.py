@@ -221,7 +221,8 @@ class Shell(KeyboardApp):
         """Takes the fields of `FormPlan`. Gives the tool's result, or None if cancelled."""
         from taskctl.tui.forms import Form, FormPlan
 
-        agents = await self.agent_ids()
+        # In an outage the form opens without suggestions, and can be sent when the board is back.
+        agents = () if self.banner.display else await self.agent_ids()
         named = dict.fromkeys(("assigned_to_agent", "assigned_to", "agent_id", "agentId", "reports_to"), agents)
         suggestions = named | dict.fromkeys(("to_agent", "from_agent"), ("human", *agents))
         result = await self.ask(Form(self.link, FormPlan(heading, action, suggestions=suggestions, **plan)))

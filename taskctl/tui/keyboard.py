@@ -20,7 +20,7 @@ class KeyboardApp(App[TaskctlError | None]):
     """Someone who types `n` and a title without pausing must not have the title's letters run as commands."""
 
     running_commands = 0
-    _wait_until = 0.0
+    _wait_until = _failed_at = 0.0
 
     def commands(self) -> list[Command]:
         raise NotImplementedError
@@ -44,30 +44,34 @@ class KeyboardApp(App[TaskctlError | None]):
         if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
             await super().on_event(event)
             return
+        self.app_focus = True
         while self.is_busy and time.monotonic() < self._wait_until:
             await asyncio.sleep(0.003)
         if not self.is_busy:
             self._wait_until = time.monotonic() + _PATIENCE_SECONDS
-        if isinstance(event, events.Key):
-            if self.focused and not event.is_printable:
-                await self._let_typing_land()
-            if not isinstance(self.screen, Dialog) and self._run_command_for(event):
-                return
-        await super().on_event(event)
+        if event.time < self._failed_at:
+            # It was typed ahead, for a form that never opened.
+            return
+        if not isinstance(event, events.Key) or not await self._act_on(event):
+            await super().on_event(event)
+
+    async def _act_on(self, event: events.Key) -> bool:
+        if self.focused and event.is_printable:
+            return False
+        await self._let_typing_land()
+        if not isinstance(self.screen, Dialog):
+            for command in self.commands():
+                if {event.key, event.character} & set(command.keys.split()):
+                    self.start(command.run)
+                    return True
+        # Left to Textual, a key such as Backspace would act only after the letters that follow it.
+        bound = self.screen.active_bindings.get(event.key) if self.focused else None
+        return bound is not None and await self.run_action(bound.binding.action, bound.node)
 
     async def _let_typing_land(self) -> None:
         landed = asyncio.Event()
         if self.focused and self.focused.call_later(landed.set):
             await asyncio.wait([asyncio.ensure_future(landed.wait())], timeout=_PATIENCE_SECONDS)
-
-    def _run_command_for(self, event: events.Key) -> bool:
-        if self.focused and event.is_printable:
-            return False
-        for command in self.commands():
-            if {event.key, event.character} & set(command.keys.split()):
-                self.start(command.run)
-                return True
-        return False
 
     def press(self, key: str) -> None:
         self.post_message(events.Key(key, None if len(key) > 1 else key))
@@ -83,6 +87,7 @@ class KeyboardApp(App[TaskctlError | None]):
         try:
             await rest
         except TaskctlError as error:
+            self._failed_at = events.Event().time
             self.complain(error)
         finally:
             self.running_commands -= 1

@@ -20,11 +20,15 @@ _IN_FORMS = {"tab ↓ ↑": "Another field", "← →": "Change a choice", "^s �
 
 async def show_help(shell: "Shell") -> None:
     def keys_of(commands: Sequence[Command]) -> dict[str, str]:
-        return {" ".join(it.shown_keys): it.label for it in commands if it.keys and shell.link.may(it.action)}
+        return {
+            " ".join(it.shown_keys): it.label
+            for it in commands
+            if it.keys and not it.keys.isdigit() and shell.link.may(it.action)
+        }
 
     parts = {
         "Here": keys_of(shell.view.commands()),
-        "Everywhere": keys_of(shell.global_commands()),
+        "Everywhere": {"1-9": "Go to a tab"} | keys_of(shell.global_commands()),
         "In forms": _IN_FORMS,
     }
     listed = [

@@ -68,7 +68,9 @@ def _entries(clock: Clock, task: Json) -> Iterator[Entry]:
     escalations = [it for it in task["escalations"] if "created_at" in it]
     raised = tuple(f"Escalation {it['id']} to " for it in escalations)
     for log in task["history"]:
-        if log["action"] != "comment" and not (log["action"] == "escalation" and (log["notes"] or "").startswith(raised)):
+        if log["action"] != "comment" and not (
+            log["action"] == "escalation" and (log["notes"] or "").startswith(raised)
+        ):
             yield (
                 log["created_at"],
                 log["action"],

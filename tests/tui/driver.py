@@ -2,12 +2,9 @@
 
 import asyncio
 import time
-from contextlib import ExitStack
 
-import pytest
 from textual import events
 
-from taskctl.tui import keyboard
 from taskctl.tui.app import Shell
 from taskctl.tui.link import Link
 from taskctl.tui.live import Live

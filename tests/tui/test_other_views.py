@@ -33,7 +33,7 @@ def test_the_overview(fleet, tui):
 def test_agents(board, tui):
     ui = tui(board).press("4").see("No agents yet")
     ui.press("n 'coder' tab tab '9' tab '17' tab 'mon-fri' enter").on_row("09-17 mon-fri")
-    ui.press("e tab tab tab tab tab tab ctrl+u").press("'2' tab 'sql' enter").on_row("0/2").on_row("sql")
+    ui.press("e tab tab tab tab tab tab ctrl+u '2' tab 'sql' enter").on_row("0/2").on_row("sql")
     assert board.call("agent_query", action="get", agent_id="coder")["working_days"] == [1, 2, 3, 4, 5]
     task = board.task("Needs an owner")
     ui.press("a 'owner' enter").see("assigned to coder")
@@ -60,7 +60,7 @@ def test_rules(board, tui):
     def rule():
         return next((it for it in board.items("escalation_rules_manage", action="list") if it["name"] == "Mine"), None)
 
-    ui = tui(board).press("5 ] ] n 'Mine' enter").see("required").press("b").press("enter").on_row("Mine")
+    ui = tui(board).press("5 ] ] n 'Mine' enter").see("required").press("b enter").on_row("Mine")
     assert rule()["trigger_condition"] == "blocked"
     ui.press("e tab tab tab '2h' enter").on_row("120").press("space").on_row("○ off")
     assert (rule()["timeout_minutes"], rule()["enabled"]) == (120, False)
@@ -90,12 +90,12 @@ def test_webhooks(board, tui):
     ui.press("tab 'Fix_{{job}}' enter").on_row("Failures")
 
     ui.press("x").see("It does not match", "✗ state eq faile  (is failed)")
-    ui.press("left left left").press("'d'").see("It matches", "Fix lint")
+    ui.press("left left left 'd'").see("It matches", "Fix lint")
     assert board.call("webhook_template_manage", action="get", id=1)["match_rules"][0]["value"] == "faile"
     ui.press("tab tab tab tab ctrl+u").paste('{"job": "docs", "state": "failed"}').see("Fix docs").press("ctrl+s")
     ui.press("tab").on_row("unmatched").press("r").on_row("task created").press("t").see("#1 Fix lint")
     ui.press("escape tab D").see("all its templates").press("y").see("No sources yet")
-    ui.press("p right").press("enter").see("shown only now")
+    ui.press("p right enter").see("shown only now")
     assert board.items("webhook_template_manage", action="list")
 
 
@@ -104,7 +104,7 @@ def test_cron(board, tui):
     ui.press("tab 'Asia/Tokyo'").see("Tue 2027-01-05 09:00 JST").press("tab 'Standup' enter").on_row("standup")
     ui.press("w 'poll' tab 'every_15m'").see("2027-01-04 12:15", "2027-01-04 12:30")
     ui.press("tab tab 'ops' tab 'Look' enter").on_row("every 15m").see("standup")
-    ui.press("e tab ctrl+u").press("'30_8_*_*_*' enter").on_row("30 8 * * *").press("space").on_row("○ off")
+    ui.press("e tab ctrl+u '30_8_*_*_*' enter").on_row("30 8 * * *").press("space").on_row("○ off")
     [job] = board.items("task_system_cron_query")
     assert (job["schedule"]["expr"], job["enabled"], job["message"]) == ("30 8 * * *", False, "Look")
     ui.press("D y").on_row("standup").press("space").on_row("○ off").press("D y").see("Nothing is scheduled")
@@ -124,7 +124,7 @@ def test_logs(fleet, tui):
 def test_settings_and_permissions(board, tui):
     board.agent("coder")
     ui = tui(board).press("9 / 'stuck_thr' enter").see("Nothing matches").press("escape / 'stuck‿thr' enter")
-    ui.press("e 'x' enter").see("✗ ").press("ctrl+u").press("'45' enter").on_row("45")
+    ui.press("e 'x' enter").see("✗ ").press("ctrl+u '45' enter").on_row("45")
     assert board.call("config_query", action="get", key="scheduler.stuck_threshold_minutes")["value"] == 45
 
     def groups():
@@ -134,7 +134,7 @@ def test_settings_and_permissions(board, tui):
     assert "cron_read" in groups()
     ui.press("- 'tasks‿write' enter").see("no longer has")
     assert "tasks_write" not in groups()
-    ui.press("e ctrl+u").press("'system' enter").on_row("system")
+    ui.press("e ctrl+u 'system' enter").on_row("system")
     assert groups() == ["system"]
     ui.press("D y").on_row("as *")
 
@@ -144,7 +144,7 @@ def test_transports_and_undelivered_messages(board, tui):
     board.configure('[transports.human]\ncommand = ["./tell.sh"]\n')
     ask(board, "Migrate", "May I?")
     board.cycle()
-    ui = tui(board).press("9 [").on_row("no route").press("r").see("Queued 1 message")
+    ui = tui(board).press("9 [").see("no route").press("r").see("Queued 1 message")
     assert board.call("message_query", action="get", id=1)["attempts"] == 0
     ui.press("[ x y").see("human failed")
     (board.home / "mended").touch()

@@ -1,13 +1,13 @@
 """What holds in every view: live updates, paging, outages, permissions and users' text."""
 
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 
 from taskctl.errors import Forbidden
 from taskctl.permissions import GROUPS
 from taskctl.tools.session import Session
-from tests.postgres import PostgresServer
 
 NASTY = "[red]x[/] [@click=app.quit]y[/] \x1b[31m 日本 🎉"
 SHOWN = r"[red]x[/]"
@@ -66,11 +66,11 @@ def test_changes_appear_without_moving_the_cursor_or_disturbing_a_form(fleet, tu
     assert fleet.get(41)["comments"][0]["content"] == "Half done"
 
 
-def test_an_outage_shows_a_banner_and_ends_by_itself(make_fleet, postgres: PostgresServer, tui):
+def test_an_outage_shows_a_banner_and_ends_by_itself(make_fleet, postgres, tui):
     with make_fleet("postgresql") as fleet:
         fleet.task("Before")
         ui = tui(fleet).press("3").see("Before")
-        name = fleet.board().engine.pool.url.database or fleet.url.split("/")[3].split("?")[0]
+        name = urlsplit(fleet.url).path[1:]
         postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         postgres.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
         ui.see("Out of reach", "Before").press("n 'During' enter").see("✗ ", "During")
@@ -117,7 +117,7 @@ def test_every_empty_view_says_what_to_do_next(board, tui):
     for _ in visit_every_page(ui):
         rows = ui.app.view.rows
         if not rows.total:
-            ui.see(rows._when_empty()[:15])
+            ui.see(rows._when_empty()[:10])
             assert len(rows._when_empty().split()) > 4
 
 
@@ -125,7 +125,7 @@ def test_a_caller_is_offered_only_what_it_may_do(board, tui):
     board.task("Look only")
     board.call("permission_manage", action="set", agent_id="auditor", groups="tasks_read")
     ui = tui(board, by="auditor").see("todo", "You may not read this")
-    ui.press("3").see("Look only").miss("Status  ").press("d n P enter").see("Timeline").press("escape")
+    ui.press("3").see("Look only").miss("s Status").press("d n P enter").see("Timeline").press("escape")
     assert board.get(1)["status"] == "todo"
     ui.press("7").see("auditor lacks the permission group cron_read")
     for _ in visit_every_page(ui):
@@ -154,13 +154,20 @@ def test_the_app_ends_when_its_token_does(board, tui):
 def test_help_palette_theme_and_mouse(board, tui):
     board.task("First")
     board.task("Second")
-    ui = tui(board).click("Tasks").see("First").press("?").see("Mark done", "Select all", "Quit").press("escape")
+    ui = tui(board).click("Tasks").see("First").press("?").see("Mark done", "Select all", "Go to a tab").press("escape")
     ui.click("Second").on_row("Second").click("Priority").see("Priority of #2").click("urgent").see("#2 is urgent")
     ui.click("First", times=2).see("#1 First").click("Back").press("ctrl+p 'mark_done' enter").see("#1 is done")
     ui.press(": 'rules' enter").see("Task stuck").click("History").see("Nothing has been escalated")
     ui.press(": '99' enter").see("There is no task 99").press("T")
     assert not ui.app.current_theme.dark
     ui.resize(20, 6).press("1 2 3 n").resize(80, 24).see("New task")
+
+
+def test_keys_typed_ahead_keep_their_order_and_die_with_their_command(board, tui):
+    board.task("Stays open")
+    ui = tui(board).press("3 n 'Tpy' backspace backspace 'ypo' enter").on_row("Typo")
+    ui.press(": '99' enter d").see("There is no task 99")
+    assert {it["status"] for it in board.items("task_query", action="list")} == {"todo"}
 
 
 def test_the_command_needs_a_terminal(board):

@@ -10,7 +10,7 @@ def test_create_edit_and_comment(fleet, tui):
     assert (task["description"], task["priority"], task["assigned_to_agent"]) == ("One\nTwo", 2, "coder")
     assert task["deadline"] == "2027-01-04T14:00:00Z"
 
-    ui.press("e '!' tab tab tab tab ctrl+u").press("enter").on_row("Deploy and quit!")
+    ui.press("e '!' tab tab tab tab ctrl+u enter").on_row("Deploy and quit!")
     assert fleet.get(1)["deadline"] is None
     ui.press("c 'Looks_good' ctrl+s w '25' tab 'Read_it' enter ! 'May_I?' enter")
     task = fleet.get(1)
@@ -23,7 +23,7 @@ def test_a_fault_shows_beside_its_field_and_the_form_stays(board, tui):
     at = next(y for y, line in enumerate(ui.lines) if "Deadline" in line and "03/04/2027" in line)
     assert "✗" in ui.lines[at + 1]
     assert board.items("task_query", action="list") == []
-    ui.press("ctrl+u").press("'friday' enter").on_row("Ship")
+    ui.press("ctrl+u 'friday' enter").on_row("Ship")
 
 
 def test_editing_sends_only_what_changed(board, tui):
@@ -36,7 +36,7 @@ def test_editing_sends_only_what_changed(board, tui):
     ui.press("ctrl+s").see("Saved #1")
     task = board.get(1)
     assert (task["title"], task["category"], task["metadata"]) == ("Old \x1b[31m", "ops", {"keep": 1})
-    ui.press("e ctrl+u").press("enter").see("cannot be empty")
+    ui.press("e ctrl+u enter").see("cannot be empty")
 
 
 def test_leaving_a_form_asks_before_losing_much(board, tui):
@@ -50,7 +50,7 @@ def test_search_filter_and_sort(board, tui):
         board.task(title, priority=priority)
     ui = tui(board).press("3").on_row("Cherry pie")
     ui.press("/ 'pie'").see("1 of 2").miss("Banana").press("'x'").see("Nothing matches").press("escape").see("1 of 3")
-    ui.press("f tab l").press("enter").see("priority: low", "1 of 1").on_row("Banana").press("escape").see("1 of 3")
+    ui.press("f tab l enter").see("priority: low", "1 of 1").on_row("Banana").press("escape").see("1 of 3")
     ui.press("o 'title' enter").on_row("Apple").see("Title ↑").click("Title").see("Title ↓").on_row("Cherry")
     ui.press("f 'nonsense' enter").see("is not known")
 
@@ -87,7 +87,7 @@ def test_the_board_moves_and_assigns(fleet, tui):
     ui.press("a 'nobody' enter").see("Stop the work in progress").press("n L").see("done 1")
     ui.press("L").see("Cancel #1").press("escape H").see("todo 1", "done 0")
     ui.press("enter").see("Why it is not running").press("escape l l l l").see("cancelled 0")
-    ui.press("h h h h / 'zzz' enter").see("Nothing matches")
+    ui.press("h h h h / 'zzz' enter").see("matches.", "todo 0")
 
 
 def test_a_tasks_page(fleet, tui):
@@ -106,7 +106,8 @@ def test_a_tasks_page(fleet, tui):
     fleet.agent("reviewer")
     run = fleet.call("task_claim", by="coder", task_id=ship)["run_id"]
     fleet.call("escalation_trigger", by="coder", task_id=ship, reason="Which region?")
-    fleet.call("handoff", by="coder", action="create", task_id=ship, to_agent="reviewer", next_action="Check the logs")
+    notes = {"to_agent": "reviewer", "next_action": "Check the logs"}
+    fleet.call("handoff", by="coder", action="create", task_id=ship, run_id=run, **notes)
     ui.see(f"coder run {run}", "escalation 1 to human", "Which region?", "handoff to reviewer", "Check the logs")
 
 

@@ -131,6 +131,7 @@ class Transports(ListView):
 
 
 class Messages(ListView):
+    DEFAULT_CLASSES = "-with-preview"
     action = "message_query.list"
     areas = ("message", "scheduler", "escalation")
     noun = "message"
@@ -144,7 +145,7 @@ class Messages(ListView):
         Column("kind", 11, draw=words("kind")),
         Column("created_at", 8, heading="When"),
         Column("attempts", 5, heading="Tries"),
-        Column("last_error"),
+        Column("last_error", draw=lambda clock, it: paint.line(it["last_error"], "red")),
     )
 
     def row_commands(self) -> list[Command]:
