@@ -73,10 +73,13 @@ def test_an_error_names_its_place_and_nothing_is_kept(sqlite_fleet, text, cause)
 
 def test_options_settle_what_the_sheet_cannot(sqlite_fleet):
     sqlite_fleet.call("config_set", key="timezone", value="Europe/Paris")
-    text = "Tâche;Échéance\nCafé;05/03/2027 09:30\n".encode("cp1252")
-    options = ["--map", "Tâche=title", "--map", "échéance=deadline", "--date-order", "dmy", "--encoding", "cp1252"]
-    load(sqlite_fleet, text, *options)
-    assert stored(sqlite_fleet, "title", "deadline") == [("Café", "2027-03-05T08:30:00Z")]
+    text = "Tâche;Échéance;State\nCafé;05/03/2027 09:30;Ohio\n".encode("cp1252")
+    options = ["--map", "Tâche=title", "--map", "échéance=due", "--date-order", "dmy", "--encoding", "cp1252"]
+    assert "--map State=extra" in sqlite_fleet.cli("import", "csv", "-", *options, input=text).stderr
+    load(sqlite_fleet, text, *options, "--map", "State=extra")
+    assert stored(sqlite_fleet, "title", "deadline", "metadata") == [
+        ("Café", "2027-03-05T08:30:00Z", {"State": "Ohio"})
+    ]
 
 
 def test_links_comments_tags_and_unknown_columns(fleet):

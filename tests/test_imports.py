@@ -120,7 +120,10 @@ def test_a_repeat_adds_only_what_is_new(fleet):
     before = exported(fleet)
     report = beads(fleet, first)
     assert (report["imported"], report["already_here"]) == ({"tasks": 0}, {"tasks": 1})
+    assert places(report, "now differs") == ["line 1 (a)"]
     assert exported(fleet) == before
+    assert beads(fleet, first | {"status": "closed"})["notes"] == []
+    assert places(beads(fleet, first | {"status": "closed", "updated_at": "2028-01-01T00:00:00Z"}), "now differs")
     report = beads(fleet, first | {"dependencies": waits("b")}, issue("b", dependencies=waits("a")), issue("b"))
     assert edges(fleet) == [(2, 1, "blocks")]
     assert places(report, "dependency on a new task") == ["line 1 (a): b"]

@@ -47,6 +47,8 @@ HEADINGS = {
 }
 # Several columns may feed one of these.
 LISTS = ("tags", "requires", "comments", "depends_on", "follows")
+# Maps a column to the metadata, as if its heading were unknown.
+NO_FIELD = "extra"
 _SEPARATORS = (",", ";", "\t", "|")
 _ROWS_SEARCHED = 50
 _SAMPLE_CHARACTERS = 1 << 17
@@ -91,10 +93,14 @@ def rows_of(file: IO[str], separator: str, *, strict: bool = True) -> Iterator[t
 
 def find_layout(file: IO[str], chosen: Mapping[str, str]) -> Layout:
     """The header is the row that has a title column and names the most fields. `chosen` maps headings to fields."""
-    for field in chosen.values():
-        if field not in HEADINGS:
-            raise Invalid(f"--map: there is no field {field!r}", did_you_mean(field, HEADINGS))
-    meanings = _MEANINGS | {_letters(heading): (field, -1) for heading, field in chosen.items()}
+    meanings = dict(_MEANINGS)
+    for heading, field in chosen.items():
+        if field == NO_FIELD:
+            meanings.pop(_letters(heading), None)
+        elif _letters(field) in _MEANINGS:
+            meanings[_letters(heading)] = _MEANINGS[_letters(field)][0], -1
+        else:
+            raise Invalid(f"--map: there is no field {field!r}", did_you_mean(field, [*HEADINGS, NO_FIELD]))
     sample = file.read(_SAMPLE_CHARACTERS)
     candidates = [
         Layout(separator, number, cells, fields)

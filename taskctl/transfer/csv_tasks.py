@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from taskctl.errors import Invalid
 from taskctl.store.search import fold
 from taskctl.store.transaction import Row
 from taskctl.transfer import csv_cells as cells
-from taskctl.transfer.csv_layout import LISTS, find_layout, rows_of
+from taskctl.transfer.csv_layout import LISTS, NO_FIELD, find_layout, rows_of
 from taskctl.transfer.records import Record, own_uuid, stable_uuid
 from taskctl.transfer.report import Report
 from taskctl.transfer.spool import Spool
@@ -148,7 +149,9 @@ class _Sheet:
             try:
                 values[name] = values.get(name, []) + parse(cell) if name in LISTS else parse(cell)
             except ValueError as error:
-                raise Invalid(f"{self.layout.place(number, column)}: {error}") from None
+                as_text = shlex.quote(f"{self.layout.headings[column]}={NO_FIELD}")
+                advice = f"Mend the cell, or keep the whole column as metadata with: --map {as_text}"
+                raise Invalid(f"{self.layout.place(number, column)}: {error}", advice) from None
         if "title" not in values:
             raise Invalid(f"{self.layout.place(number, self.columns['title'])}: the title is empty")
         return values

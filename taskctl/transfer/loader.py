@@ -20,7 +20,7 @@ from taskctl.transfer.records import Fitter, Record
 from taskctl.transfer.report import Report
 from taskctl.values import HUMAN
 
-_BY_UUID = sa.select(tasks.c.uuid, tasks.c.id, tasks.c.status).where(among(tasks.c.uuid, "uuids"))
+_BY_UUID = sa.select(tasks.c.uuid, tasks.c.id, tasks.c.status, tasks.c.updated_at).where(among(tasks.c.uuid, "uuids"))
 
 
 @contextmanager
@@ -95,8 +95,9 @@ class Loader:
             row["id"] = row["id"] if keep_id and self.board_was_empty else self.writer.next_id(tasks)
         else:
             self.report.already_here["tasks"] += 1
-            if task["status"] != row["status"]:
-                self.report.skipped("Imported before, and its status here differs; left as it is", record.where)
+            edited_at = record.fields.get("updated_at")
+            if task["status"] != row["status"] or (edited_at and edited_at > task["updated_at"]):
+                self.report.skipped("Imported before and left as it is, though the source now differs", record.where)
         if task["status"] == "cancelled":
             self._cancelled.add(task["id"])
         if task is row and record.parent:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from taskctl.errors import Invalid
 from taskctl.inputs import Input
 from taskctl.store.transaction import Row
-from taskctl.transfer.batches import in_batches, is_empty
+from taskctl.transfer.batches import BATCH_ROWS, in_batches, is_empty
 from taskctl.transfer.loader import Loader
 from taskctl.transfer.plugin_source import PluginData
 
@@ -84,7 +84,10 @@ class Copier:
             self.tx.connection.execute(sa.select(table.c.id, *(table.c[name] for name in identity))) if identity else ()
         )
         known = {tuple(key): our_id for our_id, *key in ours}
-        for where, row in self.data.rows(source):
+        for number, (where, row) in enumerate(self.data.rows(source), 1):
+            if number % BATCH_ROWS == 0:
+                # PostgreSQL ends a writer that is idle for a minute, as one that only skips rows would be.
+                self.tx.value(sa.select(1))
             their_id = row["id"]
             if identity and (our_id := known.get(tuple(row.get(name) for name in identity))):
                 ids[their_id] = our_id
