@@ -90,8 +90,8 @@ def test_the_scheduler_repeats_nothing_that_the_plugin_did(fleet, plugin):
 def test_a_used_board_renumbers_and_a_repeat_adds_nothing(fleet, plugin):
     fleet.task("Here first")
     fleet.agent("coder", max_concurrent_tasks=4)
-    fleet.call("webhook_source_manage", action="create", name="mine")
-    fleet.json("import", "plugin", plugin)
+    fleet.call("webhook_source_manage", action="create", name="open")
+    assert "webhook_sources 8: open" in places(fleet.json("import", "plugin", plugin))
     shipped = fleet.get(2)
     assert (shipped["metadata"]["plugin_id"], shipped["parent_task_id"]) == (3, 5)
     assert shipped["history"][0]["notes"] == "Tagged"

@@ -46,6 +46,10 @@ def copy_webhooks(copier: Copier) -> None:
     template = partial(_webhook_template, copier, sources)
     templates = copier.copy("webhook_templates", webhook_templates, template, ("name", "created_at"))
     by_id = {source["id"]: source for source in copier.tx.rows(webhook_sources.select())}
+    for where, theirs in copier.data.rows("webhook_sources"):
+        if by_id[sources[theirs["id"]]]["created_at"] != theirs["created_at"]:
+            reason = "A source here has the same slug. It keeps its own secret, and gains the templates and events"
+            copier.report.skipped(reason, f"{where}: {theirs['slug']}")
     event = partial(_event, copier, {theirs: by_id[ours] for theirs, ours in sources.items()}, templates)
     last_before = copier.tx.value(sa.func.max(webhook_log.c.id)) or 0
     copier.copy("webhook_log", webhook_log, event, ("created_at",))

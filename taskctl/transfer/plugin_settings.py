@@ -110,8 +110,8 @@ def _host_advice(tx: Tx, settings: Json) -> list[str]:
             f"{shlex.quote(url)}"
         )
         advice.append(
-            f"To keep the board on that server too, create an empty database and set [database] url in {config_file} "
-            "before you import. taskctl cannot share the plugin's database."
+            f"To keep the board on that server too, create an empty database and set [database] url in {config_file}. "
+            "Then run both imports there. taskctl cannot share the plugin's database."
         )
     server = section(settings, "webUI")
     if server.get("port", usual.port) != usual.port:
