@@ -76,6 +76,8 @@ def test_a_restored_board_goes_on_working(fleet, make_fleet):
         old.agent("coder")
         old.task("Fix the LOGIN page", assigned_to_agent="coder")
         old.set(cleanup_days=9)
+        for value in (5, 1.0, "5", False):
+            old.call("output_record", by="coder", key=repr(value), value=value)
         old.cycle()
         rule = old.call("escalation_rules_manage", action="create", name="Gone", trigger_condition="blocked")
         old.call("escalation_rules_manage", action="delete", id=rule["id"])
@@ -89,6 +91,7 @@ def test_a_restored_board_goes_on_working(fleet, make_fleet):
     assert fleet.json("config", "get", "scheduler.cleanup_days")["value"] == 9
     assert [task["id"] for task in fleet.items("task_query", action="search", query="login")] == [1]
     assert "#1 Fix the LOGIN page" in fleet.inbox("coder")[0]["text"]
+    assert [repr(row["value"]) for row in contents(fleet)["outputs"]] == ["5", "1.0", "'5'", "False"]
     assert fleet.task() == 2
     assert fleet.board().last_event_id() > last_event
     again = fleet.call("escalation_rules_manage", action="create", name="New", trigger_condition="blocked")

@@ -183,12 +183,12 @@ def test_what_does_not_fit_is_moved_and_reported(fleet):
     ],
     ids=range(8),
 )
-def test_a_bad_line_is_named_and_nothing_is_kept(sqlite_fleet, monkeypatch, bad, cause):
+def test_a_bad_line_is_named_and_nothing_is_kept(fleet, monkeypatch, bad, cause):
     monkeypatch.setattr(batches, "BATCH_ROWS", 2)
-    result = sqlite_fleet.cli("import", "beads", "-", input=lines(issue("a"), issue("b"), issue("c")) + bad)
+    result = fleet.cli("import", "beads", "-", input=lines(issue("a"), issue("b"), issue("c")) + bad)
     assert result.exit_code == 2
     assert cause in json.loads(result.stderr)["error"]["message"]
-    assert sqlite_fleet.items("task_query", action="list") == []
+    assert fleet.items("task_query", action="list") == []
 
 
 def test_a_dry_run_reports_the_same_and_changes_nothing(fleet):
