@@ -117,11 +117,10 @@ def test_a_repeat_is_known_but_like_rows_and_other_sheets_are_not(sqlite_fleet):
 def test_our_own_csv_comes_back(sqlite_fleet, make_fleet):
     sqlite_fleet.task("=SUM(A1)", priority=1, tags=["-x", "b"], deadline="2027-05-01T10:00", requires=["gpu"])
     sqlite_fleet.task('Say "hi", 世界', parent_task_id=1, assigned_to_agent="coder", check="tests", category="None")
-    sqlite_fleet.status(sqlite_fleet.task("Over", estimated_minutes=5), "done")
+    sqlite_fleet.status(sqlite_fleet.task("Over", description="Two\nlines", metadata={"a": [1]}), "done", note="Fine")
     text = sqlite_fleet.cli("task", "list", "--csv").stdout
-    by_uuid = sqlite_fleet.cli("task", "list", "--csv", "--fields", "uuid,title").stdout
     assert "'=SUM(A1)" in text
-    assert load(sqlite_fleet, by_uuid)["already_here"] == {"tasks": 3}
+    assert load(sqlite_fleet, text)["already_here"] == {"tasks": 3}
     with make_fleet("sqlite") as other:
         assert load(other, text, "--ready")["notes"] == []
         assert other.cli("task", "list", "--csv").stdout == text

@@ -9,7 +9,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from taskctl.store import bulk
-from taskctl.store.search import index_tasks
+from taskctl.store.search import search_rows, task_search
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 
@@ -66,16 +66,14 @@ class Writer:
         if not rows:
             return
         self._written[table] = None
-        self._send(bulk.prepare_insert(self.tx, table, rows))
-        if table is tasks:
-            self._send(lambda: index_tasks(self.tx, rows))
-
-    def _send(self, insert: Callable[[], object]) -> None:
+        insert = bulk.prepare_insert(self.tx, table, rows)
         if self._sender:
             self.settle(leaving=_MOST_IN_FLIGHT)
             self._in_flight.append(self._sender.submit(insert))
         else:
             insert()
+        if table is tasks:
+            self.insert(task_search, search_rows(rows))
 
     def finish(self) -> None:
         """Not for a dry run: PostgreSQL's counters would stay moved."""
