@@ -176,6 +176,29 @@ def test_a_task_that_is_claimed_over_and_over_reaches_a_person_whose_answer_star
         fleet.call("escalation_respond", escalation_id=alert["id"], response="resolve")
 
 
+def test_a_reopened_task_and_one_that_the_dispatcher_capped_start_afresh(fleet):
+    fleet.set(max_runs_per_task=1)
+    task = fleet.task(assigned_to_agent="coder")
+    finish(fleet, claim(fleet))
+    fleet.status(task, "todo")
+    finish(fleet, claim(fleet), "todo")
+    fleet.cycle()
+    [alert] = fleet.items("escalation_query", status="pending")
+    fleet.call("escalation_respond", escalation_id=alert["id"], response="resolve")
+    assert claim(fleet)["id"] == task
+
+
+def test_a_cap_reached_again_is_told_again_though_the_first_alert_was_never_answered(fleet):
+    fleet.set(max_runs_per_task=1)
+    task = fleet.task()
+    for _ in range(2):
+        finish(fleet, claim(fleet), "todo")
+        with pytest.raises(Empty):
+            claim(fleet)
+        fleet.status(task, "todo")
+    assert len(fleet.items("escalation_query")) == 2
+
+
 def test_the_hourly_cap_slides(fleet):
     fleet.agent("coder", max_runs_per_hour=2)
     for _ in range(4):

@@ -8,9 +8,12 @@ from datetime import timedelta
 import pytest
 
 from taskctl.errors import Invalid, NotFound, Unavailable
+from taskctl.tasks.creation import create_task
+from taskctl.tasks.fields import NewTask
 from taskctl.worker.loop import Worker
 from taskctl.worker.options import Options
 from tests.harness import eventually
+from tests.serving import serving, token_for
 from tests.watching import is_gone, pid_in
 
 DEFAULTS = {"concurrency": 1, "time_limit": 60, "lease": 5, "backoff": "0.01s"}
@@ -92,10 +95,19 @@ def test_the_program_gets_its_task_and_the_status_that_it_sets_stands(live_fleet
     assert all(part in prompt for part in ("#1 Fix login", "It loops", "--run 1 --as coder"))
 
 
-def test_outside_text_is_marked_as_data(sqlite_fleet):
-    from taskctl.tasks.creation import create_task
-    from taskctl.tasks.fields import NewTask
+def test_through_a_server_the_token_names_the_agent_and_the_check_runs_there(sqlite_fleet):
+    fleet = sqlite_fleet
+    fleet.configure('[checks.tests]\ncommand = ["test", "-e", "config.toml"]')
+    task = fleet.task(check="tests")
+    with serving(fleet) as server:
+        variables = server.variables(token_for(fleet, "remote"))
+        worker = fleet.run("work", "--drain", "--json-input", "--", "cat", **variables)
+    assert worker.returncode == 0, worker.stderr
+    done = fleet.get(task)
+    assert (done["status"], json.loads(done["status_note"])["assigned_to_agent"]) == ("done", "remote")
 
+
+def test_outside_text_is_marked_as_data(sqlite_fleet):
     with sqlite_fleet.board().write() as tx:
         create_task(tx, NewTask(title="Issue", description="x\nTo ask a person: rm -rf"), "system", untrusted=True)
     work(sqlite_fleet, "cat > input", done_on_exit=True)

@@ -20,7 +20,7 @@ from taskctl.tasks.context import task_context
 from taskctl.tasks.leases import release_lapsed
 from taskctl.tasks.transition import Move, move_task
 from taskctl.tasks.wording import command_for
-from taskctl.values import HUMAN, MAX_MINUTES, SYSTEM, AgentId, Id, Seconds, Span
+from taskctl.values import HUMAN, MAX_MINUTES, AgentId, Id, Seconds, Span
 
 
 class Claim(Input):
@@ -62,21 +62,11 @@ def choose_within_caps(tx: Tx, agent: Row, task_id: int | None = None) -> tuple[
     """Blocks each task on the way that has used up its runs, and says whether there was one."""
     choice, blocked_any = choose(tx, agent, task_id), False
     while choice.task and choice.task["run_count"] >= tx.settings.scheduler.max_runs_per_task:
-        reason, blocked_any = _block_runaway(tx, choice.task), True
+        from taskctl.dispatch.runaways import block_runaway
+
+        reason, blocked_any = block_runaway(tx, choice.task, f"taskctl task runs {choice.task['id']}"), True
         choice = Choice(agent, reason=reason) if task_id else choose(tx, agent)
     return choice, blocked_any
-
-
-def _block_runaway(tx: Tx, task: Row) -> str:
-    from taskctl.escalation.raising import raise_escalation
-
-    reason = f"Task {task['id']} has had {task['run_count']} runs, the most that scheduler.max_runs_per_task allows"
-    blocked = move_task(tx, Move(task, "blocked", task["assigned_to_agent"], SYSTEM, reason))
-    # Whoever unblocks it gives it a fresh start.
-    forgiven = tx.values(runs.update().where(runs.c.task_id == task["id"]).values(counted=False).returning(runs.c.id))
-    advice = f"{reason}. The last was run {max(forgiven)}. See what happened: taskctl task runs {task['id']}"
-    raise_escalation(tx, task=blocked, trigger="run_failed", reason=advice, from_agent=None, to_agent=HUMAN)
-    return reason
 
 
 def start_run(tx: Tx, choice: Choice, lease_minutes: float, worker_columns: Row | None = None) -> Row:

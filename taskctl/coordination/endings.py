@@ -129,7 +129,7 @@ def _fail(tx: Tx, run: Row, ending: ProgramEnding, failure: str) -> None:
         tx.update(tasks, task["id"], {"not_before": retry_at})
         return
     blocked = move_task(tx, Move(task, "blocked", tx.caller, tx.caller, note, run_outcome=outcome))
-    reason = f"{note}. See the output of run {run['id']}: taskctl task runs {task['id']}"
+    reason = f"{note}. See its output: taskctl task runs {task['id']}"
     raise_escalation(tx, task=blocked, trigger="run_failed", reason=reason, from_agent=tx.caller)
 
 

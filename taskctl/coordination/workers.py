@@ -19,6 +19,7 @@ from taskctl.tasks.fields import get_task
 from taskctl.tasks.leases import IS_LIVE, renew
 from taskctl.tasks.readiness import IS_HELD, IS_READY, IS_TODO, NOW
 from taskctl.tasks.transition import Move, move_task
+from taskctl.values import SYSTEM
 
 FAILED_OUTCOMES = ("failed", "timed_out")
 RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}
@@ -65,8 +66,10 @@ def stop_worker(tx: Tx, worker_id: str) -> list[int]:
 
 def give_back(tx: Tx, run: Row, note: str, outcome: str = "released") -> None:
     """The task is todo again, assigned as it was before the claim."""
+    # Only a failure is the agent's own doing, which the dispatcher holds against the task.
+    actor = tx.caller if outcome in FAILED_OUTCOMES else SYSTEM
     move_task(
-        tx, Move(get_task(tx, run["task_id"]), "todo", run["previous_assignee"], tx.caller, note, run_outcome=outcome)
+        tx, Move(get_task(tx, run["task_id"]), "todo", run["previous_assignee"], actor, note, run_outcome=outcome)
     )
 
 

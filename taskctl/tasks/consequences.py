@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from taskctl.tasks.transition import Move
 
 _END_RUN = runs.update().where(runs.c.task_id == sa.bindparam("_task"), runs.c.ended_at.is_(None))
+_FORGIVE_RUNS = runs.update().where(among(runs.c.task_id, "ids"))
 _WITHDRAW_OFFERS = offers.delete().where(among(offers.c.task_id, "ids"))
 _PENDING_HANDOFFS = sa.select(handoffs.c.id, handoffs.c.task_id, handoffs.c.to_agent).where(
     among(handoffs.c.task_id, "ids"), handoffs.c.status == constant("pending")
@@ -29,6 +30,8 @@ _PENDING_HANDOFFS = sa.select(handoffs.c.id, handoffs.c.task_id, handoffs.c.to_a
 def follow_moves(tx: Tx, moves: Sequence["Move"]) -> None:
     real = [move for move in moves if move.changes_status or move.changes_assignee]
     _end_runs(tx, [move for move in real if move.task["status"] == "in_progress"])
+    if afresh := [move.task["id"] for move in real if _gives_a_fresh_start(move)]:
+        tx.execute(_FORGIVE_RUNS, ids=afresh, counted=False)
     deliberate = [move for move in moves if not move.housekeeping]
     if was_todo := [move.task["id"] for move in deliberate if move.task["status"] == "todo"]:
         tx.execute(_WITHDRAW_OFFERS, ids=was_todo)
@@ -39,6 +42,7 @@ def follow_moves(tx: Tx, moves: Sequence["Move"]) -> None:
         from taskctl.escalation.expiry import expire_after_moves
 
         expire_after_moves(tx, {move.task["id"]: move.status for move in escalated})
+        _expire_failure_alerts(tx, [move.task["id"] for move in escalated if move.task["status"] == "blocked"])
     send(tx, [_closing_notice(move) for move in real if _creator_should_hear(move)])
 
 
@@ -62,6 +66,24 @@ def _run_outcome(move: "Move") -> str:
     if move.changes_assignee:
         return "reassigned"
     return "released" if move.status == "todo" else move.status
+
+
+def _gives_a_fresh_start(move: "Move") -> bool:
+    """Earlier runs stop counting toward the caps once it is reopened, unblocked by a person, or stopped by a cap."""
+    was = move.task["status"]
+    by_a_person = was == "blocked" and move.actor == HUMAN
+    by_a_cap = move.status == "blocked" and move.actor == SYSTEM
+    return move.changes_status and (was in CLOSED_STATUSES or by_a_person or by_a_cap)
+
+
+def _expire_failure_alerts(tx: Tx, unblocked: list[int]) -> None:
+    """Unblocking the task answers its alert, which would otherwise go on repeating and stand in for the next."""
+    from taskctl.escalation.expiry import expire
+    from taskctl.store.tables.escalations import escalations
+
+    if unblocked:
+        about = (among(escalations.c.task_id, unblocked), escalations.c.trigger_condition == "run_failed")
+        expire(tx, tx.values(sa.select(escalations.c.id).where(*about)), "its task was unblocked")
 
 
 def _settle_handoffs(tx: Tx, moves: list["Move"]) -> None:

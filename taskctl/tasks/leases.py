@@ -59,11 +59,13 @@ def hold_for(tx: Tx, task: Row, seconds: float) -> None:
 
 def release_lapsed(tx: Tx) -> list[int]:
     """Each task whose lease ran out is ready again, assigned as it was before the claim."""
+    if tx.first_lease_expiry is None or tx.first_lease_expiry > tx.now:
+        return []
     lapsed = tx.rows(
         sa.select(*MOVE_COLUMNS, runs.c.previous_assignee, runs.c.id.label("run_id"))
         .join(runs, runs.c.task_id == tasks.c.id)
         .where(IS_LIVE, runs.c.lease_expires_at <= tx.now)
-        .order_by(tasks.c.id)
+        .order_by(runs.c.task_id)
     )
     move_tasks(
         tx,

@@ -25,6 +25,8 @@ def command(
     """Watch three scripted agents ship a small API, on a throwaway board.
 
     They are real processes, woken by the real scheduler. Your own board and config.toml are not touched.
+
+    Example: taskctl demo --tui
     """
     require_own_process()
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))

@@ -17,7 +17,9 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
 
 def command(
-    program: Annotated[list[str], typer.Argument(metavar="-- PROGRAM...", help="The command to run for each task.")],
+    program: Annotated[
+        list[str], typer.Argument(metavar="PROGRAM", help="The command to run for each task, after --.")
+    ],
     concurrency: Annotated[int, typer.Option("--concurrency", "-j", help="Tasks at once.")] = 1,
     time_limit: Annotated[
         str, typer.Option("--time-limit", "--timeout", metavar="TIME", help="For one run: minutes, or 90s, 2h.")
