@@ -102,6 +102,7 @@ def measure(bench: Bench) -> Iterator[Row]:
             yield Row("first opening of the board", label, terminal.key_ms("2", "Newcomer"), "ms")
             steps = [terminal.key_ms("j", "▌") for _ in range(20)]
             yield Row("key: next card", label, median(steps), "ms", "target", 50)
+            terminal.key_ms("g", "Newcomer")
             tabs = [terminal.key_ms(key, "Newcomer") for key in "3232323232"]
             yield Row("key: another tab", label, median(tabs[::2]), "ms", "target", 50)
             yield Row("key: the form for a new task", label, terminal.key_ms("n", "to be done"), "ms")

@@ -1,6 +1,7 @@
 """One browser tab's TUI: a process that runs as the token's agent, joined to a WebSocket by textual-serve."""
 
 import asyncio
+import os
 import shlex
 import sys
 import threading
@@ -15,6 +16,7 @@ from textual_serve.download_manager import DownloadManager
 from taskctl.errors import Forbidden, TaskctlError
 
 _CHECK_SECONDS = 0.5
+_SHORTEST_PAINT = 100
 # Raises Forbidden once the login or its token has ended.
 Check = Callable[[], Awaitable[object]]
 
@@ -28,11 +30,11 @@ def _size(width: object, height: object) -> tuple[int, int]:
 class Terminal(AppService):
     def __init__(self, agent: str, light: bool) -> None:
         self._socket = socket = web.WebSocketResponse(heartbeat=15)
-        self._agent = agent
+        self._has_painted = False
         # -P keeps the server's folder off the import path, and exec makes the process ours to end.
-        command = shlex.join(["exec", sys.executable, "-P", "-m", "taskctl", "tui", "--light" if light else "--dark"])
+        program = ["exec", sys.executable, "-P", "-m", "taskctl.server.dashboard_process"]
         super().__init__(
-            command,
+            shlex.join([*program, agent, "light" if light else "dark", str(os.getpid())]),
             write_bytes=socket.send_bytes,
             write_str=socket.send_str,
             close=self._close,
@@ -42,12 +44,17 @@ class Terminal(AppService):
     async def _close(self) -> None:
         await self._socket.close()
 
-    def _build_environment(self, width: int = 80, height: int = 24) -> dict[str, str]:
-        return super()._build_environment(width, height) | {"TASKCTL_AGENT": self._agent, "TASKCTL_WARM": "0"}
+    async def on_data(self, payload: bytes) -> None:
+        if not self._has_painted and len(payload) > _SHORTEST_PAINT:
+            # Textual loses a resize that comes while it is starting.
+            self._has_painted = True
+            await self.set_terminal_size(*self._wanted_size)
+        await super().on_data(payload)
 
     async def serve(self, request: web.Request, check: Check, stopping: threading.Event) -> web.WebSocketResponse:
         await self._socket.prepare(request)
-        await self.start(*_size(request.query.get("width"), request.query.get("height")))
+        self._wanted_size = _size(request.query.get("width"), request.query.get("height"))
+        await self.start(*self._wanted_size)
         assert self._process and self._task
         parts = [self._task, asyncio.create_task(self._relay(check)), asyncio.create_task(self._watch(check, stopping))]
         try:
@@ -77,7 +84,8 @@ class Terminal(AppService):
                         if await _can_be_trusted(check):
                             await self.send_bytes(typed.encode())
                     case ["resize", {"width": width, "height": height}]:
-                        await self.set_terminal_size(*_size(width, height))
+                        self._wanted_size = _size(width, height)
+                        await self.set_terminal_size(*self._wanted_size)
                     case ["ping", sent]:
                         await self._socket.send_json(["pong", sent])
                     case ["focus"]:

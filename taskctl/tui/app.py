@@ -234,6 +234,7 @@ class Shell(KeyboardApp):
 
     def say(self, message: str) -> None:
         """Reports what a command did, and shows its effect at once."""
+        self.clear_notifications()
         self._show_message(f"✓ {one_line(message)}")
         if self._message_timer:
             self._message_timer.stop()

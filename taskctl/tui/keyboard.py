@@ -81,6 +81,7 @@ class KeyboardApp(App[TaskctlError | None]):
             self.after_command()
             return
         self.running_commands += 1
+        self._wait_until = time.monotonic() + _PATIENCE_SECONDS
         self.run_worker(self._finish(rest))
 
     async def _finish(self, rest: Awaitable[object]) -> None:

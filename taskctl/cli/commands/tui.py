@@ -1,4 +1,3 @@
-import os
 import sys
 from typing import Annotated
 
@@ -16,8 +15,7 @@ def command(
 ) -> None:
     """Open the live board."""
     require_own_process()
-    # The dashboard runs this command with a driver that needs no terminal.
-    if not (sys.stdin.isatty() and sys.stdout.isatty()) and "TEXTUAL_DRIVER" not in os.environ:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Invalid("The TUI needs a terminal", "In a script, use `taskctl task list` or `taskctl events --follow`.")
     from taskctl.tui.app import run_tui
 
