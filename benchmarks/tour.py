@@ -114,13 +114,12 @@ def _coordination(known: dict[str, int], name: str) -> Tour:
     yield "task_create", {"title": name, "assigned_to_agent": CALLER, "priority": 1}
     worker = {"worker_id": name}
     yield "worker.start", worker
-    run = {
-        "run_id": (yield "worker.claim", worker | {"slot": 0, "lease_minutes": 5, "time_limit_minutes": 5})["run_id"]
-    }
+    yield "worker.idle", worker
+    claimed = yield "worker.claim", worker | {"slot": 0, "lease_minutes": 5, "time_limit_minutes": 5}
+    run = {"run_id": claimed["task"]["run_id"]}
     yield "worker.renew", run
     yield "worker.watch", run | {"wait_seconds": 0}
     yield "worker.finish", run | {"how": "exited", "exit_code": 0, "done_on_exit": True}
-    yield "worker.idle", worker
     yield "worker.stop", worker
 
 

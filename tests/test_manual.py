@@ -1,0 +1,56 @@
+"""The README's and the tutorial's shell blocks, run as a reader would run them."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.harness import Fleet
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture
+def follow(make_fleet, engine, tmp_path):
+    """Runs a page in an empty folder, and gives the board that it left."""
+    with make_fleet(engine, empty=True) as empty:
+
+        def run(page):
+            empty.now = None
+            script = "\n".join(re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE))
+            shell = ["bash", "-euo", "pipefail", "-c", script]
+            finished = subprocess.run(shell, cwd=tmp_path, env=empty.environment(), capture_output=True, text=True)
+            assert finished.returncode == 0, finished.stderr
+            return Fleet(tmp_path / "board", empty.url, now=None)
+
+        yield run
+
+
+def states(fleet):
+    return [(task["status"], task["assigned_to_agent"]) for task in fleet.items("task_query", action="list", sort="id")]
+
+
+def test_the_readme(follow):
+    assert states(follow("README.md")) == [("done", "coder"), ("done", "coder")]
+
+
+def test_the_tutorial(follow, tmp_path):
+    fleet = follow("docs/tutorial.md")
+    assert states(fleet) == [("done", "architect"), ("done", "coder"), ("todo", "architect"), ("todo", "architect")]
+    assert "architect asks: REST or GraphQL?" in (tmp_path / "alerts.txt").read_text()
+    assert "REST, with one users resource" in (tmp_path / "prompt.txt").read_text()
+    assert fleet.cycle(dry_run=True)["dispatch"]["agents"] == [{"agent_id": "architect", "start": [4]}]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    broken = []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
+        linked = page.parent / target if target else page
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor and linked.exists() else []
+        anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        if not linked.exists() or (anchor and anchor not in anchors):
+            broken.append(f"{target}#{anchor}")
+    assert broken == []
