@@ -121,7 +121,9 @@ def _within_text_limit(value: Any) -> Any:
 def split_commas(value: object) -> object:
     """Lets a list be given as `a,b`, or as its only item."""
     if isinstance(value, str):
-        return [part.strip() for part in value.split(",") if part.strip()] if value.strip() else [value]
+        value = [part.strip() for part in value.split(",") if part.strip()] if value.strip() else [value]
+    if isinstance(value, list) and len(value) > limits.LIST_ITEMS:
+        raise ValueError(f"more items than the limit of {limits.LIST_ITEMS:,}")
     return [value] if isinstance(value, int) else value
 
 

@@ -35,6 +35,7 @@ def error_of(result):
         (["task", "create", "x", "--due", "03/04/2027"], 2, "invalid", "ambiguous"),
         (["task", "create", "x" * 1001], 2, "invalid", "1,000 characters"),
         (["task", "create", "x", "--tag", ",".join(map(str, range(101)))], 2, "invalid", "limit of 100"),
+        (["task", "create", "x", "--after", "1," * 10_001], 2, "invalid", "limit of 10,000"),
         (["task", "create", "x", "--metadata", '{"a":' * 65 + "1" + "}" * 65], 2, "invalid", "limit of 64"),
         (["task", "create", "x", "-d", "é" * 600_000], 2, "invalid", "1 MiB"),
         (["task", "create", "bad \udcff byte"], 2, "invalid", "Unicode"),

@@ -32,8 +32,14 @@ def print_for_people(result: Json, columns: Sequence[str]) -> None:
     if "items" not in result:
         console.print(painter.details(result))
         for name, value in result.items():
-            if _is_rows(value):
-                console.print(Text(f"\n{_heading(name).capitalize()}", "bold"), painter.rows(value, ()))
+            if not _is_rows(value):
+                continue
+            console.print(Text(f"\n{_heading(name).capitalize()}", "bold"))
+            if any(map(_is_rows, value[0].values())):
+                for row in value:
+                    print_for_people(row, ())
+            else:
+                console.print(painter.rows(value, ()))
         return
     console.print(painter.rows(result["items"], columns) if result["items"] else Text("Nothing here.", "dim"))
     if rest := {name: value for name, value in result.items() if name not in ("items", "next_offset")}:
@@ -98,4 +104,4 @@ class _Painter:
             value = "yes" if value else "no"
         text = dumps(value).decode() if isinstance(value, dict | list) else "" if value is None else str(value)
         style = _STYLES.get(text, "") if name.endswith("status") else ""
-        return Text(one_line(text, 300) if in_list and name != "text" else printable(text), style)
+        return Text(one_line(text, 300) if in_list and name not in ("text", "diff") else printable(text), style)

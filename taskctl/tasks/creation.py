@@ -14,6 +14,8 @@ from taskctl.tasks.fields import NewTask
 from taskctl.tasks.ownership import require_may_authorise_after_hours
 from taskctl.values import CLOSED_STATUSES
 
+# Of the keys that taskctl makes itself. A caller who took one first would suppress a scheduled task.
+OWN_KEY_PREFIX = "taskctl:"
 _BY_KEY = tasks.select().where(among(tasks.c.idempotency_key, "keys"), tasks.c.idempotency_key.is_not(None))
 _EXISTING = sa.select(tasks.c.id).where(among(tasks.c.id, "ids"))
 
@@ -24,6 +26,10 @@ def authorised_creator(tx: Tx, new: NewTask) -> str:
         require_may_authorise_after_hours(tx)
     if new.status not in ("todo", "cancelled") and new.assigned_to_agent not in (None, tx.caller) and not tx.is_admin:
         raise Forbidden(f"Only {new.assigned_to_agent} may report its task {new.status}")
+    if (new.idempotency_key or "").startswith(OWN_KEY_PREFIX):
+        raise Invalid(
+            f"idempotency_key: the prefix {OWN_KEY_PREFIX} is reserved", fields={"idempotency_key": "reserved"}
+        )
     if new.check and new.status == "done":
         raise Invalid("A task with a check cannot be created done: the check must pass first")
     return tx.actor(new.created_by_agent)

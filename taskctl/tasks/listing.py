@@ -85,6 +85,8 @@ def _conditions(tx: Tx, wanted: TaskFilter) -> list[Any]:
     if wanted.unassigned:
         conditions.append(tasks.c.assigned_to_agent.is_(None))
     if wanted.tag:
+        # The first test is far cheaper, and rules out most tasks.
+        conditions.append(sa.cast(tasks.c.tags, sa.Text()) != "[]")
         conditions.append(all_within(sa.literal(wanted.tag, sa.JSON()), tasks.c.tags))
     if wanted.overdue:
         conditions += [tasks.c.closed_at.is_(None), tasks.c.deadline <= tx.now]
@@ -106,5 +108,10 @@ def _in_order(
     still_open = found.where(having(OPEN_STATUSES)).order_by(*QUEUE_ORDER)
     if only_ready or wanted.overdue or set(wanted.status or STATUSES).isdisjoint(CLOSED_STATUSES):
         return [still_open]
-    closed = found.where(having(CLOSED_STATUSES), tasks.c.closed_at.is_not(None))
+    closed = found.where(tasks.c.closed_at.is_not(None))
+    if wanted.assigned_to or "done" not in (wanted.status or STATUSES):
+        closed = closed.where(having(CLOSED_STATUSES))
+    elif "cancelled" not in (wanted.status or STATUSES):
+        # Most tasks are done. Asked for by name, they would all be fetched by status and then sorted.
+        closed = closed.where(tasks.c.status != constant("cancelled"))
     return [still_open, closed.order_by(tasks.c.closed_at.desc(), tasks.c.id.desc())]

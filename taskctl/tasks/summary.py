@@ -57,23 +57,21 @@ def statistics(tx: Tx, days: int) -> Json:
     """The completion rate is the share of tasks created in the period that are now done."""
     since = tx.now - timedelta(days=days)
     is_new, is_done = tasks.c.created_at >= since, tasks.c.status == constant("done")
-    [made] = tx.rows(
-        sa.select(sa.func.count().label("all"), sa.func.count().filter(is_done).label("done")).where(is_new)
-    )
-    mean_seconds = sa.func.avg(seconds_between(tasks.c.created_at, tasks.c.closed_at)).filter(is_done)
+    created = tx.value(sa.select(count_of(is_new)))
     [closed] = tx.rows(
         sa.select(
-            sa.func.count().filter(is_done).label("done"),
             sa.func.count().label("all"),
-            mean_seconds.label("seconds"),
+            sa.func.count().filter(is_done).label("done"),
+            sa.func.count().filter(is_done, is_new).label("new_and_done"),
+            sa.func.avg(seconds_between(tasks.c.created_at, tasks.c.closed_at)).filter(is_done).label("seconds"),
         ).where(tasks.c.closed_at >= since)
     )
     return {
         "days": days,
-        "created": made["all"],
+        "created": created,
         "completed": closed["done"],
         "cancelled": closed["all"] - closed["done"],
-        "completion_rate": round(made["done"] / made["all"], 4) if made["all"] else None,
+        "completion_rate": round(closed["new_and_done"] / created, 4) if created else None,
         "avg_resolution_minutes": None if closed["seconds"] is None else round(closed["seconds"] / 60, 1),
         "by_day": _by_day(tx, min(days, 92)),
     }

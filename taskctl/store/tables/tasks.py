@@ -33,7 +33,7 @@ class Task(Stored, table=True):
         partial_index("ix_tasks_idempotency", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True),
         partial_index("ix_tasks_parent", "parent_task_id", where="parent_task_id IS NOT NULL"),
         partial_index("ix_tasks_external_ref", "external_ref_id", where="external_ref_id IS NOT NULL"),
-        partial_index("ix_tasks_closed", "closed_at", where="closed_at IS NOT NULL"),
+        partial_index("ix_tasks_closed", "closed_at", "id", "status", "created_at", where="closed_at IS NOT NULL"),
         partial_index("ix_tasks_deadline", "deadline", where="closed_at IS NULL AND deadline IS NOT NULL"),
         partial_index("ix_tasks_urgent", "last_activity_at", where="closed_at IS NULL AND original_priority = 1"),
         partial_index("ix_tasks_not_before", "not_before", where="status = 'todo' AND not_before IS NOT NULL"),

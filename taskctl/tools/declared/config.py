@@ -65,14 +65,14 @@ def set_one(tx: Tx, args: Setting) -> Json:
 
 @action("board_pause", OPERATOR, "pause", "pause")
 def pause(tx: Tx, args: NoInput) -> Json:
-    """Stop all dispatch and claims. Running tasks go on."""
+    """Stop all dispatch, claims and wake jobs. Running tasks go on."""
     settings_editing.save_settings(tx, {"paused": True}, {"key": "paused", "value": True})
     return {"paused": True}
 
 
 @action("board_resume", OPERATOR, "resume", "resume")
 def resume(tx: Tx, args: NoInput) -> Json:
-    """Start dispatch and claims again."""
+    """Start dispatch, claims and wake jobs again."""
     settings_editing.save_settings(tx, {"paused": False}, {"key": "paused", "value": False})
     return {"paused": False}
 

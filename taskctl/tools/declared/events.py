@@ -21,7 +21,7 @@ class Changes(Input):
 
 
 class Waiting(Input):
-    task_ids: Ids = Field(min_length=1, max_length=10_000, description="The tasks")
+    task_ids: Ids = Field(min_length=1, description="The tasks")
     timeout_seconds: Annotated[Seconds | None, Flags("--timeout")] = optional("Give up after this many seconds")
 
 

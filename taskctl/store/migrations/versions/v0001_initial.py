@@ -12,6 +12,8 @@ def upgrade() -> None:
     all_tables().create_all(op.get_bind())
     _create_search_index()
     if op.get_context().dialect.name == "postgresql":
+        # Closed tasks dwarf the queue, so by default its statistics would go stale long before they were renewed.
+        op.execute("ALTER TABLE tasks SET (autovacuum_analyze_scale_factor = 0, autovacuum_analyze_threshold = 500)")
         # The default compression takes longer than all else in storing a webhook. Not every server has lz4.
         op.execute("""
             DO $$ BEGIN
