@@ -1,6 +1,7 @@
 """The application: tabs, the current view, and what every view can ask of it."""
 
 import asyncio
+import gc
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -29,9 +30,13 @@ T = TypeVar("T")
 # Ages and heartbeats change without an event.
 _TICK_SECONDS = 20
 _MESSAGE_SECONDS = 4
+_WIDE = 130
 
 
 def run_tui(client: Client, *, light: bool = False) -> None:
+    # Drawing makes many short-lived objects, and collecting them often would double its cost.
+    gc.freeze()
+    gc.set_threshold(20_000)
     shell = Shell(Link(client), light=light)
     if error := shell.run():
         raise error
@@ -44,7 +49,7 @@ class Shell(KeyboardApp):
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = None
     ENABLE_COMMAND_PALETTE = False
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_WIDE, "-wide")]  # noqa: RUF012
 
     def __init__(self, link: Link, *, light: bool = False) -> None:
         super().__init__()
@@ -205,13 +210,17 @@ class Shell(KeyboardApp):
 
     def _toggle_theme(self) -> None:
         self.theme = themes.LIGHT if self.current_theme.dark else themes.DARK
-        self.call_after_refresh(self.reload)
+        # Textual keeps a Static's text in the colours of the theme under which it was first drawn.
+        for text in self.query(Static):
+            text.update(text.content)
 
     def _save_screenshot(self) -> None:
         # In a browser this is a download, and nothing is written on the server.
         self.set_timer(0.2, self.deliver_screenshot)
 
     async def ask(self, dialog: Dialog[T]) -> T | None:
+        # Textual would add this only after styling the dialog once without it.
+        dialog.add_class("-wide" if self.size.width >= _WIDE else "-narrow")
         return await self.push_screen_wait(dialog)
 
     async def confirm(self, question: str) -> bool:

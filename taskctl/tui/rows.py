@@ -1,12 +1,15 @@
 """A scrolling list of any length that fetches only the rows on and next to the screen."""
 
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
+from typing import NamedTuple
 
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual import events
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -20,6 +23,15 @@ from taskctl.tui.live import Live
 # Takes limit, offset and total, and gives a page.
 Source = Callable[..., Awaitable[Json]]
 _SPARE_ROWS = 12
+# Rows that have not changed are still drawn again after this long, for their ages.
+_FRESH_SECONDS = 15
+
+
+class _Look(NamedTuple):
+    width: int
+    plain: Style
+    cursor: Style
+    card: Style
 
 
 class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
@@ -54,7 +66,9 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
         self._fetched_generation = -1
         self._must_count = True
         self._wanted: Hashable = None
-        self._drawn: dict[tuple[int, int], list[Text]] = {}
+        self._drawn: dict[tuple[int, bool, bool], list[Strip]] = {}
+        self._drawn_at = 0.0
+        self._look = _Look(0, Style(), Style(), Style())
 
     @property
     def current(self) -> Json | None:
@@ -105,6 +119,11 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
                 rows = rows | shifted
         if generation != self._generation:
             return
+        is_same = (rows, total, generation) == (
+            self.fetched,
+            self.total,
+            self._fetched_generation,
+        ) and not self._failure
         self.fetched, self.total, self._failure, self._fetched_generation = rows, total, "", generation
         self._wanted = self._wanted if self._must_count else None
         self._resize_canvas()
@@ -114,7 +133,12 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
             self.scroll_to(y=self.scroll_offset.y + lines, animate=False, immediate=True, force=True)
             self.move_to(found)
         self.cursor = max(min(self.cursor, total - 1), 0)
-        self.redraw()
+        if is_same and time.monotonic() - self._drawn_at < _FRESH_SECONDS:
+            self.post_message(self.Moved())
+        else:
+            self._drawn_at = time.monotonic()
+            self._drawn.clear()
+            self.redraw()
         if (top, height) != (self._top, self.app.size.height):
             self._fetch_if_missing()
 
@@ -143,7 +167,6 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
             self.reload()
 
     def redraw(self) -> None:
-        self._drawn.clear()
         self.refresh()
         self.post_message(self.Moved())
 
@@ -182,7 +205,6 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
 
     def on_resize(self) -> None:
         self._resize_canvas()
-        self._drawn.clear()
         self._fetch_if_missing()
 
     def on_click(self, event: events.Click) -> None:
@@ -191,24 +213,38 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
             self.move_to(index)
             self.post_message(self.Clicked(self, event.chain > 1))
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Working these out costs more than drawing a line, so it is done once for all of them.
+        cursor, card = (self.get_component_rich_style(f"rows--{it}").bgcolor for it in ("cursor", "card"))
+        look = _Look(self.scrollable_content_region.width, self.rich_style, Style(bgcolor=cursor), Style(bgcolor=card))
+        if look != self._look:
+            self._look = look
+            self._drawn.clear()
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        width, style = self.scrollable_content_region.width, self.rich_style
         index, part = divmod(self.scroll_offset.y + y, self.row_height)
-        text, is_card = Text(), self.row_height > 1
         if row := self.fetched.get(index):
-            if (index, width) not in self._drawn:
-                self._drawn[index, width] = self._draw(row, width - 2 + is_card)
-            if part < len(drawn := self._drawn[index, width]):
-                is_cursor = index == self.cursor and self.is_active
-                if is_cursor or is_card:
-                    look = self.get_component_rich_style("rows--cursor" if is_cursor else "rows--card")
-                    style += Style(bgcolor=look.bgcolor)
-                mark = "" if is_card else "✓" if self._identify(row) in self.marked else " "
-                text = Text.assemble(("▌" if is_cursor else " ", "blue"), (mark, "bold magenta"), drawn[part])
-        elif self.total == 0:
+            state = (index, index == self.cursor and self.is_active, self._identify(row) in self.marked)
+            if state not in self._drawn:
+                self._drawn[state] = self._strips_of(row, *state[1:])
+            return self._drawn[state][part]
+        text = Text("  …" if not part and index < (1 if self.total is None else self.total) else "", paint.MUTED)
+        if self.total == 0:
             advice = paint.block(self._failure or self._when_empty(), "red" if self._failure else paint.MUTED)
-            wrapped = advice.wrap(self.app.console, max(width - 4, 8))
+            wrapped = advice.wrap(self.app.console, max(self._look.width - 4, 8))
             text = Text("  ") + wrapped[y - 1] if 0 < y <= len(wrapped) else text
-        elif not part and index < (self.total or 1):
-            text = Text("  …", paint.MUTED)
-        return Strip(text.render(self.app.console)).apply_style(style).adjust_cell_length(width, style)
+        return self._strip(text, self._look.plain)
+
+    def _strips_of(self, row: Json, is_cursor: bool, is_marked: bool) -> list[Strip]:
+        look, is_card = self._look, self.row_height > 1
+        style = look.plain + (look.cursor if is_cursor else look.card if is_card else None)
+        gutter = Text.assemble(
+            ("▌" if is_cursor else " ", "blue"), ("✓" if is_marked else " " * (not is_card), "bold magenta")
+        )
+        strips = [self._strip(gutter + line, style) for line in self._draw(row, look.width - gutter.cell_len)]
+        return strips + [Strip.blank(look.width, look.plain)] * (self.row_height - len(strips))
+
+    def _strip(self, text: Text, style: Style) -> Strip:
+        padded = paint.fitted(Text.assemble(text), self._look.width)
+        return Strip(Segment.apply_style(padded.render(self.app.console), style))

@@ -63,7 +63,10 @@ class Lane(Vertical):
     def on_rows_moved(self) -> None:
         title = paint.status(self.status)
         title.stylize("bold underline" if self.rows.is_active else "bold")
-        self._title.update(title + Text(f" {self.rows.total or 0:,}", paint.MUTED), layout=False)
+        if (
+            title := title + Text("" if self.rows.total is None else f" {self.rows.total:,}", paint.MUTED)
+        ) != self._title.content:
+            self._title.update(title, layout=False)
 
 
 class Kanban(Searchable):

@@ -52,7 +52,7 @@ class TimeReport(ListView):
     def __init__(self) -> None:
         super().__init__()
         self._group = _GROUPS[0]
-        self._total = self._longest = 0
+        self._total = 0
 
     def identify(self, row: Json) -> Hashable:
         return row["group"], row[row["group"]]
@@ -63,18 +63,17 @@ class TimeReport(ListView):
         found = await self.link.call(self.action, **question, **page)
         # Days come in date order, and the other sums the largest first.
         largest = await self.link.call(self.action, **question, all=group == "date", limit=1)
-        self._total, self._longest = (
-            found["total_minutes"],
-            max((it["total_minutes"] for it in largest["items"]), default=0),
-        )
-        return found | {"items": [row | {"group": group} for row in found["items"]]}
+        self._total = found["total_minutes"]
+        longest = max((it["total_minutes"] for it in largest["items"]), default=0)
+        scale = {"group": group, "longest": longest, "of": self._total}
+        return found | {"items": [row | scale for row in found["items"]]}
 
     def draw_cell(self, column: Column, row: Json, width: int) -> Text:
         minutes, name = row["total_minutes"], row[row["group"]]
         if column.name == "name":
             return paint.line(f"#{name} {row['title']}" if "title" in row else name)
         if column.name == "share":
-            return Text(f"{minutes / (self._total or 1):>4.0%} ") + paint.bar(minutes, self._longest, width - 6)
+            return Text(f"{minutes / (row['of'] or 1):>4.0%} ") + paint.bar(minutes, row["longest"], width - 6)
         return Text(f"{paint.duration(minutes) if column.name == 'time' else row['entries']:>{width - 1}}")
 
     def heading_of(self, column: Column) -> str:

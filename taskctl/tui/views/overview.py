@@ -23,7 +23,6 @@ from taskctl.tui.task_text import what_happened
 from taskctl.tui.views.escalations import answers, subject_of
 
 _DAYS = 14
-# The chart is the dearest thing here to fetch, and the slowest to change.
 _CHART_SECONDS = 5
 
 
@@ -36,8 +35,9 @@ class Panel(Live):
         self._data: Json | None = None
 
     def show(self, data: Json) -> None:
-        self._data = data
-        self.refresh()
+        if data != self._data:
+            self._data = data
+            self.refresh()
 
     def render(self) -> Text:
         if not self._data:
@@ -96,6 +96,7 @@ class Overview(View):
         ]
         self._chart = Panel("Done each day", _throughput)
         self._activity = Panel("Recent activity", self._draw_activity, id="activity")
+        self._charted: object = None
         self._charted_at = -float(_CHART_SECONDS)
 
     def compose(self) -> ComposeResult:
@@ -111,9 +112,15 @@ class Overview(View):
         self._needs = await self._find_needs(summary)
         self.rows.refetch()
         self._activity.show(await link.call("event_query", limit=self.app.size.height))
-        if time.monotonic() - self._charted_at >= _CHART_SECONDS:
+        # The chart is the dearest thing here to fetch, and the slowest to change.
+        state = (
+            summary.get("by_status", {}).get("done"),
+            link.now.astimezone(link.zone).date(),
+            link.may("task_system_stats"),
+        )
+        if state != self._charted and time.monotonic() - self._charted_at >= _CHART_SECONDS:
             self._chart.show(await link.call_if_allowed("task_system_stats", days=_DAYS))
-            self._charted_at = time.monotonic()
+            self._charted, self._charted_at = state, time.monotonic()
 
     async def _find_needs(self, summary: Json) -> list[Json]:
         link, shell, needs = self.link, self.shell, []
