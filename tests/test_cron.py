@@ -214,3 +214,14 @@ def test_the_commands_list_both_kinds_soonest_first(sqlite_fleet):
         ("template", "@daily UTC", "2027-01-05T00:00:00Z"),
         ("job", "* * * * * UTC", None),
     ]
+
+
+def test_a_pause_holds_wake_jobs_until_it_ends(fleet):
+    template(fleet)
+    job(fleet)
+    fleet.call("board_pause")
+    fire(fleet, minutes=35)
+    assert (titles(fleet), outbox(fleet)) == (["At 2027-01-04 12:02"], [])
+    fleet.call("board_resume")
+    fire(fleet, minutes=1)
+    assert outbox(fleet) == [("pending", "It is 12:30")]

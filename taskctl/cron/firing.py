@@ -28,12 +28,15 @@ _DUE = {
 
 
 def fire_due(tx: Tx) -> Json:
+    """A pause holds back wake jobs, which would start agents, as downtime does. New tasks wait by themselves."""
     errors: list[str] = []
-    fired = {
-        name: _fire_what_can(tx, table, tx.rows(_DUE[table], now=tx.now), effect, errors)
-        for name, table, effect in (("created", task_templates, _create_tasks), ("woken", cron_jobs, wake))
+    templates = tx.rows(_DUE[task_templates], now=tx.now)
+    jobs = [] if tx.settings.paused else tx.rows(_DUE[cron_jobs], now=tx.now)
+    return {
+        "created": _fire_what_can(tx, task_templates, templates, _create_tasks, errors),
+        "woken": _fire_what_can(tx, cron_jobs, jobs, wake, errors),
+        "errors": errors,
     }
-    return fired | {"errors": errors}
 
 
 def _fire_what_can(tx: Tx, table: sa.Table, rows: list[Row], effect: Effect, errors: list[str]) -> list[Row]:
@@ -92,6 +95,6 @@ def _task_for(tx: Tx, template: Row, tick: datetime) -> NewTask:
         "category": template["task_category"],
         "deadline": tick + timedelta(minutes=offset) if offset else None,
         # The key's unique index is a second guard against a tick firing twice.
-        "idempotency_key": f"template:{template['id']}:{as_text(tick)}",
+        "idempotency_key": f"taskctl:template:{template['id']}:{as_text(tick)}",
     }
     return NewTask.parse(fields, tx)
