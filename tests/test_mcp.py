@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
+from mcp_types import ListToolsResult
 
 from taskctl.mcp.offer import offered_tools
 from taskctl.permissions import ALIASES, ANYONE, GROUPS
@@ -69,7 +70,9 @@ def test_mcp_must_name_an_agent(sqlite_fleet):
 
 
 def test_a_default_agents_tool_list_is_under_20_kb():
-    assert len(json.dumps({"tools": offered_tools(ALIASES["task_ops"])})) < 20_000
+    """Even as a client prints it, with spaces and with the SDK's unset fields as nulls."""
+    listed = ListToolsResult.model_validate({"tools": offered_tools(ALIASES["task_ops"])})
+    assert len(json.dumps(listed.model_dump(mode="json"))) < 20_000
 
 
 def test_every_tool_against_every_group_on_every_face(sqlite_fleet):
