@@ -5,7 +5,7 @@ import os
 import re
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -18,6 +18,9 @@ from taskctl.jsonio import Json, dumps
 # Says whom the caller believes itself to be. It grants nothing: the server refuses a token for anyone else.
 AGENT_HEADER = "X-Taskctl-Agent"
 _CONNECT_SECONDS = 10
+_UPLOAD_SECONDS = 120
+# After this long without an answer, the server has as long again to show that it is alive.
+_QUIET_SECONDS = 30
 _KEEPALIVE = {"TCP_KEEPIDLE": 20, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 35_000}
 _ERRORS = {kind.code: kind for kind in (Invalid, NotFound, Forbidden, Conflict, Empty, Unavailable)}
 
@@ -39,7 +42,8 @@ class RemoteClient:
         if not re.fullmatch(r"[!-~]+", token):
             fault = "holds characters that no token has" if token else "is not set, and TASKCTL_SERVER needs it"
             raise Forbidden(f"TASKCTL_TOKEN {fault}", "The operator makes one with: taskctl token create")
-        self._url, self._host = url, url.hostname
+        self._url, self._host, self._root = url, url.hostname, quote(url.path.rstrip("/"), safe="/%")
+        self._kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self._headers |= {AGENT_HEADER: quote(agent)} if agent else {}
         self._sockets: set[socket.socket] = set()
@@ -53,7 +57,7 @@ class RemoteClient:
         if not isinstance(arguments, dict | None):
             raise Invalid("A tool's arguments must be a JSON object")
         limits.check_values(arguments or {})
-        path = quote(self._url.path.rstrip("/"), safe="/%") + "/api/tools/" + quote(tool, safe="", errors="replace")
+        path = f"{self._root}/api/tools/" + quote(tool, safe="", errors="replace")
         return self._result(*self._post(path, dumps(arguments or {})))
 
     def hang_up(self) -> None:
@@ -71,7 +75,7 @@ class RemoteClient:
             if self._hung_up:
                 raise Unavailable("The call was cancelled before it was sent")
             connection.request("POST", path, body, self._headers)
-            with connection.getresponse() as response:
+            with self._await_answer(connection) as response:
                 return response.status, response.read()
         except (OSError, http.client.HTTPException):
             raise Unavailable(
@@ -82,17 +86,38 @@ class RemoteClient:
             self._sockets.discard(open_socket)
             connection.close()
 
+    def _await_answer(self, connection: http.client.HTTPConnection) -> http.client.HTTPResponse:
+        """A wait or a check may rightly take hours, so what is limited is the server's silence, not the call."""
+        connection.sock.settimeout(_QUIET_SECONDS)
+        while True:
+            with suppress(TimeoutError):
+                return connection.getresponse()
+            if self._is_frozen():
+                raise Unavailable(
+                    f"The server at {self._url.netloc} has stopped answering, so the outcome is unknown",
+                    "Look before you repeat the call.",
+                )
+
+    def _is_frozen(self) -> bool:
+        """Only silence counts: a server that is stopping refuses the probe, and still finishes the call."""
+        try:
+            with closing(self._kind(self._host, self._port, timeout=_QUIET_SECONDS)) as probe:
+                probe.request("GET", f"{self._root}/healthz")
+                probe.getresponse().close()
+        except (OSError, http.client.HTTPException) as error:
+            return isinstance(error, TimeoutError)
+        return False
+
     def _connect(self) -> http.client.HTTPConnection:
-        kind = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
-        connection = kind(self._host, self._port, timeout=_CONNECT_SECONDS)
+        connection = self._kind(self._host, self._port, timeout=_CONNECT_SECONDS)
         try:
             connection.connect()
         except (OSError, UnicodeError) as error:
             raise Unavailable(
                 f"Cannot reach the server at {self._url.netloc}: {error}", "Check that `taskctl serve` runs there."
             ) from None
-        # A call may rightly wait for hours, so probes find a dead server instead of a time limit.
-        connection.sock.settimeout(None)
+        connection.sock.settimeout(_UPLOAD_SECONDS)
+        # For a connection that the network has dropped, though the server lives.
         connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for name in _KEEPALIVE.keys() & vars(socket).keys():
             connection.sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE[name])

@@ -316,3 +316,29 @@ def test_a_database_outage_is_503_and_passes(tmp_path):
 def test_a_port_in_use_is_a_clear_error(server):
     result = server.fleet.run("serve", "--port", server.port)
     assert (result.returncode, "Cannot listen" in result.stderr) == (75, True)
+
+
+def test_a_call_outlasts_a_long_wait_but_not_a_frozen_server(sqlite_fleet, monkeypatch):
+    sqlite_fleet.now = None
+    monkeypatch.setattr("taskctl.remote._QUIET_SECONDS", 2)
+    task = sqlite_fleet.task(triage=True)
+    with serving(sqlite_fleet) as server:
+        client = RemoteClient(server.url, token_for(sqlite_fleet, "patient"))
+        with pytest.raises(Empty):
+            client.call("task_wait", {"task_ids": [task], "timeout_seconds": 3})
+        server.process.send_signal(signal.SIGSTOP)
+        with pytest.raises(Unavailable, match="stopped answering"):
+            client.call("board_info")
+
+
+def test_a_stream_says_when_events_were_pruned_before_it_resumed(sqlite_fleet):
+    token = token_for(sqlite_fleet, "watcher")
+    sqlite_fleet.task(triage=True)
+    cursor = sqlite_fleet.call("event_query")["cursor"]
+    sqlite_fleet.task(triage=True)
+    sqlite_fleet.advance(days=40)
+    kept = sqlite_fleet.task(triage=True)
+    sqlite_fleet.cycle()
+    with serving(sqlite_fleet) as server, stream(server, token, **{"Last-Event-ID": str(cursor)}) as events:
+        assert next(events) == {"kind": "missed"}
+        assert next(events)["task_id"] == kept

@@ -18,6 +18,7 @@ from taskctl.tokens import TOKEN_TOOL, Unauthenticated
 # Room for the largest webhook body, in base64.
 _BODY_BYTES = 36 * 1024 * 1024
 _KEEPALIVE_SECONDS = 15
+_MISSED = b'event: missed\ndata: {"kind":"missed"}\n\n'
 
 
 class Api:
@@ -67,7 +68,8 @@ class Api:
     async def _follow(self, board: CallerBoard, batch: Json, stream: web.StreamResponse) -> None:
         try:
             while not self._callers.closing.is_set():
-                await stream.write(b"".join(map(_frame, batch["items"])) or b": waiting\n\n")
+                frames = [_MISSED] if batch["missed"] else []
+                await stream.write(b"".join([*frames, *map(_frame, batch["items"])]) or b": waiting\n\n")
                 asked = {"since": batch["cursor"], "wait_seconds": _KEEPALIVE_SECONDS}
                 batch = await self._callers.call(board, "event_query", asked)
         except TaskctlError as error:
