@@ -12,7 +12,7 @@ from taskctl.store.tables.messages import messages
 from taskctl.webhooks import forwarding
 from taskctl.webhooks.arrivals import Request
 from taskctl.webhooks.intake import receive
-from tests.serving import add_source, signed
+from tests.serving import add_source, add_template, signed
 
 BODY = b'{ "spaced" :  "as sent \xc3\xa9" }\r\n'
 ALLOW = "[webhooks]\nallow_private_forwarding = true\n"
@@ -95,3 +95,11 @@ def test_one_private_answer_refuses_the_whole_name(monkeypatch):
 def test_bad_urls_are_refused_when_saved(sqlite_fleet, url):
     with pytest.raises(Invalid, match="forward_url"):
         add_source(sqlite_fleet, forward_url=url)
+
+
+def test_an_event_that_was_only_forwarded_is_replayed_with_the_unmatched(fleet, receiver):
+    fleet.configure(ALLOW)
+    forwarding.forward(fleet.board(), queue(fleet, receiver))
+    assert fleet.call("webhook_replay", unmatched=True)["unmatched"] == 1
+    add_template(fleet)
+    assert len(fleet.call("webhook_replay", unmatched=True)["created_tasks"]) == 1

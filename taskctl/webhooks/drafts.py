@@ -60,7 +60,7 @@ def draft(source: Row, template: Row, variables: Json, now: datetime) -> Draft:
         "category": template["task_category"],
         "assigned_to_agent": template["assigned_to_agent"],
         "triage": template["assigned_to_agent"] is None,
-        "deadline": None if minutes is None else now + timedelta(minutes=minutes),
+        "deadline": now + timedelta(minutes=minutes) if minutes else None,
         "external_ref_type": template["external_ref_type"],
         "external_ref_id": _reference(template["external_ref_id_expr"] or "", variables, missing),
         "tags": template["tags"],

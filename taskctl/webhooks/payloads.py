@@ -21,6 +21,8 @@ from taskctl.webhooks.schemes import SCHEMES, Headers
 
 _FORM_FIELDS = 1000
 _MOST_PATHS = 100_000
+# Captures the escapes that must stay: a backslash, and a whole pair.
+_HALF_A_PAIR = re.compile(rb"\\(?:(\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|u[dD][89a-fA-F][0-9a-fA-F]{2})")
 # A proxy's note of the original URL counts, because senders put tokens in query strings.
 _CREDENTIAL = re.compile(
     r"auth(?!or\b)|cookie|signature|\bsig\b|token|secret|passw|credential|hmac|jwt|session|assertion|oidc"
@@ -41,10 +43,15 @@ def parse_body(source: Row, body: bytes) -> Any:
         except ValueError as error:
             raise Invalid(f"The body is not a valid form: {error}") from None
         if "payload" in form:
-            return loads(form["payload"], "The form's payload")
+            return _json(form["payload"].encode(), "The form's payload")
         if SCHEMES[source["scheme"]].takes_forms:
             return form
-    return loads(text, "The body")
+    return _json(text, "The body")
+
+
+def _json(text: bytes, what: str) -> Any:
+    """JSON allows half of a surrogate pair, which JavaScript senders leave when they cut text inside an emoji."""
+    return loads(_HALF_A_PAIR.sub(lambda found: found[0] if found[1] else rb"\ufffd", text), what)
 
 
 def headers_to_keep(source: Row, headers: Headers) -> dict[str, str]:
@@ -100,6 +107,9 @@ def paths_of(variables: Json, payload: Any) -> list[Row]:
 
 
 def _leaves(path: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    # No rule can hold such a path, and a huge key would be repeated in the path of every value under it.
+    if len(path) > limits.NAME_CHARACTERS:
+        return
     if not isinstance(value, dict | list):
         yield path, value
     elif depth <= limits.JSON_DEPTH:

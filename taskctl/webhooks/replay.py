@@ -16,8 +16,11 @@ from taskctl.webhooks.arrivals import examine
 from taskctl.webhooks.outcomes import OUTCOMES, Handling, carry_out, record, summary
 from taskctl.webhooks.sources import sources_with_templates
 
+MATCHED_NOTHING = ("unmatched", "forwarded")
 # A long run gives the write lock back this often.
 _TURN_SECONDS = 0.2
+# SQLite keeps no queue for the lock: a waiting writer tries again every 0.1 s, and must find it free.
+_REST_SECONDS = 0.11
 
 
 def stored_event(tx: Tx, event_id: int) -> tuple[Row, Row]:
@@ -77,12 +80,15 @@ def replay_many(board: Board, ids: list[int]) -> Json:
     while waiting:
         with board.write() as tx:
             results += replay_for_a_turn(tx, waiting, board.caller)
+        if waiting:
+            time.sleep(_REST_SECONDS)
     return totals(results)
 
 
 def totals(results: list[Json]) -> Json:
     statuses = [result["processing_status"] for result in results]
-    counts = {"replayed": len(results), "unmatched": statuses.count("unmatched"), "errors": statuses.count("error")}
+    unmatched = sum(map(statuses.count, MATCHED_NOTHING))
+    counts = {"replayed": len(results), "unmatched": unmatched, "errors": statuses.count("error")}
     return counts | {
         name: [task_id for result in results for task_id in result[name]]
         for name in ("created_tasks", "commented_tasks")

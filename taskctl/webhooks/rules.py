@@ -15,6 +15,9 @@ from taskctl.jsonio import Json
 from taskctl.templates import MISSING, as_text, lookup
 from taskctl.values import JsonValue, Name, one_of, split_commas
 
+# Patterns are compiled when saved, under the write lock, in time that grows with these.
+_PATTERN_CHARACTERS = 2_000
+_PATTERN_MEMORY = 1024 * 1024
 _NUMBER = re.compile(r"\s*[-+]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})([eE][-+]?\d{1,3})?\s*")
 
 
@@ -56,6 +59,7 @@ def _regex(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
+    options.max_mem = _PATTERN_MEMORY
     try:
         return re2.compile(pattern.encode(), options)
     except re2.error as error:
@@ -111,8 +115,8 @@ class Rule(Input):
         elif self.op == "in" and (isinstance(self.value, dict) or self.value in ("", [])):
             raise ValueError("in needs a list of values")
         elif self.op in ("glob", "regex"):
-            if isinstance(self.value, dict | list):
-                raise ValueError(f"{self.op} needs one pattern")
+            if isinstance(self.value, dict | list) or len(as_text(self.value)) > _PATTERN_CHARACTERS:
+                raise ValueError(f"{self.op} needs one pattern, of at most {_PATTERN_CHARACTERS:,} characters")
             (_glob if self.op == "glob" else _regex)(as_text(self.value))
         return self
 

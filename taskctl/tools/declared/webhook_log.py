@@ -19,7 +19,7 @@ from taskctl.webhooks.arrivals import Request
 from taskctl.webhooks.intake import receive
 from taskctl.webhooks.outcomes import OUTCOMES
 from taskctl.webhooks.payloads import GivenHeaders, parse_body, paths_of, variables_of
-from taskctl.webhooks.replay import replay, replay_many, stored_event
+from taskctl.webhooks.replay import MATCHED_NOTHING, replay, replay_many, stored_event
 from taskctl.webhooks.sources import SourceRef, get_source
 
 _STATUSES = ("received", "matched", "task_created", "forwarded", "unmatched", "error", "rejected")
@@ -28,6 +28,8 @@ _EVENTS = sa.select(
     *(column for column in _log if column.name != "body"),
     sa.select(webhook_sources.c.slug).where(webhook_sources.c.id == _log.source_id).label("source"),
     sa.func.length(_log.body).label("body_bytes"),
+    # The sender wrote the event's name, its delivery id and its headers.
+    sa.literal(True).label("untrusted"),
 ).order_by(_log.id.desc())
 
 
@@ -108,7 +110,8 @@ def variables(tx: Tx, args: Paths) -> Json:
     event, source = stored_event(tx, args.webhook_log_id)
     payload = parse_body(source, event["body"])
     listing = args.model_copy(update={"all": False}) if "limit" in args.model_fields_set else args
-    return page_of(listing, paths_of(variables_of(source, event["headers"], payload, tx.now), payload))
+    paths = paths_of(variables_of(source, event["headers"], payload, tx.now), payload)
+    return page_of(listing, paths) | {"untrusted": True}
 
 
 @action(
@@ -122,7 +125,7 @@ def replay_events(tx: Tx, args: Replay) -> Outcome:
     """Run stored events through today's templates, duplicating no task."""
     if args.webhook_log_id:
         return replay(tx, args.webhook_log_id, tx.caller)
-    usable = (_log.processing_status == "unmatched", _log.source_id.is_not(None), _log.body.is_not(None))
+    usable = (_log.processing_status.in_(MATCHED_NOTHING), _log.source_id.is_not(None), _log.body.is_not(None))
     ids = tx.values(sa.select(_log.id).where(*usable, *_of_source(tx, args.source_id)).order_by(_log.id))
     return lambda: replay_many(tx.board, ids)
 
