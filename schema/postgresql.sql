@@ -6,6 +6,33 @@ CREATE TABLE taskctl_version (
 );
 -- Running upgrade  -> 0001
 
+CREATE TABLE agents (
+    agent_id TEXT COLLATE "C" NOT NULL,
+    display_name TEXT COLLATE "C",
+    role TEXT COLLATE "C",
+    channel TEXT COLLATE "C",
+    current_status TEXT COLLATE "C" NOT NULL,
+    current_task_id BIGINT,
+    working_hours_start TEXT COLLATE "C",
+    working_hours_end TEXT COLLATE "C",
+    working_days JSON,
+    timezone TEXT COLLATE "C",
+    after_hours_capable BOOLEAN NOT NULL,
+    max_concurrent_tasks BIGINT NOT NULL,
+    capabilities JSON NOT NULL,
+    reports_to TEXT COLLATE "C",
+    transport TEXT COLLATE "C",
+    max_runs_per_hour BIGINT,
+    last_heartbeat TIMESTAMP WITH TIME ZONE,
+    last_seen_at TIMESTAMP WITH TIME ZONE,
+    timed_out_at TIMESTAMP WITH TIME ZONE,
+    paused_until TIMESTAMP WITH TIME ZONE,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (agent_id)
+);
+
 CREATE TABLE board (
     id BIGSERIAL NOT NULL,
     created_at TIMESTAMP WITH TIME ZONE NOT NULL,
@@ -14,6 +41,42 @@ CREATE TABLE board (
     last_cycle_at TIMESTAMP WITH TIME ZONE,
     last_cycle JSON,
     last_reminder_at TIMESTAMP WITH TIME ZONE,
+    last_pruned_event BIGINT NOT NULL,
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE cron_jobs (
+    id BIGSERIAL NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    agent_id TEXT COLLATE "C" NOT NULL,
+    enabled BOOLEAN NOT NULL,
+    schedule JSON NOT NULL,
+    message TEXT COLLATE "C" NOT NULL,
+    timeout_seconds BIGINT,
+    session_target TEXT COLLATE "C",
+    wake_mode TEXT COLLATE "C",
+    last_run_at TIMESTAMP WITH TIME ZONE,
+    next_run_at TIMESTAMP WITH TIME ZONE,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE escalation_rules (
+    id BIGSERIAL NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    trigger_condition TEXT COLLATE "C" NOT NULL,
+    task_category TEXT COLLATE "C",
+    from_agent TEXT COLLATE "C",
+    to_agent TEXT COLLATE "C" NOT NULL,
+    timeout_minutes BIGINT,
+    sms_template TEXT COLLATE "C",
+    enabled BOOLEAN NOT NULL,
+    priority_override BIGINT,
+    cooldown_minutes BIGINT NOT NULL,
+    max_escalations BIGINT NOT NULL,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
     PRIMARY KEY (id)
 );
 
@@ -27,6 +90,57 @@ CREATE TABLE events (
     PRIMARY KEY (id)
 );
 CREATE INDEX ix_events_created ON events (created_at);
+
+CREATE TABLE messages (
+    id BIGSERIAL NOT NULL,
+    recipient TEXT COLLATE "C" NOT NULL,
+    kind TEXT COLLATE "C" NOT NULL,
+    status TEXT COLLATE "C" NOT NULL,
+    urgent BOOLEAN NOT NULL,
+    interrupts BOOLEAN NOT NULL,
+    attempts BIGINT NOT NULL,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    due_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    finished_at TIMESTAMP WITH TIME ZONE,
+    turn_until TIMESTAMP WITH TIME ZONE,
+    last_error TEXT COLLATE "C",
+    subject JSON NOT NULL,
+    text TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (id)
+);
+CREATE INDEX ix_messages_created ON messages (created_at);
+CREATE INDEX ix_messages_status ON messages (status, recipient);
+CREATE INDEX ix_messages_turn ON messages (turn_until) WHERE turn_until IS NOT NULL;
+
+CREATE TABLE pullers (
+    id TEXT COLLATE "C" NOT NULL,
+    agent_id TEXT COLLATE "C" NOT NULL,
+    expires_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE task_templates (
+    id BIGSERIAL NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    enabled BOOLEAN NOT NULL,
+    run_once BOOLEAN NOT NULL,
+    schedule_expr TEXT COLLATE "C" NOT NULL,
+    schedule_tz TEXT COLLATE "C" NOT NULL,
+    task_title_template TEXT COLLATE "C" NOT NULL,
+    task_description_template TEXT COLLATE "C",
+    task_priority BIGINT NOT NULL,
+    task_category TEXT COLLATE "C" NOT NULL,
+    assigned_to_agent TEXT COLLATE "C",
+    deadline_offset_minutes BIGINT,
+    tags JSON NOT NULL,
+    after_hours_auth BOOLEAN NOT NULL,
+    last_run_at TIMESTAMP WITH TIME ZONE,
+    next_run_at TIMESTAMP WITH TIME ZONE,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (id)
+);
 
 CREATE TABLE tasks (
     id BIGSERIAL NOT NULL,
@@ -64,12 +178,12 @@ CREATE TABLE tasks (
     description TEXT COLLATE "C",
     metadata JSON NOT NULL,
     PRIMARY KEY (id),
-    CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'done', 'cancelled')),
     CONSTRAINT ck_tasks_priority CHECK (priority BETWEEN 1 AND original_priority AND original_priority <= 4),
+    CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'done', 'cancelled')),
     FOREIGN KEY(parent_task_id) REFERENCES tasks (id)
 );
 CREATE INDEX ix_tasks_ageing ON tasks (status, waiting_since) WHERE status = 'todo' AND priority > 1;
-CREATE INDEX ix_tasks_closed ON tasks (closed_at) WHERE closed_at IS NOT NULL;
+CREATE INDEX ix_tasks_closed ON tasks (closed_at, id, status, created_at) WHERE closed_at IS NOT NULL;
 CREATE INDEX ix_tasks_created ON tasks (created_at);
 CREATE INDEX ix_tasks_deadline ON tasks (deadline) WHERE closed_at IS NULL AND deadline IS NOT NULL;
 CREATE INDEX ix_tasks_external_ref ON tasks (external_ref_id) WHERE external_ref_id IS NOT NULL;
@@ -80,119 +194,6 @@ CREATE INDEX ix_tasks_status ON tasks (status, assigned_to_agent, original_prior
 CREATE INDEX ix_tasks_urgent ON tasks (last_activity_at) WHERE closed_at IS NULL AND original_priority = 1;
 CREATE UNIQUE INDEX ix_tasks_idempotency ON tasks (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE UNIQUE INDEX ix_tasks_uuid ON tasks (uuid);
-
-CREATE TABLE escalation_rules (
-    id BIGSERIAL NOT NULL,
-    name TEXT COLLATE "C" NOT NULL,
-    trigger_condition TEXT COLLATE "C" NOT NULL,
-    task_category TEXT COLLATE "C",
-    from_agent TEXT COLLATE "C",
-    to_agent TEXT COLLATE "C" NOT NULL,
-    timeout_minutes BIGINT,
-    sms_template TEXT COLLATE "C",
-    enabled BOOLEAN NOT NULL,
-    priority_override BIGINT,
-    cooldown_minutes BIGINT NOT NULL,
-    max_escalations BIGINT NOT NULL,
-    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    PRIMARY KEY (id)
-);
-
-CREATE TABLE agents (
-    agent_id TEXT COLLATE "C" NOT NULL,
-    display_name TEXT COLLATE "C",
-    role TEXT COLLATE "C",
-    channel TEXT COLLATE "C",
-    current_status TEXT COLLATE "C" NOT NULL,
-    current_task_id BIGINT,
-    working_hours_start TEXT COLLATE "C",
-    working_hours_end TEXT COLLATE "C",
-    working_days JSON,
-    timezone TEXT COLLATE "C",
-    after_hours_capable BOOLEAN NOT NULL,
-    max_concurrent_tasks BIGINT NOT NULL,
-    capabilities JSON NOT NULL,
-    reports_to TEXT COLLATE "C",
-    transport TEXT COLLATE "C",
-    max_runs_per_hour BIGINT,
-    last_heartbeat TIMESTAMP WITH TIME ZONE,
-    last_seen_at TIMESTAMP WITH TIME ZONE,
-    timed_out_at TIMESTAMP WITH TIME ZONE,
-    paused_until TIMESTAMP WITH TIME ZONE,
-    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    metadata JSON NOT NULL,
-    PRIMARY KEY (agent_id)
-);
-
-CREATE TABLE task_templates (
-    id BIGSERIAL NOT NULL,
-    name TEXT COLLATE "C" NOT NULL,
-    enabled BOOLEAN NOT NULL,
-    run_once BOOLEAN NOT NULL,
-    schedule_expr TEXT COLLATE "C" NOT NULL,
-    schedule_tz TEXT COLLATE "C" NOT NULL,
-    task_title_template TEXT COLLATE "C" NOT NULL,
-    task_description_template TEXT COLLATE "C",
-    task_priority BIGINT NOT NULL,
-    task_category TEXT COLLATE "C" NOT NULL,
-    assigned_to_agent TEXT COLLATE "C",
-    deadline_offset_minutes BIGINT,
-    tags JSON NOT NULL,
-    after_hours_auth BOOLEAN NOT NULL,
-    last_run_at TIMESTAMP WITH TIME ZONE,
-    next_run_at TIMESTAMP WITH TIME ZONE,
-    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    metadata JSON NOT NULL,
-    PRIMARY KEY (id)
-);
-
-CREATE TABLE cron_jobs (
-    id BIGSERIAL NOT NULL,
-    name TEXT COLLATE "C" NOT NULL,
-    agent_id TEXT COLLATE "C" NOT NULL,
-    enabled BOOLEAN NOT NULL,
-    schedule JSON NOT NULL,
-    message TEXT COLLATE "C" NOT NULL,
-    timeout_seconds BIGINT,
-    session_target TEXT COLLATE "C",
-    wake_mode TEXT COLLATE "C",
-    last_run_at TIMESTAMP WITH TIME ZONE,
-    next_run_at TIMESTAMP WITH TIME ZONE,
-    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    PRIMARY KEY (id)
-);
-
-CREATE TABLE messages (
-    id BIGSERIAL NOT NULL,
-    recipient TEXT COLLATE "C" NOT NULL,
-    kind TEXT COLLATE "C" NOT NULL,
-    status TEXT COLLATE "C" NOT NULL,
-    urgent BOOLEAN NOT NULL,
-    interrupts BOOLEAN NOT NULL,
-    attempts BIGINT NOT NULL,
-    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    due_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    finished_at TIMESTAMP WITH TIME ZONE,
-    turn_until TIMESTAMP WITH TIME ZONE,
-    last_error TEXT COLLATE "C",
-    subject JSON NOT NULL,
-    text TEXT COLLATE "C" NOT NULL,
-    PRIMARY KEY (id)
-);
-CREATE INDEX ix_messages_created ON messages (created_at);
-CREATE INDEX ix_messages_status ON messages (status, recipient);
-CREATE INDEX ix_messages_turn ON messages (turn_until) WHERE turn_until IS NOT NULL;
-
-CREATE TABLE pullers (
-    id TEXT COLLATE "C" NOT NULL,
-    agent_id TEXT COLLATE "C" NOT NULL,
-    expires_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    PRIMARY KEY (id)
-);
 
 CREATE TABLE tokens (
     id BIGSERIAL NOT NULL,
@@ -222,34 +223,24 @@ CREATE TABLE webhook_sources (
 );
 CREATE UNIQUE INDEX ix_webhook_sources_slug ON webhook_sources (slug);
 
-CREATE TABLE work_logs (
+CREATE TABLE contradictions (
     id BIGSERIAL NOT NULL,
-    task_id BIGINT NOT NULL,
-    agent_id TEXT COLLATE "C" NOT NULL,
-    action TEXT COLLATE "C" NOT NULL,
-    status_from TEXT COLLATE "C",
-    status_to TEXT COLLATE "C",
-    time_spent_minutes BIGINT,
+    task_id BIGINT,
+    key TEXT COLLATE "C" NOT NULL,
+    status TEXT COLLATE "C" NOT NULL,
+    escalation_id BIGINT,
     created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    notes TEXT COLLATE "C",
-    metadata JSON NOT NULL,
+    resolved_at TIMESTAMP WITH TIME ZONE,
+    resolved_by TEXT COLLATE "C",
+    note TEXT COLLATE "C",
+    outputs JSON NOT NULL,
+    accepted_value JSON,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-CREATE INDEX ix_work_logs_agent ON work_logs (agent_id, id);
-CREATE INDEX ix_work_logs_task ON work_logs (task_id, id);
-CREATE INDEX ix_work_logs_time ON work_logs (created_at) WHERE time_spent_minutes IS NOT NULL;
-
-CREATE TABLE task_dependencies (
-    task_id BIGINT NOT NULL,
-    depends_on_task_id BIGINT NOT NULL,
-    dependency_type TEXT COLLATE "C" NOT NULL,
-    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    PRIMARY KEY (task_id, depends_on_task_id),
-    FOREIGN KEY(task_id) REFERENCES tasks (id),
-    FOREIGN KEY(depends_on_task_id) REFERENCES tasks (id)
-);
-CREATE INDEX ix_task_dependencies_prerequisite ON task_dependencies (depends_on_task_id);
+CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
+CREATE UNIQUE INDEX ix_contradictions_board ON contradictions (key) WHERE status = 'open' AND task_id IS NULL;
+CREATE UNIQUE INDEX ix_contradictions_task ON contradictions (task_id, key) WHERE status = 'open';
 
 CREATE TABLE escalations (
     id BIGSERIAL NOT NULL,
@@ -282,21 +273,6 @@ CREATE INDEX ix_escalations_task ON escalations (task_id);
 CREATE UNIQUE INDEX ix_escalations_agent_cause ON escalations (rule_id, from_agent) WHERE cause_since IS NOT NULL AND task_id IS NULL;
 CREATE UNIQUE INDEX ix_escalations_task_cause ON escalations (rule_id, task_id) WHERE cause_since IS NOT NULL;
 
-CREATE TABLE task_comments (
-    id BIGSERIAL NOT NULL,
-    task_id BIGINT NOT NULL,
-    author TEXT COLLATE "C" NOT NULL,
-    author_type TEXT COLLATE "C" NOT NULL,
-    is_internal BOOLEAN NOT NULL,
-    untrusted BOOLEAN NOT NULL,
-    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    content TEXT COLLATE "C" NOT NULL,
-    metadata JSON NOT NULL,
-    PRIMARY KEY (id),
-    FOREIGN KEY(task_id) REFERENCES tasks (id)
-);
-CREATE INDEX ix_task_comments_task ON task_comments (task_id, id);
-
 CREATE TABLE handoffs (
     id BIGSERIAL NOT NULL,
     task_id BIGINT NOT NULL,
@@ -317,39 +293,6 @@ CREATE TABLE handoffs (
 CREATE INDEX ix_handoffs_task ON handoffs (task_id, id);
 CREATE UNIQUE INDEX ix_handoffs_pending ON handoffs (task_id) WHERE status = 'pending';
 
-CREATE TABLE outputs (
-    id BIGSERIAL NOT NULL,
-    task_id BIGINT,
-    key TEXT COLLATE "C" NOT NULL,
-    agent_id TEXT COLLATE "C" NOT NULL,
-    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    value JSON NOT NULL,
-    accepted_value JSON,
-    PRIMARY KEY (id),
-    FOREIGN KEY(task_id) REFERENCES tasks (id)
-);
-CREATE UNIQUE INDEX ix_outputs_board ON outputs (key, agent_id) WHERE task_id IS NULL;
-CREATE UNIQUE INDEX ix_outputs_task ON outputs (task_id, key, agent_id) WHERE task_id IS NOT NULL;
-
-CREATE TABLE contradictions (
-    id BIGSERIAL NOT NULL,
-    task_id BIGINT,
-    key TEXT COLLATE "C" NOT NULL,
-    status TEXT COLLATE "C" NOT NULL,
-    escalation_id BIGINT,
-    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    resolved_at TIMESTAMP WITH TIME ZONE,
-    resolved_by TEXT COLLATE "C",
-    note TEXT COLLATE "C",
-    outputs JSON NOT NULL,
-    accepted_value JSON,
-    PRIMARY KEY (id),
-    FOREIGN KEY(task_id) REFERENCES tasks (id)
-);
-CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
-CREATE UNIQUE INDEX ix_contradictions_board ON contradictions (key) WHERE status = 'open' AND task_id IS NULL;
-CREATE UNIQUE INDEX ix_contradictions_task ON contradictions (task_id, key) WHERE status = 'open';
-
 CREATE TABLE offers (
     task_id BIGINT NOT NULL,
     agent_id TEXT COLLATE "C" NOT NULL,
@@ -364,6 +307,20 @@ CREATE TABLE offers (
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
 CREATE UNIQUE INDEX ix_offers_live ON offers (task_id) WHERE exhausted_at IS NULL;
+
+CREATE TABLE outputs (
+    id BIGSERIAL NOT NULL,
+    task_id BIGINT,
+    key TEXT COLLATE "C" NOT NULL,
+    agent_id TEXT COLLATE "C" NOT NULL,
+    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    value JSON NOT NULL,
+    accepted_value JSON,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE UNIQUE INDEX ix_outputs_board ON outputs (key, agent_id) WHERE task_id IS NULL;
+CREATE UNIQUE INDEX ix_outputs_task ON outputs (task_id, key, agent_id) WHERE task_id IS NOT NULL;
 
 CREATE TABLE runs (
     id BIGSERIAL NOT NULL,
@@ -391,6 +348,53 @@ CREATE INDEX ix_runs_in_slot ON runs (lease_expires_at) WHERE slot IS NOT NULL;
 CREATE INDEX ix_runs_task ON runs (task_id, id);
 CREATE UNIQUE INDEX ix_runs_live ON runs (task_id) WHERE ended_at IS NULL;
 
+CREATE TABLE task_comments (
+    id BIGSERIAL NOT NULL,
+    task_id BIGINT NOT NULL,
+    author TEXT COLLATE "C" NOT NULL,
+    author_type TEXT COLLATE "C" NOT NULL,
+    is_internal BOOLEAN NOT NULL,
+    untrusted BOOLEAN NOT NULL,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    content TEXT COLLATE "C" NOT NULL,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_task_comments_task ON task_comments (task_id, id);
+
+CREATE TABLE task_dependencies (
+    task_id BIGINT NOT NULL,
+    depends_on_task_id BIGINT NOT NULL,
+    dependency_type TEXT COLLATE "C" NOT NULL,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    PRIMARY KEY (task_id, depends_on_task_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id),
+    FOREIGN KEY(depends_on_task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_task_dependencies_prerequisite ON task_dependencies (depends_on_task_id);
+
+CREATE TABLE webhook_log (
+    id BIGSERIAL NOT NULL,
+    source_id BIGINT,
+    event_name TEXT COLLATE "C",
+    delivery_id TEXT COLLATE "C",
+    processing_status TEXT COLLATE "C" NOT NULL,
+    matched_template_id BIGINT,
+    created_task_id BIGINT,
+    error_message TEXT COLLATE "C",
+    awaits_forwarding BOOLEAN NOT NULL,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    headers JSON NOT NULL,
+    body BYTEA,
+    PRIMARY KEY (id),
+    FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE SET NULL
+);
+CREATE INDEX ix_webhook_log_handled ON webhook_log (created_at) WHERE processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL;
+CREATE INDEX ix_webhook_log_source ON webhook_log (source_id, id);
+CREATE INDEX ix_webhook_log_status ON webhook_log (processing_status, id);
+CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_id) WHERE delivery_id IS NOT NULL;
+
 CREATE TABLE webhook_templates (
     id BIGSERIAL NOT NULL,
     source_id BIGINT NOT NULL,
@@ -414,26 +418,23 @@ CREATE TABLE webhook_templates (
     FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE CASCADE
 );
 
-CREATE TABLE webhook_log (
+CREATE TABLE work_logs (
     id BIGSERIAL NOT NULL,
-    source_id BIGINT,
-    event_name TEXT COLLATE "C",
-    delivery_id TEXT COLLATE "C",
-    processing_status TEXT COLLATE "C" NOT NULL,
-    matched_template_id BIGINT,
-    created_task_id BIGINT,
-    error_message TEXT COLLATE "C",
-    awaits_forwarding BOOLEAN NOT NULL,
+    task_id BIGINT NOT NULL,
+    agent_id TEXT COLLATE "C" NOT NULL,
+    action TEXT COLLATE "C" NOT NULL,
+    status_from TEXT COLLATE "C",
+    status_to TEXT COLLATE "C",
+    time_spent_minutes BIGINT,
     created_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    headers JSON NOT NULL,
-    body BYTEA,
+    notes TEXT COLLATE "C",
+    metadata JSON NOT NULL,
     PRIMARY KEY (id),
-    FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE SET NULL
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-CREATE INDEX ix_webhook_log_handled ON webhook_log (created_at) WHERE processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL;
-CREATE INDEX ix_webhook_log_source ON webhook_log (source_id, id);
-CREATE INDEX ix_webhook_log_status ON webhook_log (processing_status, id);
-CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_id) WHERE delivery_id IS NOT NULL;
+CREATE INDEX ix_work_logs_agent ON work_logs (agent_id, id);
+CREATE INDEX ix_work_logs_task ON work_logs (task_id, id);
+CREATE INDEX ix_work_logs_time ON work_logs (created_at) WHERE time_spent_minutes IS NOT NULL;
 
 CREATE TABLE webhook_outcomes (
     event_id BIGINT NOT NULL,
@@ -455,4 +456,9 @@ DO $$ BEGIN
                 WITH (gin_pending_list_limit = 512);
         EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR undefined_file OR undefined_object THEN NULL;
         END $$;
+ALTER TABLE tasks SET (autovacuum_analyze_scale_factor = 0, autovacuum_analyze_threshold = 500);
+DO $$ BEGIN
+                EXECUTE 'ALTER TABLE webhook_log ALTER COLUMN body SET COMPRESSION lz4';
+            EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL;
+            END $$;
 INSERT INTO taskctl_version (version_num) VALUES ('0001') RETURNING taskctl_version.version_num;

@@ -6,6 +6,33 @@ CREATE TABLE taskctl_version (
 );
 -- Running upgrade  -> 0001
 
+CREATE TABLE agents (
+    agent_id TEXT NOT NULL,
+    display_name TEXT,
+    role TEXT,
+    channel TEXT,
+    current_status TEXT NOT NULL,
+    current_task_id BIGINT,
+    working_hours_start TEXT,
+    working_hours_end TEXT,
+    working_days JSON,
+    timezone TEXT,
+    after_hours_capable BOOLEAN NOT NULL,
+    max_concurrent_tasks BIGINT NOT NULL,
+    capabilities JSON NOT NULL,
+    reports_to TEXT,
+    transport TEXT,
+    max_runs_per_hour BIGINT,
+    last_heartbeat DATETIME,
+    last_seen_at DATETIME,
+    timed_out_at DATETIME,
+    paused_until DATETIME,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (agent_id)
+);
+
 CREATE TABLE board (
     id INTEGER NOT NULL,
     created_at DATETIME NOT NULL,
@@ -14,7 +41,41 @@ CREATE TABLE board (
     last_cycle_at DATETIME,
     last_cycle JSON,
     last_reminder_at DATETIME,
+    last_pruned_event BIGINT NOT NULL,
     PRIMARY KEY (id)
+);
+
+CREATE TABLE cron_jobs (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    enabled BOOLEAN NOT NULL,
+    schedule JSON NOT NULL,
+    message TEXT NOT NULL,
+    timeout_seconds BIGINT,
+    session_target TEXT,
+    wake_mode TEXT,
+    last_run_at DATETIME,
+    next_run_at DATETIME,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL
+);
+
+CREATE TABLE escalation_rules (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    trigger_condition TEXT NOT NULL,
+    task_category TEXT,
+    from_agent TEXT,
+    to_agent TEXT NOT NULL,
+    timeout_minutes BIGINT,
+    sms_template TEXT,
+    enabled BOOLEAN NOT NULL,
+    priority_override BIGINT,
+    cooldown_minutes BIGINT NOT NULL,
+    max_escalations BIGINT NOT NULL,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL
 );
 
 CREATE TABLE events (
@@ -26,6 +87,55 @@ CREATE TABLE events (
     data JSON NOT NULL
 );
 CREATE INDEX ix_events_created ON events (created_at);
+
+CREATE TABLE messages (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    recipient TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    status TEXT NOT NULL,
+    urgent BOOLEAN NOT NULL,
+    interrupts BOOLEAN NOT NULL,
+    attempts BIGINT NOT NULL,
+    created_at DATETIME NOT NULL,
+    due_at DATETIME NOT NULL,
+    finished_at DATETIME,
+    turn_until DATETIME,
+    last_error TEXT,
+    subject JSON NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE INDEX ix_messages_created ON messages (created_at);
+CREATE INDEX ix_messages_status ON messages (status, recipient);
+CREATE INDEX ix_messages_turn ON messages (turn_until) WHERE turn_until IS NOT NULL;
+
+CREATE TABLE pullers (
+    id TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    expires_at DATETIME NOT NULL,
+    PRIMARY KEY (id)
+);
+
+CREATE TABLE task_templates (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    enabled BOOLEAN NOT NULL,
+    run_once BOOLEAN NOT NULL,
+    schedule_expr TEXT NOT NULL,
+    schedule_tz TEXT NOT NULL,
+    task_title_template TEXT NOT NULL,
+    task_description_template TEXT,
+    task_priority BIGINT NOT NULL,
+    task_category TEXT NOT NULL,
+    assigned_to_agent TEXT,
+    deadline_offset_minutes BIGINT,
+    tags JSON NOT NULL,
+    after_hours_auth BOOLEAN NOT NULL,
+    last_run_at DATETIME,
+    next_run_at DATETIME,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL,
+    metadata JSON NOT NULL
+);
 
 CREATE TABLE tasks (
     id INTEGER NOT NULL,
@@ -63,12 +173,12 @@ CREATE TABLE tasks (
     description TEXT,
     metadata JSON NOT NULL,
     PRIMARY KEY (id),
-    CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'done', 'cancelled')),
     CONSTRAINT ck_tasks_priority CHECK (priority BETWEEN 1 AND original_priority AND original_priority <= 4),
+    CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'done', 'cancelled')),
     FOREIGN KEY(parent_task_id) REFERENCES tasks (id)
 );
 CREATE INDEX ix_tasks_ageing ON tasks (status, waiting_since) WHERE status = 'todo' AND priority > 1;
-CREATE INDEX ix_tasks_closed ON tasks (closed_at) WHERE closed_at IS NOT NULL;
+CREATE INDEX ix_tasks_closed ON tasks (closed_at, id, status, created_at) WHERE closed_at IS NOT NULL;
 CREATE INDEX ix_tasks_created ON tasks (created_at);
 CREATE INDEX ix_tasks_deadline ON tasks (deadline) WHERE closed_at IS NULL AND deadline IS NOT NULL;
 CREATE INDEX ix_tasks_external_ref ON tasks (external_ref_id) WHERE external_ref_id IS NOT NULL;
@@ -79,115 +189,6 @@ CREATE INDEX ix_tasks_status ON tasks (status, assigned_to_agent, original_prior
 CREATE INDEX ix_tasks_urgent ON tasks (last_activity_at) WHERE closed_at IS NULL AND original_priority = 1;
 CREATE UNIQUE INDEX ix_tasks_idempotency ON tasks (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE UNIQUE INDEX ix_tasks_uuid ON tasks (uuid);
-
-CREATE TABLE escalation_rules (
-    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
-    name TEXT NOT NULL,
-    trigger_condition TEXT NOT NULL,
-    task_category TEXT,
-    from_agent TEXT,
-    to_agent TEXT NOT NULL,
-    timeout_minutes BIGINT,
-    sms_template TEXT,
-    enabled BOOLEAN NOT NULL,
-    priority_override BIGINT,
-    cooldown_minutes BIGINT NOT NULL,
-    max_escalations BIGINT NOT NULL,
-    created_at DATETIME NOT NULL,
-    updated_at DATETIME NOT NULL
-);
-
-CREATE TABLE agents (
-    agent_id TEXT NOT NULL,
-    display_name TEXT,
-    role TEXT,
-    channel TEXT,
-    current_status TEXT NOT NULL,
-    current_task_id BIGINT,
-    working_hours_start TEXT,
-    working_hours_end TEXT,
-    working_days JSON,
-    timezone TEXT,
-    after_hours_capable BOOLEAN NOT NULL,
-    max_concurrent_tasks BIGINT NOT NULL,
-    capabilities JSON NOT NULL,
-    reports_to TEXT,
-    transport TEXT,
-    max_runs_per_hour BIGINT,
-    last_heartbeat DATETIME,
-    last_seen_at DATETIME,
-    timed_out_at DATETIME,
-    paused_until DATETIME,
-    created_at DATETIME NOT NULL,
-    updated_at DATETIME NOT NULL,
-    metadata JSON NOT NULL,
-    PRIMARY KEY (agent_id)
-);
-
-CREATE TABLE task_templates (
-    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
-    name TEXT NOT NULL,
-    enabled BOOLEAN NOT NULL,
-    run_once BOOLEAN NOT NULL,
-    schedule_expr TEXT NOT NULL,
-    schedule_tz TEXT NOT NULL,
-    task_title_template TEXT NOT NULL,
-    task_description_template TEXT,
-    task_priority BIGINT NOT NULL,
-    task_category TEXT NOT NULL,
-    assigned_to_agent TEXT,
-    deadline_offset_minutes BIGINT,
-    tags JSON NOT NULL,
-    after_hours_auth BOOLEAN NOT NULL,
-    last_run_at DATETIME,
-    next_run_at DATETIME,
-    created_at DATETIME NOT NULL,
-    updated_at DATETIME NOT NULL,
-    metadata JSON NOT NULL
-);
-
-CREATE TABLE cron_jobs (
-    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
-    name TEXT NOT NULL,
-    agent_id TEXT NOT NULL,
-    enabled BOOLEAN NOT NULL,
-    schedule JSON NOT NULL,
-    message TEXT NOT NULL,
-    timeout_seconds BIGINT,
-    session_target TEXT,
-    wake_mode TEXT,
-    last_run_at DATETIME,
-    next_run_at DATETIME,
-    created_at DATETIME NOT NULL,
-    updated_at DATETIME NOT NULL
-);
-
-CREATE TABLE messages (
-    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
-    recipient TEXT NOT NULL,
-    kind TEXT NOT NULL,
-    status TEXT NOT NULL,
-    urgent BOOLEAN NOT NULL,
-    interrupts BOOLEAN NOT NULL,
-    attempts BIGINT NOT NULL,
-    created_at DATETIME NOT NULL,
-    due_at DATETIME NOT NULL,
-    finished_at DATETIME,
-    turn_until DATETIME,
-    last_error TEXT,
-    subject JSON NOT NULL,
-    text TEXT NOT NULL
-);
-CREATE INDEX ix_messages_created ON messages (created_at);
-CREATE INDEX ix_messages_status ON messages (status, recipient);
-CREATE INDEX ix_messages_turn ON messages (turn_until) WHERE turn_until IS NOT NULL;
-
-CREATE TABLE pullers (
-    id TEXT NOT NULL,
-    agent_id TEXT NOT NULL,
-    expires_at DATETIME NOT NULL,
-    PRIMARY KEY (id)
-);
 
 CREATE TABLE tokens (
     id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
@@ -215,34 +216,24 @@ CREATE TABLE webhook_sources (
 );
 CREATE UNIQUE INDEX ix_webhook_sources_slug ON webhook_sources (slug);
 
-CREATE TABLE work_logs (
+CREATE TABLE contradictions (
     id INTEGER NOT NULL,
-    task_id INTEGER NOT NULL,
-    agent_id TEXT NOT NULL,
-    action TEXT NOT NULL,
-    status_from TEXT,
-    status_to TEXT,
-    time_spent_minutes BIGINT,
+    task_id INTEGER,
+    "key" TEXT NOT NULL,
+    status TEXT NOT NULL,
+    escalation_id BIGINT,
     created_at DATETIME NOT NULL,
-    notes TEXT,
-    metadata JSON NOT NULL,
+    resolved_at DATETIME,
+    resolved_by TEXT,
+    note TEXT,
+    outputs JSON NOT NULL,
+    accepted_value JSON,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-CREATE INDEX ix_work_logs_agent ON work_logs (agent_id, id);
-CREATE INDEX ix_work_logs_task ON work_logs (task_id, id);
-CREATE INDEX ix_work_logs_time ON work_logs (created_at) WHERE time_spent_minutes IS NOT NULL;
-
-CREATE TABLE task_dependencies (
-    task_id INTEGER NOT NULL,
-    depends_on_task_id INTEGER NOT NULL,
-    dependency_type TEXT NOT NULL,
-    created_at DATETIME NOT NULL,
-    PRIMARY KEY (task_id, depends_on_task_id),
-    FOREIGN KEY(task_id) REFERENCES tasks (id),
-    FOREIGN KEY(depends_on_task_id) REFERENCES tasks (id)
-);
-CREATE INDEX ix_task_dependencies_prerequisite ON task_dependencies (depends_on_task_id);
+CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
+CREATE UNIQUE INDEX ix_contradictions_board ON contradictions ("key") WHERE status = 'open' AND task_id IS NULL;
+CREATE UNIQUE INDEX ix_contradictions_task ON contradictions (task_id, "key") WHERE status = 'open';
 
 CREATE TABLE escalations (
     id INTEGER NOT NULL,
@@ -275,21 +266,6 @@ CREATE INDEX ix_escalations_task ON escalations (task_id);
 CREATE UNIQUE INDEX ix_escalations_agent_cause ON escalations (rule_id, from_agent) WHERE cause_since IS NOT NULL AND task_id IS NULL;
 CREATE UNIQUE INDEX ix_escalations_task_cause ON escalations (rule_id, task_id) WHERE cause_since IS NOT NULL;
 
-CREATE TABLE task_comments (
-    id INTEGER NOT NULL,
-    task_id INTEGER NOT NULL,
-    author TEXT NOT NULL,
-    author_type TEXT NOT NULL,
-    is_internal BOOLEAN NOT NULL,
-    untrusted BOOLEAN NOT NULL,
-    created_at DATETIME NOT NULL,
-    content TEXT NOT NULL,
-    metadata JSON NOT NULL,
-    PRIMARY KEY (id),
-    FOREIGN KEY(task_id) REFERENCES tasks (id)
-);
-CREATE INDEX ix_task_comments_task ON task_comments (task_id, id);
-
 CREATE TABLE handoffs (
     id INTEGER NOT NULL,
     task_id INTEGER NOT NULL,
@@ -310,39 +286,6 @@ CREATE TABLE handoffs (
 CREATE INDEX ix_handoffs_task ON handoffs (task_id, id);
 CREATE UNIQUE INDEX ix_handoffs_pending ON handoffs (task_id) WHERE status = 'pending';
 
-CREATE TABLE outputs (
-    id INTEGER NOT NULL,
-    task_id INTEGER,
-    "key" TEXT NOT NULL,
-    agent_id TEXT NOT NULL,
-    updated_at DATETIME NOT NULL,
-    value TEXT NOT NULL,
-    accepted_value TEXT,
-    PRIMARY KEY (id),
-    FOREIGN KEY(task_id) REFERENCES tasks (id)
-);
-CREATE UNIQUE INDEX ix_outputs_board ON outputs ("key", agent_id) WHERE task_id IS NULL;
-CREATE UNIQUE INDEX ix_outputs_task ON outputs (task_id, "key", agent_id) WHERE task_id IS NOT NULL;
-
-CREATE TABLE contradictions (
-    id INTEGER NOT NULL,
-    task_id INTEGER,
-    "key" TEXT NOT NULL,
-    status TEXT NOT NULL,
-    escalation_id BIGINT,
-    created_at DATETIME NOT NULL,
-    resolved_at DATETIME,
-    resolved_by TEXT,
-    note TEXT,
-    outputs JSON NOT NULL,
-    accepted_value TEXT,
-    PRIMARY KEY (id),
-    FOREIGN KEY(task_id) REFERENCES tasks (id)
-);
-CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
-CREATE UNIQUE INDEX ix_contradictions_board ON contradictions ("key") WHERE status = 'open' AND task_id IS NULL;
-CREATE UNIQUE INDEX ix_contradictions_task ON contradictions (task_id, "key") WHERE status = 'open';
-
 CREATE TABLE offers (
     task_id INTEGER NOT NULL,
     agent_id TEXT NOT NULL,
@@ -357,6 +300,20 @@ CREATE TABLE offers (
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
 CREATE UNIQUE INDEX ix_offers_live ON offers (task_id) WHERE exhausted_at IS NULL;
+
+CREATE TABLE outputs (
+    id INTEGER NOT NULL,
+    task_id INTEGER,
+    "key" TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    updated_at DATETIME NOT NULL,
+    value JSON NOT NULL,
+    accepted_value JSON,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE UNIQUE INDEX ix_outputs_board ON outputs ("key", agent_id) WHERE task_id IS NULL;
+CREATE UNIQUE INDEX ix_outputs_task ON outputs (task_id, "key", agent_id) WHERE task_id IS NOT NULL;
 
 CREATE TABLE runs (
     id INTEGER NOT NULL,
@@ -384,6 +341,52 @@ CREATE INDEX ix_runs_in_slot ON runs (lease_expires_at) WHERE slot IS NOT NULL;
 CREATE INDEX ix_runs_task ON runs (task_id, id);
 CREATE UNIQUE INDEX ix_runs_live ON runs (task_id) WHERE ended_at IS NULL;
 
+CREATE TABLE task_comments (
+    id INTEGER NOT NULL,
+    task_id INTEGER NOT NULL,
+    author TEXT NOT NULL,
+    author_type TEXT NOT NULL,
+    is_internal BOOLEAN NOT NULL,
+    untrusted BOOLEAN NOT NULL,
+    created_at DATETIME NOT NULL,
+    content TEXT NOT NULL,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_task_comments_task ON task_comments (task_id, id);
+
+CREATE TABLE task_dependencies (
+    task_id INTEGER NOT NULL,
+    depends_on_task_id INTEGER NOT NULL,
+    dependency_type TEXT NOT NULL,
+    created_at DATETIME NOT NULL,
+    PRIMARY KEY (task_id, depends_on_task_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id),
+    FOREIGN KEY(depends_on_task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_task_dependencies_prerequisite ON task_dependencies (depends_on_task_id);
+
+CREATE TABLE webhook_log (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    source_id INTEGER,
+    event_name TEXT,
+    delivery_id TEXT,
+    processing_status TEXT NOT NULL,
+    matched_template_id BIGINT,
+    created_task_id BIGINT,
+    error_message TEXT,
+    awaits_forwarding BOOLEAN NOT NULL,
+    created_at DATETIME NOT NULL,
+    headers JSON NOT NULL,
+    body BLOB,
+    FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE SET NULL
+);
+CREATE INDEX ix_webhook_log_handled ON webhook_log (created_at) WHERE processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL;
+CREATE INDEX ix_webhook_log_source ON webhook_log (source_id, id);
+CREATE INDEX ix_webhook_log_status ON webhook_log (processing_status, id);
+CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_id) WHERE delivery_id IS NOT NULL;
+
 CREATE TABLE webhook_templates (
     id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
     source_id INTEGER NOT NULL,
@@ -406,25 +409,23 @@ CREATE TABLE webhook_templates (
     FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE CASCADE
 );
 
-CREATE TABLE webhook_log (
-    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
-    source_id INTEGER,
-    event_name TEXT,
-    delivery_id TEXT,
-    processing_status TEXT NOT NULL,
-    matched_template_id BIGINT,
-    created_task_id BIGINT,
-    error_message TEXT,
-    awaits_forwarding BOOLEAN NOT NULL,
+CREATE TABLE work_logs (
+    id INTEGER NOT NULL,
+    task_id INTEGER NOT NULL,
+    agent_id TEXT NOT NULL,
+    action TEXT NOT NULL,
+    status_from TEXT,
+    status_to TEXT,
+    time_spent_minutes BIGINT,
     created_at DATETIME NOT NULL,
-    headers JSON NOT NULL,
-    body BLOB,
-    FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE SET NULL
+    notes TEXT,
+    metadata JSON NOT NULL,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-CREATE INDEX ix_webhook_log_handled ON webhook_log (created_at) WHERE processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL;
-CREATE INDEX ix_webhook_log_source ON webhook_log (source_id, id);
-CREATE INDEX ix_webhook_log_status ON webhook_log (processing_status, id);
-CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_id) WHERE delivery_id IS NOT NULL;
+CREATE INDEX ix_work_logs_agent ON work_logs (agent_id, id);
+CREATE INDEX ix_work_logs_task ON work_logs (task_id, id);
+CREATE INDEX ix_work_logs_time ON work_logs (created_at) WHERE time_spent_minutes IS NOT NULL;
 
 CREATE TABLE webhook_outcomes (
     event_id INTEGER NOT NULL,
