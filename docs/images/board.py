@@ -56,13 +56,12 @@ def fill(home: Path) -> Session:
 
 async def draw(session: Session) -> str:
     shell = Shell(Link(session))
-    async with shell.run_test(size=(130, 29)) as pilot:
+    async with shell.run_test(size=(130, 25)) as pilot:
         await pilot.press("2", "right")
         await pilot.pause(1)
-        # The picture must not fetch a font from another host.
-        return re.sub(
-            r"@font-face \{.*?\}", "", shell.export_screenshot(title="taskctl tui", simplify=True), flags=re.S
-        )
+        picture = shell.export_screenshot(title="taskctl tui", simplify=True)
+    # It must not fetch a font from another host, and some viewers would drop its spaces.
+    return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.S).replace("<text ", '<text xml:space="preserve" ')
 
 
 if __name__ == "__main__":

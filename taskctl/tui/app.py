@@ -21,9 +21,10 @@ from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Confirm, Dialog
 from taskctl.tui.keyboard import KeyboardApp
 from taskctl.tui.link import Link
-from taskctl.tui.listing import ListView, Searchable
+from taskctl.tui.listing import ListView
 from taskctl.tui.live import View
 from taskctl.tui.palette import show_help, show_palette
+from taskctl.tui.searchable import Searchable
 from taskctl.tui.tabs import all_tabs
 
 T = TypeVar("T")

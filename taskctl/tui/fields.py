@@ -1,5 +1,6 @@
 """One parameter of a tool, as a line of a form."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, ClassVar
@@ -69,6 +70,7 @@ class Field(Widget):
     def __init__(self, parameter: Parameter, value: Any, clock: Clock, suggestions: Sequence[str] = ()) -> None:
         super().__init__()
         self.parameter = parameter
+        self._label = Static(Text(paint.label(parameter.name) + "*" * parameter.required), classes="label")
         self._fault = Static(classes="fault")
         self.editor = _editor_for(parameter, printable(_as_typed(parameter, value, clock)))
         if suggestions and isinstance(self.editor, Input):
@@ -76,9 +78,13 @@ class Field(Widget):
         self._first_text = self.text
 
     def compose(self) -> ComposeResult:
-        yield Static(Text(paint.label(self.parameter.name) + "*" * self.parameter.required), classes="label")
-        yield self.editor
-        yield self._fault
+        yield from (self._label, self.editor, self._fault)
+
+    def on_descendant_focus(self) -> None:
+        self._label.add_class("-focused")
+
+    def on_descendant_blur(self) -> None:
+        self._label.remove_class("-focused")
 
     @property
     def text(self) -> str:
@@ -110,9 +116,9 @@ def _as_typed(parameter: Parameter, value: Any, clock: Clock) -> str:
     if value in paint.NOTHING:
         return ""
     if parameter.kind == "json" and isinstance(value, list):
-        return "[" + ",\n ".join(jsonio.dumps(item).decode() for item in value) + "]"
+        return "[" + ",\n".join(json.dumps(item, ensure_ascii=False) for item in value) + "]"
     if parameter.kind == "json":
-        compact = jsonio.dumps(value).decode()
+        compact = json.dumps(value, ensure_ascii=False)
         return compact if len(compact) < 50 else paint.indented(value)
     if parameter.kind == "choice" and isinstance(value, int):
         return PRIORITY_NAMES[value]

@@ -2,26 +2,25 @@
 
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Container, Horizontal, Vertical, VerticalScroll
+from textual.containers import Container, Vertical, VerticalScroll
 from textual.events import Click
 from textual.timer import Timer
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from taskctl.errors import TaskctlError
 from taskctl.inputs import Clock
 from taskctl.jsonio import Json
 from taskctl.tui import paint
-from taskctl.tui.chrome import KeyLine
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Reader, line_input
-from taskctl.tui.live import Live, View
+from taskctl.tui.dialogs import Reader
+from taskctl.tui.live import Live
 from taskctl.tui.rows import Rows
+from taskctl.tui.searchable import Searchable
 
 # How long the cursor rests before the preview follows it.
 _PREVIEW_DELAY = 0.08
@@ -47,99 +46,6 @@ def _gap(table_width: int) -> Text:
 def words(name: str) -> Callable[[Clock, Json], Text]:
     """Draws a column of names such as `status_change` as words."""
     return lambda clock, row: paint.line(row[name].replace("_", " "))
-
-
-class _FiltersLine(KeyLine, Static):
-    pass
-
-
-class Searchable(View):
-    """A view with a line above it for the search, the filters and a count."""
-
-    action: ClassVar[str]
-    # The action's parameters that `f` asks for.
-    filter_by: ClassVar[str] = ""
-    first_filters: ClassVar[Json] = {}
-    can_search: ClassVar[bool] = True
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.filters = dict(self.first_filters)
-        self.search_box = line_input(placeholder="Type to search")
-        self.search_box.can_focus = self.search_box.display = False
-        self._filters_line, self.count_line = _FiltersLine(id="filters"), Static(id="count")
-        self._searched = ""
-
-    def top_line(self) -> Horizontal:
-        self._show_filters()
-        return Horizontal(self.search_box, self._filters_line, self.count_line, classes="top-line")
-
-    @property
-    def search(self) -> str:
-        return self.search_box.value.strip()
-
-    @property
-    def is_narrowed(self) -> bool:
-        return bool(self.search) or self.filters != self.first_filters
-
-    def restart(self) -> None:
-        """Asks again from the top, after the search or the filters changed."""
-
-    def commands(self) -> list[Command]:
-        offered = [Command("/", "Search", self._start_search, in_footer=False)] if self.can_search else []
-        if self.filter_by:
-            offered.append(Command("f" if self.can_search else "f /", "Filter", self._ask_filters, in_footer=False))
-        if self.is_narrowed:
-            offered.append(Command("escape", "Clear", partial(self.narrow, self.first_filters)))
-        return offered
-
-    def narrow(self, filters: Json, search: str = "") -> None:
-        self.filters = dict(filters)
-        self.search_box.value = self._searched = search
-        self.search_box.display = bool(search)
-        self._show_filters()
-        self.restart()
-
-    def _show_filters(self) -> None:
-        chips = [
-            Text.assemble((f"{paint.label(name).lower()}: ", paint.MUTED), paint.line(value, "bold magenta"))
-            for name, value in self.filters.items()
-        ]
-        hints = [("/", "search")] * (self.can_search and not self.search_box.display) + [("f", "filter")] * bool(
-            self.filter_by
-        )
-        offers = [
-            Text.assemble((key, "bold blue"), (f" {label}", paint.MUTED)).on(meta={"key": key}) for key, label in hints
-        ]
-        self._filters_line.update(paint.joined(*offers, *chips, between="   "))
-
-    def _start_search(self) -> None:
-        self.search_box.can_focus = self.search_box.display = True
-        self.screen.set_focus(self.search_box, scroll_visible=False)
-        self._show_filters()
-
-    def end_search(self, keep: bool) -> None:
-        self.screen.set_focus(None)
-        self.search_box.can_focus = False
-        if not keep:
-            self.search_box.value = ""
-        self.search_box.display = bool(self.search)
-        self._show_filters()
-        self.on_input_changed()
-
-    def on_input_changed(self, event: Input.Changed | None = None) -> None:
-        if self.search != self._searched:
-            self._searched = self.search
-            self.restart()
-
-    async def _ask_filters(self) -> None:
-        async def check(filters: Json) -> Json:
-            given = {name: value for name, value in filters.items() if value not in (False, [])}
-            await self.link.call(self.action, **given, limit=1)
-            self.narrow(given, self.search)
-            return given
-
-        await self.shell.form("Filter", self.action, ask=self.filter_by, start=self.filters, submit=check)
 
 
 class _Preview(Live, Static):
@@ -274,55 +180,3 @@ class ListView(Searchable):
     def on_rows_clicked(self, event: Rows.Clicked) -> None:
         if event.twice:
             self.shell.press("enter")
-
-
-class Managed(ListView):
-    """A list whose tool also gets, creates, updates and deletes its rows."""
-
-    tool: ClassVar[str]
-    ask: ClassVar[str] = "name ..."
-
-    def row_commands(self) -> list[Command]:
-        return [
-            Command("n", "New", self.create, f"{self.tool}.create"),
-            self.on_row("e", "Edit", self.edit, f"{self.tool}.update"),
-            self.on_row("space", "On/off", self.toggle, f"{self.tool}.update"),
-            self.on_row("D", "Delete", self.delete, f"{self.tool}.delete"),
-        ]
-
-    def tool_and_key(self, row: Json) -> tuple[str, Json]:
-        return self.tool, {"id": row["id"]}
-
-    async def whole(self, row: Json) -> Json:
-        return await self.link.call(f"{self.tool}.get", id=row["id"])
-
-    async def describe(self, row: Json) -> RenderableType:
-        return paint.details(self.link, await self.whole(row))
-
-    async def create(self) -> None:
-        if made := await self.shell.form(f"New {self.noun}", f"{self.tool}.create", ask=self.ask):
-            await self.saved(made)
-
-    async def edit(self, row: Json) -> None:
-        editing, fixed = await self.whole(row), {"id": row["id"]}
-        action = f"{self.tool}.update"
-        if changed := await self.shell.form(f"Edit {row['name']}", action, ask=self.ask, fixed=fixed, editing=editing):
-            await self.saved(changed)
-
-    async def saved(self, row: Json) -> None:
-        self.rows.seek(self.identify(row))
-        self.shell.say(f"Saved {row['name']}")
-
-    async def toggle(self, row: Json) -> None:
-        tool, key = self.tool_and_key(row)
-        await self.link.call(f"{tool}.update", **key, enabled=not row["enabled"])
-        self.shell.say(f"{row['name']} is {'off' if row['enabled'] else 'on'}")
-
-    def deletion_question(self, row: Json) -> str:
-        return f"Delete the {self.noun} {row['name']}?"
-
-    async def delete(self, row: Json) -> None:
-        if await self.shell.confirm(self.deletion_question(row)):
-            tool, key = self.tool_and_key(row)
-            await self.link.call(f"{tool}.delete", **key)
-            self.shell.say(f"Deleted {row['name']}")

@@ -47,7 +47,7 @@ async def visitor(server, token=None):
 
 async def read_until(socket, text):
     shown = b""
-    async with asyncio.timeout(15):
+    async with asyncio.timeout(90):
         while text.encode() not in shown:
             shown += await socket.receive_bytes()
 

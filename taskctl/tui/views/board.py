@@ -12,8 +12,8 @@ from textual.widgets import Static
 from taskctl.jsonio import Json
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
-from taskctl.tui.listing import Searchable
 from taskctl.tui.rows import Rows
+from taskctl.tui.searchable import Searchable
 from taskctl.tui.task_actions import FILTERS, ROW_FIELDS, TaskActions
 from taskctl.values import STATUSES
 
@@ -50,7 +50,8 @@ class Lane(Vertical):
         first, *rest = paint.line(task["title"], "" if task["closed_at"] else "bold").wrap(self.app.console, width)
         for part in rest:
             part.rstrip()
-        number, priority = paint.cell(clock, task, "id"), paint.cell(clock, task, "priority")
+        number = paint.cell(clock, task, "id")
+        priority = paint.priority(task["original_priority"], task["priority"], short=width - number.cell_len < 14)
         assignee = paint.line(task["assigned_to_agent"], "cyan") or Text("nobody", paint.MUTED)
         age, deadline = Text(paint.age(clock, task["created_at"]), paint.MUTED), paint.deadline(clock, task)
         return [
@@ -62,7 +63,7 @@ class Lane(Vertical):
 
     def on_rows_moved(self) -> None:
         title = paint.status(self.status)
-        title.stylize("bold underline" if self.rows.is_active else "bold")
+        title.stylize("bold reverse" if self.rows.is_active else "bold")
         if (
             title := title + Text("" if self.rows.total is None else f" {self.rows.total:,}", paint.MUTED)
         ) != self._title.content:

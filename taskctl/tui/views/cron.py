@@ -11,7 +11,8 @@ from taskctl.jsonio import Json
 from taskctl.times import local_text, parse_span
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
-from taskctl.tui.listing import Column, Managed
+from taskctl.tui.listing import Column
+from taskctl.tui.managed import Managed
 
 _TOOLS = {"template": "task_template_manage", "job": "task_system_cron_manage"}
 _KINDS = {"template": "task template", "job": "wake job"}

@@ -12,7 +12,8 @@ from taskctl.text import one_line
 from taskctl.tui import paint, task_text
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick
-from taskctl.tui.listing import Column, ListView, Managed, words
+from taskctl.tui.listing import Column, ListView, words
+from taskctl.tui.managed import Managed
 
 if TYPE_CHECKING:
     from taskctl.tui.app import Shell

@@ -111,7 +111,7 @@ class Overview(View):
             panel.show(summary)
         self._needs = await self._find_needs(summary)
         self.rows.refetch()
-        self._activity.show(await link.call("event_query", limit=self.app.size.height))
+        self._activity.show(await link.call("event_query", limit=200))
         # The chart is the dearest thing here to fetch, and the slowest to change.
         state = (
             summary.get("by_status", {}).get("done"),
@@ -144,7 +144,7 @@ class Overview(View):
             text = Text.assemble(
                 ("⚑ ", "bold yellow"),
                 paint.joined(
-                    subject_of(link, it)[: max(self.size.width // 4, 20)] if it["task_id"] else None,
+                    paint.fitted(subject_of(link, it), self.app.size.width // 3) if it["task_id"] else None,
                     paint.line(it["reason"], "bold"),
                 ),
             )
@@ -205,7 +205,8 @@ class Overview(View):
                 paint.joined(when, actor, kind.replace("_", " "), paint.line(about), detail, between=" "), width
             )
 
-        latest = [line(event) for event in events["items"][::-1][:height]]
+        worth_telling = [it for it in events["items"] if it["kind"] not in ("message.queued", "message.sent")]
+        latest = [line(event) for event in (worth_telling or events["items"])[::-1][:height]]
         return paint.lines(latest, wrap=False) or paint.line(
             "Nothing has happened yet. Press n to add a task.", paint.MUTED
         )

@@ -16,7 +16,8 @@ from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick, Reader
 from taskctl.tui.link import parameter_of
-from taskctl.tui.listing import Column, ListView, Managed
+from taskctl.tui.listing import Column, ListView
+from taskctl.tui.managed import Managed
 
 _TEMPLATES, _SOURCES = "webhook_template_manage", "webhook_source_manage"
 _TRIED = "match_rules task_title_template task_priority_expr headers payload task_description_template"

@@ -1,0 +1,60 @@
+"""A list of things that a person also creates, edits, switches off and deletes."""
+
+from typing import ClassVar
+
+from rich.console import RenderableType
+
+from taskctl.jsonio import Json
+from taskctl.tui import paint
+from taskctl.tui.commands import Command
+from taskctl.tui.listing import ListView
+
+
+class Managed(ListView):
+    tool: ClassVar[str]
+    ask: ClassVar[str] = "name ..."
+
+    def row_commands(self) -> list[Command]:
+        return [
+            Command("n", "New", self.create, f"{self.tool}.create"),
+            self.on_row("e", "Edit", self.edit, f"{self.tool}.update"),
+            self.on_row("space", "On/off", self.toggle, f"{self.tool}.update"),
+            self.on_row("D", "Delete", self.delete, f"{self.tool}.delete"),
+        ]
+
+    def tool_and_key(self, row: Json) -> tuple[str, Json]:
+        return self.tool, {"id": row["id"]}
+
+    async def whole(self, row: Json) -> Json:
+        return await self.link.call(f"{self.tool}.get", id=row["id"])
+
+    async def describe(self, row: Json) -> RenderableType:
+        return paint.details(self.link, await self.whole(row))
+
+    async def create(self) -> None:
+        if made := await self.shell.form(f"New {self.noun}", f"{self.tool}.create", ask=self.ask):
+            await self.saved(made)
+
+    async def edit(self, row: Json) -> None:
+        editing, fixed = await self.whole(row), {"id": row["id"]}
+        action = f"{self.tool}.update"
+        if changed := await self.shell.form(f"Edit {row['name']}", action, ask=self.ask, fixed=fixed, editing=editing):
+            await self.saved(changed)
+
+    async def saved(self, row: Json) -> None:
+        self.rows.seek(self.identify(row))
+        self.shell.say(f"Saved {row['name']}")
+
+    async def toggle(self, row: Json) -> None:
+        tool, key = self.tool_and_key(row)
+        await self.link.call(f"{tool}.update", **key, enabled=not row["enabled"])
+        self.shell.say(f"{row['name']} is {'off' if row['enabled'] else 'on'}")
+
+    def deletion_question(self, row: Json) -> str:
+        return f"Delete the {self.noun} {row['name']}?"
+
+    async def delete(self, row: Json) -> None:
+        if await self.shell.confirm(self.deletion_question(row)):
+            tool, key = self.tool_and_key(row)
+            await self.link.call(f"{tool}.delete", **key)
+            self.shell.say(f"Deleted {row['name']}")

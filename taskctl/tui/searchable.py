@@ -1,0 +1,108 @@
+"""Search as you type, and filters asked for with a form."""
+
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.containers import Horizontal
+from textual.widgets import Input, Static
+
+from taskctl.jsonio import Json
+from taskctl.tui import paint
+from taskctl.tui.chrome import KeyLine
+from taskctl.tui.commands import Command
+from taskctl.tui.dialogs import line_input
+from taskctl.tui.live import View
+
+
+class _FiltersLine(KeyLine, Static):
+    pass
+
+
+class Searchable(View):
+    """A view with a line above it for the search, the filters and a count."""
+
+    action: ClassVar[str]
+    # The action's parameters that `f` asks for.
+    filter_by: ClassVar[str] = ""
+    first_filters: ClassVar[Json] = {}
+    can_search: ClassVar[bool] = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.filters = dict(self.first_filters)
+        self.search_box = line_input(placeholder="Type to search")
+        self.search_box.can_focus = self.search_box.display = False
+        self._filters_line, self.count_line = _FiltersLine(id="filters"), Static(id="count")
+        self._searched = ""
+
+    def top_line(self) -> Horizontal:
+        self._show_filters()
+        return Horizontal(self.search_box, self._filters_line, self.count_line, classes="top-line")
+
+    @property
+    def search(self) -> str:
+        return self.search_box.value.strip()
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.search) or self.filters != self.first_filters
+
+    def restart(self) -> None:
+        """Asks again from the top, after the search or the filters changed."""
+
+    def commands(self) -> list[Command]:
+        offered = [Command("/", "Search", self._start_search, in_footer=False)] if self.can_search else []
+        if self.filter_by:
+            offered.append(Command("f" if self.can_search else "f /", "Filter", self._ask_filters, in_footer=False))
+        if self.is_narrowed:
+            offered.append(Command("escape", "Clear", partial(self.narrow, self.first_filters)))
+        return offered
+
+    def narrow(self, filters: Json, search: str = "") -> None:
+        self.filters = dict(filters)
+        self.search_box.value = self._searched = search
+        self.search_box.display = bool(search)
+        self._show_filters()
+        self.restart()
+
+    def _show_filters(self) -> None:
+        chips = [
+            Text.assemble((f"{paint.label(name).lower()}: ", paint.MUTED), paint.line(value, "bold magenta"))
+            for name, value in self.filters.items()
+        ]
+        hints = [("/", "search")] * (self.can_search and not self.search_box.display) + [("f", "filter")] * bool(
+            self.filter_by
+        )
+        offers = [
+            Text.assemble((key, "bold blue"), (f" {label}", paint.MUTED)).on(meta={"key": key}) for key, label in hints
+        ]
+        self._filters_line.update(paint.joined(*offers, *chips, between="   "))
+
+    def _start_search(self) -> None:
+        self.search_box.can_focus = self.search_box.display = True
+        self.screen.set_focus(self.search_box, scroll_visible=False)
+        self._show_filters()
+
+    def end_search(self, keep: bool) -> None:
+        self.screen.set_focus(None)
+        self.search_box.can_focus = False
+        if not keep:
+            self.search_box.value = ""
+        self.search_box.display = bool(self.search)
+        self._show_filters()
+        self.on_input_changed()
+
+    def on_input_changed(self, event: Input.Changed | None = None) -> None:
+        if self.search != self._searched:
+            self._searched = self.search
+            self.restart()
+
+    async def _ask_filters(self) -> None:
+        async def check(filters: Json) -> Json:
+            given = {name: value for name, value in filters.items() if value not in (False, [])}
+            await self.link.call(self.action, **given, limit=1)
+            self.narrow(given, self.search)
+            return given
+
+        await self.shell.form("Filter", self.action, ask=self.filter_by, start=self.filters, submit=check)
