@@ -17,15 +17,19 @@ def is_remote() -> bool:
     return bool(os.environ.get("TASKCTL_SERVER"))
 
 
-def local_board(agent: str | None) -> "Board":
-    """For commands that need the database itself."""
-    from taskctl.store.board import Board
-
+def require_local() -> None:
     if is_remote():
         raise Invalid(
             "This command needs the database itself, and TASKCTL_SERVER is set",
             "Run it on a host that has the database, without TASKCTL_SERVER.",
         )
+
+
+def local_board(agent: str | None) -> "Board":
+    """For commands that need the database itself."""
+    require_local()
+    from taskctl.store.board import Board
+
     return Board.open(load_config(), local_caller(agent))
 
 

@@ -132,3 +132,9 @@ def test_config_and_transports(sqlite_fleet):
 
 def test_it_is_the_operators(sqlite_fleet):
     assert sqlite_fleet.cli("doctor", "--as", "coder").exit_code == 4
+
+
+def test_a_remote_host_is_refused_and_not_told_that_the_database_is_faulty(sqlite_fleet):
+    result = sqlite_fleet.cli("doctor", TASKCTL_SERVER="http://127.0.0.1:1")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "TASKCTL_SERVER" in result.stderr

@@ -3,6 +3,7 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
 from taskctl.config import load_config
+from taskctl.connect import require_local
 from taskctl.errors import EXIT_PROBLEM_FOUND
 from taskctl.own_process import require_own_process
 from taskctl.text import one_line
@@ -16,6 +17,7 @@ def command() -> None:
     Example: taskctl doctor
     """
     require_own_process()
+    require_local()
     from taskctl.doctor.examination import examine
 
     report = examine(load_config(), lambda: current().operator_board("doctor"))
