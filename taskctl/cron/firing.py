@@ -12,7 +12,7 @@ from taskctl.cron.wakes import wake
 from taskctl.jsonio import Json, plain
 from taskctl.store.tables.cron import cron_jobs, task_templates
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.creation import insert_tasks, new_row
+from taskctl.tasks.creation import OWN_KEY_PREFIX, insert_tasks, new_row
 from taskctl.tasks.fields import NewTask
 from taskctl.tasks.readiness import NOW
 from taskctl.templates import as_text, render
@@ -95,6 +95,6 @@ def _task_for(tx: Tx, template: Row, tick: datetime) -> NewTask:
         "category": template["task_category"],
         "deadline": tick + timedelta(minutes=offset) if offset else None,
         # The key's unique index is a second guard against a tick firing twice.
-        "idempotency_key": f"taskctl:template:{template['id']}:{as_text(tick)}",
+        "idempotency_key": f"{OWN_KEY_PREFIX}template:{template['id']}:{as_text(tick)}",
     }
     return NewTask.parse(fields, tx)
