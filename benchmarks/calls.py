@@ -25,7 +25,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     taskwarrior = _taskwarrior(bench) if shutil.which("task") else {}
     for label, fleet in bench.boards("100", "10k", "fleet", "10xfleet"):
         size = SIZES[label.split()[0]]
-        with _helper(fleet) as environment:
+        with warm_helper(fleet) as environment:
             ours = _calls(environment, open_task=size.done + size.open - 50)
             peer = taskwarrior if size.open == SIZES["10k"].open else {}
             times = _in_turn(ours | {f"peer {name}": work for name, work in peer.items()})
@@ -53,7 +53,7 @@ def _status(fleet: Fleet) -> dict:
 
 
 @contextmanager
-def _helper(fleet: Fleet) -> Iterator[dict[str, str]]:
+def warm_helper(fleet: Fleet) -> Iterator[dict[str, str]]:
     environment = fleet.environment(TASKCTL_WARM="1")
     process(TASKCTL, "db", "status", env=environment)()
     try:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 
-from benchmarks.calls import _helper as warm_helper
+from benchmarks.calls import warm_helper
 from benchmarks.harness import Bench, Row
 from benchmarks.tour import CALLER, prepare, tour
 from taskctl.permissions import OPERATOR

@@ -15,6 +15,7 @@ BYTES = sa.LargeBinary()
 TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 TIME = sa.DateTime(timezone=True)
 JSON = sa.JSON()
+JSON_SCALAR = sa.JSON().with_variant(sa.Text(), "sqlite")
 
 
 def upgrade() -> None:
@@ -291,7 +292,7 @@ def _create_tables() -> None:
         sa.Column("resolved_by", TEXT),
         sa.Column("note", TEXT),
         sa.Column("outputs", JSON, nullable=False),
-        sa.Column("accepted_value", JSON),
+        sa.Column("accepted_value", JSON_SCALAR),
     )
     _index("ix_contradictions_board", "contradictions", "key", where="status = 'open' AND task_id IS NULL", unique=True)
     _index("ix_contradictions_history", "contradictions", "task_id", "id")
@@ -371,8 +372,8 @@ def _create_tables() -> None:
         sa.Column("key", TEXT, nullable=False),
         sa.Column("agent_id", TEXT, nullable=False),
         sa.Column("updated_at", TIME, nullable=False),
-        sa.Column("value", JSON, nullable=False),
-        sa.Column("accepted_value", JSON),
+        sa.Column("value", JSON_SCALAR, nullable=False),
+        sa.Column("accepted_value", JSON_SCALAR),
     )
     _index("ix_outputs_board", "outputs", "key", "agent_id", where="task_id IS NULL", unique=True)
     _index("ix_outputs_task", "outputs", "task_id", "key", "agent_id", where="task_id IS NOT NULL", unique=True)
@@ -449,7 +450,8 @@ def _create_tables() -> None:
         "ix_webhook_log_handled",
         "webhook_log",
         "created_at",
-        where="processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL",
+        where="processing_status IN ('matched', 'task_created', 'forwarded') "
+        "AND NOT awaits_forwarding AND body IS NOT NULL",
     )
     _index("ix_webhook_log_source", "webhook_log", "source_id", "id")
     _index("ix_webhook_log_status", "webhook_log", "processing_status", "id")
