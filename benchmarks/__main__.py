@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.boards import SIZES
 from benchmarks.harness import ENGINES, HEADING, Bench
 
-_SUPPORT = ("__main__", "boards", "harness")
+_SUPPORT = ("__main__", "boards", "harness", "tour")
 
 
 def main() -> None:

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
-from taskctl.store.search import index_tasks
+import sqlalchemy as sa
+
+from taskctl.store.bulk import advance_counter, prepare_insert
+from taskctl.store.search import search_rows, task_search
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
@@ -35,6 +38,7 @@ SIZES = {
     "10xfleet": Size(100_000, agents=1000, done=900_000, troubled=True),
 }
 _BATCH = 10_000
+_SEARCH_INDEX = "SELECT indexdef FROM pg_indexes WHERE indexname = 'ix_task_search'"
 _VERBS = ("fix", "review", "deploy", "test", "document", "migrate", "profile", "remove", "audit", "retry")
 _THINGS = ("login", "billing", "search", "export", "cache", "queue", "schema", "report", "backup", "alert", "token")
 _FILLER = ("the", "after", "before", "with", "every", "nightly", "customer", "request", "error", "slow", "release")
@@ -57,10 +61,16 @@ def fill(fleet: Fleet, size: Size) -> None:
         agent = {"max_concurrent_tasks": 2, "last_seen_at": tx.now, "created_at": tx.now, "updated_at": tx.now}
         tx.insert_many(agents, [agent | {"agent_id": agent_name(number)} for number in range(size.agents)])
         rows = _tasks(tx, size)
-    while batch := list(itertools.islice(rows, _BATCH)):
-        with fleet.board().write() as tx:
-            ids = tx.insert_for_ids(tasks, batch)
-            index_tasks(tx, [row | {"id": task_id} for row, task_id in zip(batch, ids, strict=True)])
+        # Building the trigram index afterwards is several times quicker than keeping it up.
+        index = tx.value(sa.text(_SEARCH_INDEX)) if fleet.url else None
+        if index:
+            tx.execute(sa.text("DROP INDEX ix_task_search"))
+        while batch := list(itertools.islice(rows, _BATCH)):
+            prepare_insert(tx, tasks, batch)()
+            prepare_insert(tx, task_search, search_rows(batch))()
+        advance_counter(tx, tasks)
+        if index:
+            tx.execute(sa.text(f"SET LOCAL maintenance_work_mem = '1GB'; {index}"))
 
 
 def _tasks(tx: Tx, size: Size) -> Iterator[Row]:
@@ -70,6 +80,7 @@ def _tasks(tx: Tx, size: Size) -> Iterator[Row]:
     chance = random.Random(0)
     for index, (title, description) in enumerate(texts(size.done + size.open)):
         row = common | {"title": title, "description": description, "uuid": str(UUID(bytes=chance.randbytes(16)))}
+        row["id"] = index + 1
         row["assigned_to_agent"] = agent_name(index % size.agents)
         row["priority"] = row["original_priority"] = chance.choice((2, 3, 3, 4))
         place_in_queue = (index - size.done) // size.agents
