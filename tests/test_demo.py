@@ -19,7 +19,7 @@ def user(tmp_path):
 
 
 def variables(user):
-    return {"TMPDIR": str(user.home.parent / "tmp"), "TASKCTL_AGENT": "someone"}
+    return {"TMPDIR": str(user.home.parent / "tmp"), "TASKCTL_AGENT": "someone", "TASKCTL_WARM": "1"}
 
 
 def processes_left(user):

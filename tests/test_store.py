@@ -170,3 +170,9 @@ def test_an_unreadable_url_is_not_echoed(url):
 def test_a_database_out_of_reach_is_an_error_and_never_a_reason_to_use_another(tmp_path):
     result = Fleet(tmp_path, f"postgres://me:s3cret@127.0.0.1:{free_port()}/board").cli("task", "create", "x")
     assert (result.exit_code, "s3cret" in result.stderr, list(tmp_path.iterdir())) == (75, False, [])
+
+
+def test_a_list_parameter_keeps_its_text(fleet):
+    keys = ['a"b', "c\\", "{d,e}", "NULL", "f g", "%s"]
+    ids = [fleet.task(idempotency_key=key) for key in keys]
+    assert [fleet.task(idempotency_key=key) for key in keys] == ids

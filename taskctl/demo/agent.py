@@ -76,7 +76,8 @@ def _build_endpoints(agent: Agent, task: Json) -> str | None:
 
 
 def _review_endpoints(agent: Agent, task: Json) -> str | None:
-    agent.call("output_record", task_id=task["id"], key="api_design", value="PUT /users/{id}")
+    if not task["contradictions"]:
+        agent.call("output_record", task_id=task["id"], key="api_design", value="PUT /users/{id}")
     if agent.call("consistency_check", task_id=task["id"], agents=["coder", "reviewer"])["consistent"]:
         return "Reviewed against the settled design"
     agent.report(task, "blocked", "coder and I disagree on api_design")

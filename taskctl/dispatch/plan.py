@@ -135,6 +135,8 @@ def _make_room(seating: Seating, challenger: Row, may_preempt: bool) -> bool:
 
 def _priority_to_beat(desk: Desk, holder: Row) -> int:
     """Its set priority, or that of a task which it passed by ageing: that one would otherwise take the slot back."""
+    if holder["priority"] == holder["original_priority"]:
+        return int(holder["priority"])
     passed = [
         task
         for task in desk.waiting

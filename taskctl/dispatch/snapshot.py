@@ -154,24 +154,26 @@ def _read_slot_holders(tx: Tx, desks: dict[str, Desk]) -> None:
 
 
 def _waiting_tasks(tx: Tx, working: list[Desk]) -> list[Row]:
-    if not working:
-        return []
-    asked = {
-        "now": tx.now,
-        "most": max(desk.capacity for desk in working),
-        "on_duty": [desk.agent_id for desk in working if desk.on_duty],
-    }
-    with_room = [desk.agent_id for desk in working if len(desk.running) < desk.capacity]
-    found = tx.rows(_NEXT_IN_QUEUE, agents=with_room, **asked)
-    by_weakest = defaultdict(list)
+    """Agents are asked about in a few groups of like size, so that one with many slots does not inflate the rest."""
+    with_room, challenged = defaultdict(list), defaultdict(list)
     for desk in working:
-        by_weakest[max((task["original_priority"] for task in desk.running + desk.offered), default=1)].append(
-            desk.agent_id
-        )
-    for priority, names in by_weakest.items():
-        if priority > 1:
-            found += tx.rows(_CHALLENGERS, agents=names, to_beat=priority, **asked)
+        most = 2 ** (desk.capacity - 1).bit_length()
+        if len(desk.running) + sum(_will_stand(tx, desk, offer) for offer in desk.offered) < desk.capacity:
+            with_room[most].append(desk.agent_id)
+        if (weakest := max((task["original_priority"] for task in desk.running + desk.offered), default=1)) > 1:
+            challenged[most, weakest].append(desk.agent_id)
+    asked = {"now": tx.now, "on_duty": [desk.agent_id for desk in working if desk.on_duty]}
+    found = []
+    for most, names in with_room.items():
+        found += tx.rows(_NEXT_IN_QUEUE, agents=names, most=most, **asked)
+    for (most, weakest), names in challenged.items():
+        found += tx.rows(_CHALLENGERS, agents=names, most=most, to_beat=weakest, **asked)
     return list({task["id"]: task for task in found}.values())
+
+
+def _will_stand(tx: Tx, desk: Desk, offer: Row) -> bool:
+    is_spent = offer["attempts"] >= tx.settings.scheduler.max_dispatch_attempts
+    return bool(offer["is_ready"]) and desk.may_work_on(offer) and not is_spent
 
 
 def _unassigned_tasks(tx: Tx, working: list[Desk]) -> list[Row]:

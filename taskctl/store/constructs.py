@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -47,22 +48,29 @@ def checked_per_row(*conditions: Any) -> sa.ColumnElement[Any]:
     return _opaque(sa.and_(*conditions))
 
 
-class _in_numbers(_Spelled):
+class _List(sa.TypeDecorator[Any]):
+    """JSON on SQLite. On PostgreSQL an array constant, which the server can hash."""
+
+    impl = sa.Text()
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
+        if dialect.name == "sqlite":
+            return orjson.dumps(value).decode()
+        return "{" + ",".join('"' + str(item).replace("\\", "\\\\").replace('"', '\\"') + '"' for item in value) + "}"
+
+
+class _in_list(_Spelled):
     inherit_cache = True
     sqlite = "({0} IN (SELECT value FROM json_each({1})))"
-    postgresql = "({0} = ANY (CAST(translate(CAST({1} AS text), '[]', '{{}}') AS bigint[])))"
-
-
-class _in_strings(_Spelled):
-    inherit_cache = True
-    sqlite = _in_numbers.sqlite
-    postgresql = "({0} = ANY (ARRAY(SELECT json_array_elements_text(CAST({1} AS json)))))"
+    postgresql = "({0} = ANY ({1}))"
 
 
 def among(column: sa.ColumnElement[Any], values: str | list[Any]) -> sa.ColumnElement[Any]:
     """`IN` a list of any length, sent as one parameter. A string names a parameter to be given later."""
-    listed = sa.bindparam(values, type_=sa.JSON()) if isinstance(values, str) else sa.literal(values, sa.JSON())
-    return (_in_numbers if isinstance(column.type, sa.Integer) else _in_strings)(column, listed)
+    return _in_list(
+        column, sa.bindparam(values, type_=_List()) if isinstance(values, str) else sa.literal(values, _List())
+    )
 
 
 class json_object(_Spelled):

@@ -35,7 +35,8 @@ def run_here(call: Call) -> None:
     exit_codes: list[int] = []
     atexit.register(_leave, exit_codes)
     exit_codes.append(run_app(call.args))
-    if call.needs_helper:
+    # A command may turn the helper off for itself, as the demo does.
+    if call.needs_helper and os.environ.get("TASKCTL_WARM") != "0":
         from taskctl.warm.control import start
 
         start()
