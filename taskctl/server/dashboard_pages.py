@@ -13,6 +13,7 @@ body { margin: 0; background: var(--back); color: var(--text); font: 15px system
         padding: 2rem; border-radius: 10px; background: var(--card); }
 .card h1 { margin-top: 0; font-size: 1.4rem; }
 .card p, header { color: var(--muted); }
+.card code { white-space: nowrap; }
 .card .fault { color: var(--fault); }
 .card input, .card button { box-sizing: border-box; width: 100%; margin-top: .6rem; padding: .6rem; font: inherit;
                             border: 1px solid var(--muted); border-radius: 6px; }
@@ -41,8 +42,12 @@ window.onload = async () => {
   history.replaceState(null, "", location.pathname);
   // The terminal measures its cells once, so the font must be there first.
   await document.fonts.load('15px "Roboto Mono"').catch(() => {});
+  // Focus is reported over the socket, so it waits for that to open.
+  new MutationObserver((_, observer) => {
+    observer.disconnect();
+    document.querySelector(".xterm-helper-textarea").focus();
+  }).observe(document.body, { attributeFilter: ["class"] });
   start();
-  document.querySelector(".xterm-helper-textarea").focus();
 };
 // textual.js asks for downloads at the root, where the cookie is not sent.
 const openWindow = window.open.bind(window);

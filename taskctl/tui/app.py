@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from textual.containers import Container
 from textual.timer import Timer
 from textual.widgets import Static
 
-from taskctl.errors import Forbidden, TaskctlError
+from taskctl.errors import Forbidden, TaskctlError, as_taskctl_error
 from taskctl.jsonio import Json
 from taskctl.text import one_line, printable
 from taskctl.tools.session import Client
@@ -78,6 +79,13 @@ class Shell(KeyboardApp):
         self.status_line.reload()
         self.link.follow(self._hear)
         self.set_interval(_TICK_SECONDS, self.reload)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual's own report is a traceback with every local variable, a typed secret among them."""
+        if self.is_headless or os.environ.get("TASKCTL_DEBUG"):
+            super()._handle_exception(error)
+        else:
+            self.exit(as_taskctl_error(getattr(error, "error", error)))
 
     def on_unmount(self) -> None:
         self.link.close()

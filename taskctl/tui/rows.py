@@ -80,7 +80,8 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
 
     @property
     def page_size(self) -> int:
-        return max(self.size.height // self.row_height, 1)
+        # Keys can arrive before its first layout.
+        return max((self.size.height or self.app.size.height) // self.row_height, 1)
 
     @property
     def _top(self) -> int:
@@ -145,7 +146,7 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
     async def _fetch(self, top: int, counting: bool) -> tuple[dict[int, Json], int]:
         offset = max(top - _SPARE_ROWS, 0)
         counting = counting or self.total is None
-        # The screen's height, because this widget's own is not known before its first layout.
+        # The screen's height, because this widget's own can grow during the call.
         limit = self.app.size.height // self.row_height + 2 * _SPARE_ROWS
         page = await self._source(offset=offset, limit=limit, total=counting)
         return dict(enumerate(page["items"], offset)), page["total"] if counting else self.total or 0
@@ -205,6 +206,7 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
 
     def on_resize(self) -> None:
         self._resize_canvas()
+        self.move_to(self.cursor)
         self._fetch_if_missing()
 
     def on_click(self, event: events.Click) -> None:

@@ -161,11 +161,12 @@ def test_chromium_logs_in_and_acknowledges_an_escalation(board, server):
 
     board.call("escalation_trigger", task_id=board.task("Migrate"), reason="May I drop it?", by="coder")
     made = token_for(board, "human")
-    requested, frames = [], []
+    requested, frames, errors = [], [], []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
         page.set_default_timeout(60_000)
         page.on("request", lambda request: requested.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
         page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(repr(frame))))
 
         def see(text):
@@ -187,3 +188,4 @@ def test_chromium_logs_in_and_acknowledges_an_escalation(board, server):
         page.get_by_role("button", name="Open it again").click()
         page.get_by_label("Token").wait_for()
     assert all(url.startswith(f"{server.url}/dashboard/") and made["token"] not in url for url in requested)
+    assert not errors

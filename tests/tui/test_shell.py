@@ -1,5 +1,8 @@
 """What holds in every view: live updates, paging, outages, permissions and users' text."""
 
+import pty
+import subprocess
+import sys
 import threading
 from urllib.parse import urlsplit
 
@@ -42,7 +45,8 @@ def test_only_rows_near_the_screen_are_fetched_and_all_can_be_reached(fleet, tui
     ui = tui(fleet, client=client)
     client.calls.clear()
     ui.press("3").on_row("Task 0.").press("G").on_row("Task 499.").press("pageup k").on_row("Task 479.")
-    ui.resize(150, 70).see("Task 440.", "Task 490.").press("g").see("Task 60.")
+    ui.resize(150, 70).see("Task 440.", "Task 490.").resize(80, 24).on_row("Task 479.")
+    ui.resize(150, 70).press("g").see("Task 60.")
     ui.press("2 G").on_row("Task 499.")
     lists = [arguments for tool, arguments, _ in client.calls if tool == "task_query" and arguments["action"] == "list"]
     assert lists and all(it["limit"] < 100 and not it.get("all") for it in lists)
@@ -113,12 +117,14 @@ def test_users_text_stays_text_in_every_view(board, tui, size):
 
 
 def test_every_empty_view_says_what_to_do_next(board, tui):
-    ui = tui(board)
+    ui, empty = tui(board), 0
     for _ in visit_every_page(ui):
         rows = ui.app.view.rows
         if not rows.total:
             ui.see(rows._when_empty()[:10])
             assert len(rows._when_empty().split()) > 4
+            empty += 1
+    assert empty >= 12
 
 
 def test_a_caller_is_offered_only_what_it_may_do(board, tui):
@@ -173,3 +179,23 @@ def test_keys_typed_ahead_keep_their_order_and_die_with_their_command(board, tui
 def test_the_command_needs_a_terminal(board):
     result = board.run("tui")
     assert result.returncode == 2 and "needs a terminal" in result.stderr
+
+
+def test_a_bug_ends_the_app_without_a_traceback(board):
+    program = """
+from taskctl.__main__ import main
+from taskctl.tui.views.overview import Overview
+async def load(self):
+    secret = "hunter" + "2"
+    raise KeyError("oops")
+Overview.load = load
+main()
+"""
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-c", program, "tui"]
+    with open(ours, "rb"), open(theirs, "r+b", buffering=0) as terminal:
+        result = subprocess.run(
+            command, stdin=terminal, stdout=terminal, stderr=subprocess.PIPE, env=board.environment()
+        )
+    assert result.returncode == 1 and b"KeyError: 'oops'" in result.stderr
+    assert b"Traceback" not in result.stderr and b"hunter2" not in result.stderr
