@@ -1,0 +1,96 @@
+"""What goes wrong, and when. Each fault says whether it found its victim."""
+
+import random
+import time
+from functools import partial
+
+from taskctl.errors import Unavailable
+from tests.soak import family
+from tests.soak.clients import BEAT_SECONDS, until_next_beat
+
+# After the first round each is left alone for half the run, so that a leak has time to show.
+_SPARED = (("kill the scheduler", "kill the helper"), ("kill the server",))
+
+
+def decks(stage, writers):
+    """Each deck is dealt by a thread of its own, so faults of different decks overlap."""
+    outages = {"fill the disk": partial(_fill_disk, stage)}
+    if stage.postgres:
+        outages |= {f"restart PostgreSQL ({it})": partial(_restart, stage, it) for it in ("fast", "immediate")}
+    killed = ("scheduler", "server", "worker", "remote-worker")
+    daemons = {f"kill the {name}": lambda _, name=name: stage.daemons[name].kill() for name in killed}
+    daemons["kill the helper"] = lambda _: any(map(family.kill, stage.warm.helpers()))
+    short_lived = {
+        "kill a worker's program": partial(_kill_program, "work"),
+        "kill a pushed agent": partial(_kill_program, "take_turn"),
+        "kill a CLI writer": partial(_doom, writers),
+    }
+    # Each with its longest gap in seconds: outages stop everything, and a restart costs a second of CPU.
+    return [(outages, 30), (daemons, 8), (short_lived, 3)]
+
+
+def deal(ledger, deck, longest_gap, seconds, seed, stop):
+    """Shuffled rounds for that long, and for longer if some fault has yet to strike."""
+    chance, started = random.Random(f"{seed} {sorted(deck)}"), time.monotonic()
+    gap, owed = min(longest_gap, seconds / (len(deck) + 1)), set(deck)
+    while True:
+        for name in chance.sample(sorted(deck), len(deck)):
+            progress = (time.monotonic() - started) / seconds
+            if progress >= 1 and not owed:
+                return
+            if name not in owed and (progress >= 1 or name in _SPARED[progress > 0.5]):
+                continue
+            if stop.wait(max(0, gap - BEAT_SECONDS)) or stop.wait(until_next_beat(chance, spread=0.4)):
+                return
+            if deck[name](chance):
+                owed.discard(name)
+                ledger.note("fault", name=name)
+
+
+def _fill_disk(stage, chance):
+    """A database has some room in hand, so ballast is written until a write is refused."""
+    # PostgreSQL takes no new connection on a full disk.
+    ballast = stage.fleet.call("webhook_source_manage", action="get", id="ballast")["id"]
+    try:
+        stage.disk.fill()
+        was_refused = any(_is_refused(stage, ballast, chance) for _ in range(200))
+        stage.let_go_of_the_board()
+        time.sleep(chance.uniform(1, 2) * BEAT_SECONDS)
+    finally:
+        stage.disk.free()
+        stage.revive_postgres()
+    return was_refused
+
+
+def _is_refused(stage, ballast, chance):
+    try:
+        # Random text, which PostgreSQL cannot compress. Each takes the place of the last, so the board stays small.
+        stage.fleet.call(
+            "webhook_source_manage", action="update", id=ballast, description=chance.randbytes(100_000).hex()
+        )
+    except Unavailable:
+        return True
+    return False
+
+
+def _restart(stage, mode, chance):
+    stage.postgres.stop(mode)
+    time.sleep(chance.choice([0, 0, 1, 2]) * BEAT_SECONDS)
+    stage.postgres.start()
+    return True
+
+
+def _kill_program(role, chance):
+    for _ in range(10 * BEAT_SECONDS):
+        # A program's guard has the same last arguments.
+        found = [pid for pid in family.descendants() if family.arguments(pid)[3:5] == ["tests.soak.programs", role]]
+        if found:
+            return family.kill(chance.choice(found))
+        time.sleep(0.1)
+    return False
+
+
+def _doom(writers, chance):
+    writer = chance.choice(writers)
+    writer.survives.clear()
+    return writer.survives.wait(2 * BEAT_SECONDS)
