@@ -227,7 +227,7 @@ CREATE TABLE contradictions (
     resolved_by TEXT,
     note TEXT,
     outputs JSON NOT NULL,
-    accepted_value JSON,
+    accepted_value TEXT,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
@@ -307,8 +307,8 @@ CREATE TABLE outputs (
     "key" TEXT NOT NULL,
     agent_id TEXT NOT NULL,
     updated_at DATETIME NOT NULL,
-    value JSON NOT NULL,
-    accepted_value JSON,
+    value TEXT NOT NULL,
+    accepted_value TEXT,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );

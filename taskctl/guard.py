@@ -27,7 +27,7 @@ def main(link: int, time_limit: float, deadline: float, grace: float, command: l
         return
     _tell(link, str(pid))
     ending = _wait(pid, link, signals, time.monotonic() + time_limit, deadline)
-    _end_groups(_groups_under(pid) if ending != "exited" else {pid}, grace)
+    _end_groups(_groups_under(pid), grace)
     _tell(link, f"{ending} {os.waitstatus_to_exitcode(_statuses.get(pid, signal.SIGKILL))}")
 
 
@@ -62,26 +62,27 @@ def _wait(pid: int, link: int, signals: int, limit_at: float, deadline: float) -
     return "exited"
 
 
-def _processes() -> list[tuple[int, int, int]]:
-    """The id, parent and group of each living process, where /proc lists them."""
+def _processes() -> list[tuple[int, int, int, int]]:
+    """The id, parent, group and session of each living process, where /proc lists them."""
     found = []
     for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
         try:
             with open(f"/proc/{name}/stat", "rb") as file:
-                state, parent, group, *_ = file.read().rpartition(b")")[2].split()
+                state, parent, group, session, *_ = file.read().rpartition(b")")[2].split()
         except (OSError, ValueError):
             continue
         if state != b"Z":
-            found.append((int(name), int(parent), int(group)))
+            found.append((int(name), int(parent), int(group), int(session)))
     return found
 
 
 def _groups_under(pid: int) -> set[int]:
-    """Agent programs give their tools groups of their own. Only a daemon, which has left its parent, is not found."""
-    processes, groups = _processes(), {pid}
+    """Agent programs give their tools groups of their own. Only a daemon, with a session of its own, escapes."""
+    processes = _processes()
+    groups = {pid} | {group for _, _, group, session in processes if session == pid}
     while True:
-        members = {member for member, _, group in processes if group in groups}
-        if not (more := {group for _, parent, group in processes if parent in members} - groups):
+        members = {member for member, _, group, _ in processes if group in groups}
+        if not (more := {group for _, parent, group, _ in processes if parent in members} - groups):
             return groups
         groups |= more
 
@@ -94,7 +95,7 @@ def _end_groups(groups: set[int], grace: float) -> None:
         while groups and time.monotonic() < give_up_at:
             time.sleep(0.02)
             # Where nothing reaps orphans, a group of dead processes still takes signals.
-            living = {group for _, _, group in _processes()} or groups
+            living = {group for _, _, group, _ in _processes()} or groups
             _reap()
             groups = {group for group in groups & living if _send(group, 0)}
 

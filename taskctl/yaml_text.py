@@ -9,6 +9,8 @@ import yaml
 from taskctl import limits
 from taskctl.errors import Invalid
 
+_NUMBER_AS_COMMENT = re.compile(r"[ \t]+(#\d+)")
+
 
 class _Loader(yaml.CSafeLoader):
     """Only JSON's scalars are typed: YAML 1.1 would turn `no`, `9:30`, `010` and `1.10` into other values."""
@@ -41,7 +43,7 @@ def parse_yaml(text: str, name: str) -> Any:
     except orjson.JSONDecodeError:
         pass
     try:
-        _check_depth(text, name)
+        _check_events(text, name)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -51,10 +53,16 @@ def parse_yaml(text: str, name: str) -> Any:
         raise Invalid(f"{name} is not valid YAML or JSON: {error}") from None
 
 
-def _check_depth(text: str, name: str) -> None:
-    """Before loading, because the loader recurses in C."""
+def _check_events(text: str, name: str) -> None:
+    """Before loading, because the loader recurses in C and forgets comments."""
     depth = 0
     for event in yaml.parse(text, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > limits.JSON_DEPTH + 1:
             raise Invalid(f"{name} is nested deeper than the limit of {limits.JSON_DEPTH}")
+        is_unquoted = isinstance(event, yaml.ScalarEvent) and not event.style
+        if is_unquoted and event.end_mark and (cut := _NUMBER_AS_COMMENT.match(text, event.end_mark.index)):
+            place = f"{name} line {event.end_mark.line + 1}"
+            raise Invalid(
+                f"{place}: YAML would drop {cut[1]} and what follows as a comment", "Put the value in quotes."
+            )

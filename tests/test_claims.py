@@ -256,3 +256,13 @@ def test_a_waiting_claim_takes_no_write_lock_and_claims_nothing_once_stopped(fle
 def test_a_wait_that_runs_out_exits_6_and_its_number_is_not_a_task(sqlite_fleet):
     result = sqlite_fleet.cli("task", "claim", "--wait", "0.1", "--as", "coder")
     assert (result.exit_code, json.loads(result.stderr)["error"]["code"]) == (6, "empty")
+
+
+def test_a_lapsed_holder_cannot_finish_by_leaving_out_its_run(fleet):
+    task = fleet.task(assigned_to_agent="a")
+    fleet.call("task_claim", by="a")
+    fleet.advance(minutes=31)
+    with pytest.raises(Conflict, match="lapsed"):
+        fleet.status(task, "done", by="a")
+    fleet.status(task, "in_progress", by="a")
+    assert fleet.status(task, "done", by="a")["status"] == "done"

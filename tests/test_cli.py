@@ -170,3 +170,18 @@ def test_a_plain_call_loads_no_heavy_library(fleet):
     heavy = {"textual", "aiohttp", "alembic", "psycopg2", "mcp", "apprise", "rich", "yaml", "croniter", "pendulum"}
     assert "taskctl.tasks.creation" in loaded
     assert heavy.isdisjoint(loaded)
+
+
+def test_a_person_is_shown_only_what_a_cycle_did(fleet):
+    fleet.agent("coder")
+    assert "Nothing to do" in fleet.cli("scheduler", "run", "--table").stdout
+    assert "uuid" not in fleet.cli("task", "create", "x", "--assign", "coder", "--table").stdout
+    shown = fleet.cli("scheduler", "run", "--table").stdout
+    assert (shown.split()[-2:], "ageing" in shown) == (["coder", "1"], False)
+
+
+def test_a_channel_that_is_a_url_is_hidden_from_other_agents(fleet):
+    for name in ("a", "b"):
+        fleet.call("agent_register", channel="ntfy://s3cret", by=name)
+    for command in (["agent", "list"], ["agent", "health"]):
+        assert ["s3cret" in fleet.cli(*command, "--as", name).stdout for name in ("human", "c")] == [True, False]

@@ -83,7 +83,7 @@ def test_silence_is_not_agreement_and_scopes_are_apart(fleet):
     record(fleet, task, reviewer="b")
     report = check(fleet, agents=["coder", "reviewer"])
     assert (report["consistent"], report["contradictions"]) == (False, [])
-    assert report["missing"] == [{"key": "api_design", "agent_id": "reviewer"}]
+    assert [(gap["agent_id"], gap.get("task_id")) for gap in report["missing"]] == [("reviewer", None), ("coder", task)]
     assert not check(fleet, agents=["nobody"])["consistent"]
     with pytest.raises(NotFound):
         check(fleet, key="api_desing")
@@ -136,3 +136,33 @@ _JSON = st.recursive(_SCALARS, lambda inner: st.lists(inner, max_size=2) | st.di
 def test_agreement_is_equality_of_sorted_json(one, other):
     assert agree({"a": one, "b": json.dumps(one, sort_keys=True, indent=2)})
     assert agree({"a": one, "b": other}) == (json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True))
+
+
+def _disagree_in(fleet, task):
+    for agent, value in (("a", "POST"), ("b", "PUT")):
+        fleet.call("output_record", key="api", value=value, task_id=task, by=agent)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"key": "api"}, {"key": "api", "agents": ["a", "b"]}])
+def test_a_check_without_a_task_covers_each_open_task_by_itself(fleet, arguments):
+    _disagree_in(fleet, fleet.task(status="done"))
+    _disagree_in(fleet, fleet.task())
+    report = fleet.call("consistency_check", **arguments)
+    assert (report["consistent"], [found["task_id"] for found in report["contradictions"]]) == (False, [2])
+
+
+def test_a_contradiction_is_told_once_and_settling_it_frees_only_what_it_blocked(fleet):
+    earlier, later = fleet.task(status="blocked"), fleet.task()
+    fleet.advance(minutes=1)
+    for task in (earlier, later):
+        _disagree_in(fleet, task)
+    fleet.call("consistency_check")
+    fleet.status(later, "blocked", note="We disagree")
+    with pytest.raises(Conflict, match="settled"):
+        fleet.call("escalation_respond", escalation_id=1, response="resolve")
+    fleet.advance(hours=1)
+    fleet.cycle()
+    assert ["escalation respond" in message["text"] for message in fleet.inbox("human")] == [False, False]
+    for contradiction in (1, 2):
+        fleet.call("contradiction_resolve", id=contradiction, accept_agent="a")
+    assert [fleet.get(task)["status"] for task in (earlier, later)] == ["blocked", "todo"]

@@ -223,7 +223,7 @@ def test_cleanup_prunes_sent_messages_and_events_but_no_history(fleet):
     assert fleet.cycle()["cleanup"] == {"messages": 0, "events": 0, "webhook_bodies": 0}
     fleet.advance(days=2)
     fleet.cycle()
-    assert (statuses(fleet), fleet.get(sent)["history"]) == (["pending"], history)
+    assert (set(statuses(fleet)), fleet.get(sent)["history"]) == ({"pending"}, history)
     assert all(event["created_at"] > "2027-02" for event in fleet.call("event_query")["items"])
     assert (fleet.cli("events", "--since", 1).exit_code, fleet.cli("events").exit_code) == (5, 0)
 

@@ -110,3 +110,10 @@ def test_handing_off_needs_the_task_its_run_and_someone_else(fleet):
             hand_off(fleet, **fields)
     hand_off(fleet, task_id=task, run_id=run_id)
     assert fleet.get(task)["runs"][0]["outcome"] == "handed_off"
+
+
+def test_under_a_run_a_handoff_that_names_no_task_moves_the_runs_own(fleet):
+    task = fleet.task()
+    run = str(fleet.call("task_claim", by="w")["run_id"])
+    handoff = fleet.json("handoff", "create", "--to", "r", "--next-action", "Review", "--as", "w", TASKCTL_RUN=run)
+    assert (handoff["task_id"], fleet.get(task)["assigned_to_agent"]) == (task, "r")

@@ -124,3 +124,19 @@ def test_our_own_csv_comes_back(sqlite_fleet, make_fleet):
     with make_fleet("sqlite") as other:
         assert load(other, text, "--ready")["notes"] == []
         assert other.cli("task", "list", "--csv").stdout == text
+
+
+@pytest.mark.parametrize(
+    ("sheet", "expected"),
+    [
+        ("Title,Stage,Kind\nShip a,Open,Bug\nShip b,Done,Task\n", [("Ship a", None), ("Ship b", None)]),
+        ("What,Who,Kind\nShip a,coder,Bug\nShip b,coder,Task\n", "no title column"),
+        ("Title,Check\nShip a,x\n", "a tick"),
+        ("Title,Estimate\nShip a,0.5\n", "under a minute"),
+        ("Summary,Issue key,Issue id,Parent id\nEpic,A-1,100,\nStory,A-2,101,100\n", [("Epic", None), ("Story", 1)]),
+    ],
+)
+def test_cells_are_not_taken_for_what_they_only_resemble(sqlite_fleet, sheet, expected):
+    result = sqlite_fleet.cli("import", "csv", "-", input=sheet)
+    imported = [(task["title"], task["parent_task_id"]) for task in sqlite_fleet.items("task_query", action="list")]
+    assert (expected in result.stderr and not imported) if isinstance(expected, str) else imported == expected

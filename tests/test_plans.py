@@ -45,6 +45,8 @@ def test_a_plan_creates_its_whole_graph(fleet):
             2,
             "limit",
         ),
+        ("- title: é\n- title: Fix #42 today", 2, "line 2: YAML would drop #42"),
+        ("- title: A\n  depends_on: #3", 2, "drop #3"),
         ("", 2, "list of tasks"),
     ],
     ids=lambda value: str(value)[:20],

@@ -1,5 +1,6 @@
 import json
 import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -302,3 +303,20 @@ def test_deregistering_its_agent_stops_a_worker(sqlite_fleet):
         pids = family(sqlite_fleet)
         sqlite_fleet.call("agent_deregister", agent_id="coder")
     assert all(map(is_gone, pids))
+
+
+def test_a_run_whose_question_is_answered_before_it_ends_is_run_again(live_fleet):
+    task = live_fleet.task()
+    ask = 'taskctl escalation trigger 1 --reason "Which?" && taskctl escalation respond 1 resolve -m Blue --as human'
+    program = live_fleet.script("ask.sh", f"grep -q Blue || {{ {ask}; }}")
+    live_fleet.run("work", "--as", "w", "--drain", "--done-on-exit", "--", program).check_returncode()
+    assert [run["outcome"] for run in live_fleet.get(task)["runs"]] == ["released", "done"]
+
+
+def test_a_background_job_in_a_group_of_its_own_ends_with_the_run(sqlite_fleet):
+    sqlite_fleet.now = None
+    sqlite_fleet.task()
+    lock = sqlite_fleet.home / "lock"
+    program = f'set -m; exec 9> "{lock}"; flock 9; sleep 120 &'
+    sqlite_fleet.run("work", "--as", "w", "--drain", "--done-on-exit", "--", "bash", "-c", program).check_returncode()
+    assert subprocess.run(["flock", "--nonblock", lock, "true"]).returncode == 0

@@ -5,7 +5,7 @@ from collections import defaultdict
 import sqlalchemy as sa
 
 from taskctl.agents.hours import WORKING_STATUSES
-from taskctl.agents.registry import ALL_AGENTS
+from taskctl.agents.registry import ALL_AGENTS, shown_channel
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.readiness import IS_RUNNING
@@ -35,4 +35,8 @@ def shared_channels(tx: Tx) -> list[Row]:
     users = defaultdict(list)
     for agent in tx.rows(ALL_AGENTS):
         users[agent["channel"]].append(agent["agent_id"])
-    return [{"channel": channel, "agents": names} for channel, names in users.items() if channel and len(names) > 1]
+    return [
+        {"channel": shown_channel(tx, channel), "agents": names}
+        for channel, names in users.items()
+        if channel and len(names) > 1
+    ]

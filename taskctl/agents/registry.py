@@ -77,11 +77,18 @@ def describe_agents(tx: Tx, rows: list[Row]) -> list[Row]:
     return [_described(tx, agent, running[agent["agent_id"]], holders) for agent in rows]
 
 
+def shown_channel(tx: Tx, channel: str | None, owner: str | None = None) -> str | None:
+    """A URL may hold a secret, so other agents see only its scheme."""
+    scheme, is_url, _ = (channel or "").partition("://")
+    return f"{scheme}://…" if is_url and not tx.is_admin and tx.caller != owner else channel
+
+
 def _described(tx: Tx, agent: Row, running: list[int], holders: dict[int, str | None]) -> Row:
     # The task that it named stays its current one until that closes or goes to another agent.
     named_still_holds = holders.get(agent["current_task_id"], HUMAN) in (None, agent["agent_id"])
     has_room = len(running) < agent["max_concurrent_tasks"]
     return agent | {
+        "channel": shown_channel(tx, agent["channel"], agent["agent_id"]),
         "current_task_id": agent["current_task_id"] if named_still_holds else next(iter(running), None),
         "active_tasks": running,
         "in_hours": within_hours(agent, tx.now, tx.zone),

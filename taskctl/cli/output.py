@@ -1,7 +1,7 @@
 """Prints results and errors in the format that the caller wants."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import typer
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from taskctl.tools.declaration import Action
 
 
-def call_and_show(action: "Action", arguments: Json) -> None:
+def call_and_show(action: "Action", arguments: Json, for_people: Callable[[Json], Json] | None = None) -> None:
     invocation = current()
     is_list = "fields" in action.model.model_fields
     if is_list and (invocation.fields or invocation.format == "csv"):
@@ -25,7 +25,8 @@ def call_and_show(action: "Action", arguments: Json) -> None:
         arguments = arguments | {"all": True}
     sink = print_lines if invocation.format == "jsonl" else None
     result = invocation.client.call(action.tool, action.arguments(arguments), sink=sink)
-    show(result, action.columns, already_done=action.writes)
+    reworded = for_people(result) if for_people and invocation.format == "table" and not invocation.fields else result
+    show(reworded, action.columns, already_done=action.writes)
     if action.problem and action.problem(result):
         raise typer.Exit(EXIT_PROBLEM_FOUND)
 

@@ -30,7 +30,7 @@ _NOTHING: tuple[Any, ...] = (None, "", [], {})
 def print_for_people(result: Json, columns: Sequence[str]) -> None:
     console, painter = Console(highlight=False), _Painter()
     if "items" not in result:
-        console.print(painter.details(result))
+        console.print(painter.details(result, shown_names=[name for name in columns if name in result]))
         for name, value in result.items():
             if not _is_rows(value):
                 continue
@@ -74,12 +74,12 @@ class _Painter:
             table.add_row(*row)
         return table
 
-    def details(self, thing: Json, nested: bool = False) -> Table:
+    def details(self, thing: Json, nested: bool = False, shown_names: Sequence[str] = ()) -> Table:
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="dim" if nested else "bold")
         grid.add_column(overflow="fold")
         for name, value in thing.items():
-            if value in _NOTHING or (_is_rows(value) and not nested):
+            if value in _NOTHING or (_is_rows(value) and not nested) or name not in (shown_names or thing):
                 continue
             shown: RenderableType = (
                 self.details(value, True)
@@ -99,7 +99,7 @@ class _Painter:
             local = local_text(datetime.fromisoformat(value), self.zone)
             return Text(local.rpartition(" ")[0] if in_list else local)
         if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
-            value = ", ".join(map(str, value))
+            value = ("\n" if any(" " in str(item) for item in value) and not in_list else ", ").join(map(str, value))
         if isinstance(value, bool):
             value = "yes" if value else "no"
         text = dumps(value).decode() if isinstance(value, dict | list) else "" if value is None else str(value)

@@ -79,7 +79,9 @@ def _close(tx: Tx, contradiction: Row, status: str, value: Any, note: str | None
     _record(tx, contradiction, status, f"{contradiction['key']} is {_short(value)}", actor)
     expire(tx, _escalations_of(tx, contradiction), f"contradiction {contradiction['id']} is {status}")
     task = contradiction["task_id"] and get_task(tx, contradiction["task_id"])
-    if task and task["status"] == "blocked" and not _awaits_other_answers(tx, task["id"]):
+    # A task that was blocked before the contradiction arose is waiting for something else.
+    is_held_by_it = task and task["status"] == "blocked" and task["status_changed_at"] >= contradiction["created_at"]
+    if is_held_by_it and not _awaits_other_answers(tx, task["id"]):
         settled = f"Contradiction {contradiction['id']} is {status}"
         move_task(tx, Move(task, "todo", task["assigned_to_agent"], actor, settled))
     return contradiction | changes

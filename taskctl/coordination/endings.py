@@ -32,10 +32,11 @@ _RATE_LIMIT_FACTOR = 6
 _LONGEST_PAUSE_SECONDS = 3600
 
 _ESCALATED = (
-    sa.select(escalations.c.id, escalations.c.reason)
+    sa.select(escalations.c.id, escalations.c.reason, escalations.c.status)
     .where(escalations.c.task_id == sa.bindparam("task_id"), escalations.c.from_agent == sa.bindparam("agent_id"))
-    .where(escalations.c.created_at >= sa.bindparam("since"), escalations.c.status.in_(OPEN_STATUSES))
+    .where(escalations.c.created_at >= sa.bindparam("since"))
     .where(escalations.c.trigger_condition == "permission_required")
+    .order_by(escalations.c.id)
 )
 _FAILURES = sa.select(sa.func.count()).where(
     runs.c.task_id == sa.bindparam("task_id"), runs.c.counted, runs.c.outcome.in_(FAILED_OUTCOMES)
@@ -69,8 +70,12 @@ def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
         # The status that the program or anyone else has set stands.
         return _close(tx, run, ending)
     task = get_task(tx, run["task_id"])
-    if waiting_for := _awaited_answer(tx, run):
+    asked = tx.rows(_ESCALATED, task_id=run["task_id"], agent_id=run["agent_id"], since=run["started_at"])
+    if waiting_for := _awaited_answer(tx, run, asked):
         move_task(tx, Move(task, "blocked", tx.caller, tx.caller, waiting_for))
+    elif asked:
+        # The program stopped to wait, and has not seen the answer.
+        give_back(tx, run, f"Escalation {asked[-1]['id']} was answered before the program ended")
     elif ending.how in RELEASES:
         give_back(tx, run, RELEASES[ending.how])
     elif rate_limited:
@@ -99,9 +104,10 @@ def _after_check(board: Board, ending: ProgramEnding, check_and_finish: Callable
         return _close(tx, run, ending)
 
 
-def _awaited_answer(tx: Tx, run: Row) -> str | None:
-    if asked := tx.row(_ESCALATED, task_id=run["task_id"], agent_id=run["agent_id"], since=run["started_at"]):
-        return f"Waiting for an answer to escalation {asked['id']}: {asked['reason'][:1000]}"
+def _awaited_answer(tx: Tx, run: Row, asked: list[Row]) -> str | None:
+    for question in asked:
+        if question["status"] in OPEN_STATUSES:
+            return f"Waiting for an answer to escalation {question['id']}: {question['reason'][:1000]}"
     if found := find_open(tx, run["task_id"]):
         return f"Waiting for contradiction {found['id']} to be settled: taskctl contradiction get {found['id']}"
     return None

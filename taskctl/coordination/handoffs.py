@@ -13,6 +13,7 @@ from taskctl.outbox import Outgoing, send
 from taskctl.store.columns import constant
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.escalations import escalations
+from taskctl.store.tables.runs import runs
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.creation import create_task
 from taskctl.tasks.fields import NewTask, get_task
@@ -64,6 +65,8 @@ class NewHandoff(Input):
     def _keys_spelt_as_flags(cls, data: Any) -> Any:
         """Where both spellings come, as from a file and a flag, the full one wins."""
         spelt = {_FLAG_SPELLINGS[key]: value for key, value in data.items() if key in _FLAG_SPELLINGS}
+        if isinstance(spelt.get("task_id"), str) and not spelt["task_id"].lstrip("# ").isdecimal():
+            raise ValueError("`task` is the id of a task; give a new task's name as `title`")
         return spelt | {key: value for key, value in data.items() if key not in _FLAG_SPELLINGS}
 
 
@@ -74,7 +77,11 @@ def create_handoff(tx: Tx, new: NewHandoff) -> Row:
     account = {name: getattr(new, name) for name in (*_PARTS, "next_action")}
     if len(dumps(account)) > limits.TEXT_BYTES:
         raise Invalid("The handoff is larger than the limit of 1 MiB")
-    task = _move(tx, new, get_task(tx, new.task_id), sender) if new.task_id else _create(tx, new, sender)
+    task_id = new.task_id
+    if task_id is None and new.run_id and not any(getattr(new, name) for name in _NEW_TASK_FIELDS):
+        # A worker's program means the task that it is working on.
+        task_id = tx.get(runs, new.run_id, "run")["task_id"]
+    task = _move(tx, new, get_task(tx, task_id), sender) if task_id else _create(tx, new, sender)
     parties = {"task_id": task["id"], "from_agent": sender, "to_agent": new.to_agent, "created_at": tx.now}
     handoff = tx.insert(handoffs, parties | account)
     tx.log(task["id"], "handoff", sender, f"Handoff {handoff['id']} from {sender} to {new.to_agent}")

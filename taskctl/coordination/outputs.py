@@ -3,12 +3,16 @@
 from collections import defaultdict
 from typing import Any
 
+import sqlalchemy as sa
+
 from taskctl.coordination import contradictions
 from taskctl.coordination.comparison import agree
 from taskctl.errors import NotFound
 from taskctl.jsonio import Json
+from taskctl.store.constructs import among
 from taskctl.store.paging import equal_to
 from taskctl.store.tables.coordination import outputs
+from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.activity import note_activity
 
@@ -34,10 +38,29 @@ def record_output(tx: Tx, task: Row | None, key: str, agent_id: str, value: Any)
 
 
 def check_consistency(tx: Tx, task: Row | None, key: str | None, agents: list[str]) -> Json:
+    """Without a task, it also covers each open task by itself, unless the key has been recorded board-wide."""
+    scopes = [task] if task else _scopes_with(tx, key, agents) or [None]
+    reports = [_check_scope(tx, scope, key, agents) for scope in scopes]
+    merged = {part: [item for report in reports for item in report[part]] for part in ("contradictions", "missing")}
+    keys = sorted({name for report in reports for name in report["keys"]})
+    return {"consistent": not any(merged.values()), "keys": keys} | merged
+
+
+def _scopes_with(tx: Tx, key: str | None, agents: list[str]) -> list[Row | None]:
+    holders = sa.select(outputs.c.task_id).where(*equal_to(outputs, key=key))
+    holders = holders.where(among(outputs.c.agent_id, agents)) if agents else holders
+    board_wide: list[Row | None] = [None] * len(tx.rows(holders.where(outputs.c.task_id.is_(None)).limit(1)))
+    if key and board_wide:
+        return board_wide
+    open_tasks = tasks.select().where(tasks.c.id.in_(holders), tasks.c.closed_at.is_(None))
+    return [*board_wide, *tx.rows(open_tasks.order_by(tasks.c.id + 0))]
+
+
+def _check_scope(tx: Tx, task: Row | None, key: str | None, agents: list[str]) -> Json:
     task_id = task["id"] if task else None
     by_key = _recorded(tx, task_id, key)
     if key and not by_key and not agents:
-        where = f"in task {task_id}" if task else "board-wide"
+        where = f"in task {task_id}" if task else "board-wide or in an open task"
         raise NotFound(f"No agent has recorded {key!r} {where}", "See what there is: taskctl output list")
     keys = [key] if key else [name for name, rows in by_key.items() if not agents or rows.keys() & set(agents)]
     missing: list[Json] = [] if keys else [{"key": None, "agent_id": agent} for agent in agents]
@@ -48,7 +71,11 @@ def check_consistency(tx: Tx, task: Row | None, key: str | None, agents: list[st
         values = _values(recorded, agents or list(recorded))
         if not agree(values):
             found.append(contradictions.described(contradictions.store_once(tx, task, name, values)))
-    return {"consistent": not found and not missing, "keys": keys, "contradictions": found, "missing": missing}
+    return {
+        "keys": keys,
+        "contradictions": found,
+        "missing": [gap | {"task_id": task_id} if task else gap for gap in missing],
+    }
 
 
 def _recorded(tx: Tx, task_id: int | None, key: str | None) -> dict[str, dict[str, Row]]:

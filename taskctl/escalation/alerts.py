@@ -71,7 +71,9 @@ def _text(reader: str, kind: str, rows: list[Row], context: dict[int, str], most
         kinds = ", ".join(f"{n} {name}" for name, n in Counter(row["trigger_condition"] for row in rest).items())
         lines.append(f"And {len(rest)} more ({kinds}): {command_for(reader, 'escalation list --status pending')}")
     answer = f"escalation respond {rows[0]['id'] if len(rows) == 1 else 'ID'}"
-    lines.append("To answer: " + command_for(reader, f'{answer} resolve --message "…"'))
+    # A contradiction names its own command.
+    if any(row["trigger_condition"] != "contradiction" for row in rows):
+        lines.append("To answer: " + command_for(reader, f'{answer} resolve --message "…"'))
     has_silent_agent = any(row["trigger_condition"] == AGENT_TIMEOUT for row in shown)
     if has_silent_agent:
         # An agent may not reassign another's task, but it may take it over.

@@ -33,6 +33,10 @@ def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: s
         by = f"by {escalation['responded_by']}" if escalation["status"] == "resolved" else "because its cause cleared"
         raise Conflict(f"Escalation {escalation['id']} has already been closed, {by}", "A comment reaches the task.")
 
+    if response == "resolve" and escalation["trigger_condition"] == "contradiction":
+        settle = command_for(tx.caller, "contradiction list --status open")
+        raise Conflict(f"Escalation {escalation['id']} ends only when its contradiction is settled", f"See: {settle}")
+
     tx.update(escalations, escalation["id"], changes | {"response_at": tx.now, "due_at": None})
     tx.emit(f"escalation.{status}", {"id": escalation["id"]}, task_id=escalation["task_id"], actor=responder)
     summary = f"Escalation {escalation['id']} was {_PAST_TENSE[response]} by {responder}"

@@ -75,9 +75,10 @@ _ITS_AGENT_TIMED_OUT = (
     .correlate(tasks)
 )
 _HAS_LIVE_WORKER = _has(runs, runs.c.ended_at.is_(None), runs.c.time_limit_at > NOW)
+_WAITS_FOR_SOMEONE = (*ASKS_FOR_AN_ANSWER, "contradiction")
 _ALREADY_ASKED = (
     sa.exists()
-    .where(_other.c.task_id == tasks.c.id, _other.c.trigger_condition.in_(list(map(constant, ASKS_FOR_AN_ANSWER))))
+    .where(_other.c.task_id == tasks.c.id, _other.c.trigger_condition.in_(list(map(constant, _WAITS_FOR_SOMEONE))))
     # An agent that only acknowledges a question buys one threshold's time, not silence for good.
     .where(
         (_other.c.status == constant("pending"))

@@ -13,6 +13,12 @@ from taskctl.values import SYSTEM
 
 IS_LIVE = runs.c.ended_at.is_(None)
 _LIVE_RUN = runs.select().where(runs.c.task_id == sa.bindparam("task_id"), IS_LIVE)
+_JUST_LAPSED = sa.select(runs.c.id).where(
+    runs.c.task_id == sa.bindparam("task_id"),
+    runs.c.agent_id == sa.bindparam("agent_id"),
+    runs.c.outcome == "lapsed",
+    runs.c.ended_at >= sa.bindparam("since"),
+)
 # A worker renews its own run, so that one which was killed is not kept alive by others under the same agent id.
 _RENEWED_BY_AGENT = runs.select().where(
     runs.c.agent_id == sa.bindparam("agent_id"), IS_LIVE, runs.c.time_limit_at.is_(None)
@@ -39,6 +45,13 @@ def require_run(tx: Tx, task: Row, run_id: int | None, status: str | None = None
             f"Task {task['id']} is claimed, so changing it needs the run_id of that claim",
             "If the claim is yours, add --run RUN_ID. If not, another process is working on it.",
         )
+    elif status in ("done", "blocked") and (lapsed := _just_lapsed(tx, task)):
+        raise Conflict(f"Run {lapsed} of task {task['id']} is over (lapsed)", "Claim or start the task again first.")
+
+
+def _just_lapsed(tx: Tx, task: Row) -> int | None:
+    asked = {"task_id": task["id"], "agent_id": tx.caller, "since": task["status_changed_at"]}
+    return tx.value(_JUST_LAPSED, **asked) if task["status"] == "todo" else None
 
 
 def renew(tx: Tx, held: list[Row]) -> None:

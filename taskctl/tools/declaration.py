@@ -80,7 +80,7 @@ def action(
     usage: the command, then its positional parameters in capitals: `task status TASK_ID STATUS`. Empty for none.
     writes: whether it takes the write lock. By default, unless the group is for reading.
     listed: whether MCP offers it. Operator actions never are.
-    columns: what a table of its rows shows.
+    columns: what a person is shown of each row, or of its one result.
     edits: its command gets `--clear FIELD`.
     problem: when true of the result, the command exits 7.
     document_option: an option that names a YAML or JSON file of parameters.

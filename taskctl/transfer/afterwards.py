@@ -38,7 +38,7 @@ def forecast(tx: Tx, found: Counter[str]) -> list[str]:
     lines = []
     if found["triage"]:
         lines.append(
-            f"{count(found['triage'], 'open task')} went to triage, and no agent gets them yet. "
+            f"{count(found['triage'], 'open task')} went to triage, out of the reach of agents. "
             "Assign one, or release it with: taskctl task update ID --no-triage"
         )
     if found["offered"]:

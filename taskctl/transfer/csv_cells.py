@@ -53,6 +53,12 @@ def switch(cell: str) -> bool:
     return cell.lower() in _YES
 
 
+def check_name(cell: str) -> str:
+    if cell.lower() in (*_YES, *_NO):
+        raise ValueError(f"{cell!r} is a tick, not the name of a check that must pass")
+    return text(cell)
+
+
 @lru_cache(maxsize=256)
 def status(cell: str) -> str:
     return _STATUSES.get(re.sub(r"[\s_'’-]", "", cell.lower())) or parse_status(cell)
@@ -76,6 +82,8 @@ def minutes(cell: str, unit: int = 1) -> int:
         return int(re.sub(r"\D", "", grouped[1]))
     typed = typed.replace(",", ".")
     if re.fullmatch(r"\d{1,9}(\.\d+)?(e[+-]?0?\d)?|\.\d+", typed):
+        if 0 < float(typed) * unit < 1:
+            raise ValueError(f"{cell[:60]!r} is under a minute; if it is hours, head the column Hours")
         return round(float(typed) * unit)
     if (span := times.parse_span(typed)) is None:
         raise ValueError(f"{cell[:60]!r} is not a length of time; try 90, 1.5h or 1:30")

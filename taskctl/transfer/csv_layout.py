@@ -34,7 +34,8 @@ HEADINGS = {
     "requires": "requires",
     "comments": "comments, comment",
     "parent": "parent task id, parent, parent id, parent task, parent key, subtask of",
-    "depends_on": "depends on, depends, dependencies, dependency, blocked by, prerequisites, predecessors, after",
+    "depends_on": "depends on, depends, dependencies, dependency, blocked by, prerequisites, predecessors, after, "
+    "blocked by dependencies",
     "follows": "follows",
     "status_note": "status note",
     "external_ref_type": "external ref type",
@@ -49,6 +50,7 @@ HEADINGS = {
 LISTS = ("tags", "requires", "comments", "depends_on", "follows")
 # Maps a column to the metadata, as if its heading were unknown.
 NO_FIELD = "extra"
+_NAME_THE_TITLE = "Head that column Title, or name it with: --map 'HEADING=title'"
 _SEPARATORS = (",", ";", "\t", "|")
 _ROWS_SEARCHED = 50
 _SAMPLE_CHARACTERS = 1 << 17
@@ -72,6 +74,15 @@ class Layout:
     headings: list[str]
     # Each column's field, or None where we have none.
     fields: list[str | None]
+
+    @property
+    def width(self) -> int:
+        return sum(map(bool, self.headings))
+
+    @property
+    def is_plainly_a_header(self) -> bool:
+        known = sum(map(bool, self.fields))
+        return known == self.width or known > 3
 
     def place(self, row: int, column: int) -> str:
         return f"row {row}, column {column + 1} ({self.headings[column][:60] or 'no heading'})"
@@ -102,18 +113,20 @@ def find_layout(file: IO[str], chosen: Mapping[str, str]) -> Layout:
         else:
             raise Invalid(f"--map: there is no field {field!r}", did_you_mean(field, [*HEADINGS, NO_FIELD]))
     sample = file.read(_SAMPLE_CHARACTERS)
-    candidates = [
-        Layout(separator, number, cells, fields)
+    rows = [
+        Layout(separator, number, cells, _fields(cells, meanings))
         for separator in _SEPARATORS
         for number, cells in islice(rows_of(io.StringIO(sample, newline=""), separator, strict=False), _ROWS_SEARCHED)
-        if "title" in (fields := _fields(cells, meanings))
     ]
+    candidates = [row for row in rows if "title" in row.fields]
     if not candidates:
-        raise Invalid(
-            f"None of the first {_ROWS_SEARCHED} rows is a header with a title column",
-            "Head that column Title, or name it with: --map 'HEADING=title'",
-        )
+        raise Invalid(f"None of the first {_ROWS_SEARCHED} rows is a header with a title column", _NAME_THE_TITLE)
     best = max(candidates, key=lambda layout: (len(set(layout.fields) - {None}), -layout.header_row))
+    if not best.is_plainly_a_header:
+        # A task's own cells, such as Done and Task, can read as headings. The first full row is then the header.
+        best = next(row for row in rows if row.separator == best.separator and row.width >= best.width)
+        if "title" not in best.fields:
+            raise Invalid(f"The header in row {best.header_row} has no title column", _NAME_THE_TITLE)
     for heading in chosen:
         if _letters(heading) not in map(_letters, best.headings):
             raise Invalid(f"--map: there is no column {heading!r}", did_you_mean(heading, best.headings))

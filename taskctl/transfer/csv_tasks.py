@@ -33,6 +33,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "tags": cells.parts,
     "requires": lambda cell: sorted(cells.parts(cell.casefold())),
     "metadata": cells.json_object,
+    "check": cells.check_name,
     **dict.fromkeys(("comments", "depends_on", "follows"), lambda cell: [cells.text(cell)]),
     **dict.fromkeys(("after_hours_auth", "triage", "untrusted"), cells.switch),
 }
@@ -71,6 +72,9 @@ class _Sheet:
         self.has_references = any(name in self.columns for name in _REFERENCES)
         self.is_ours = "original_priority" in self.layout.headings
         self.placeholders = frozenset() if self.is_ours else cells.NOTHING
+        # Jira names an issue by its key, and its parent by its number.
+        spelt = [heading.casefold() for heading in self.layout.headings]
+        self.second_id = spelt.index("issue id") if {"issue id", "issue key"} <= set(spelt) else None
         self.row_of_id: dict[str, int] = {}
         self.titles: Counter[int] = Counter()
         self.seen: Counter[str] = Counter()
@@ -111,6 +115,8 @@ class _Sheet:
                 first = self.row_of_id.setdefault(cells.key(row[id_column]), number)
                 if first != number:
                     raise Invalid(f"{self.layout.place(number, id_column)}: row {first} has the same id")
+            if self.second_id is not None and row[self.second_id]:
+                self.row_of_id.setdefault(cells.key(row[self.second_id]), number)
             if self.has_references:
                 self.titles[_title_key(row[self.columns["title"]])] += 1
         return orders
@@ -159,7 +165,7 @@ class _Sheet:
     def _record(self, number: int, row: list[str]) -> Record:
         values = self._values(number, row)
         key, uuid = values.pop("id", None), values.pop("uuid", None)
-        names = (key,) if key else ()
+        names = tuple(filter(None, [key, None if self.second_id is None else cells.key(row[self.second_id])]))
         record = Record(f"row {number}", own_uuid("csv", uuid) if uuid else self._identity(key, values), names, values)
         record.extra = {name: cells.text(row[column]) for column, name in self.extra_keys.items() if row[column]}
         for name in [name for name in record.extra if not self.seen[f"column {name}"]]:

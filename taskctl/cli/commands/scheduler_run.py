@@ -7,9 +7,21 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.output import call_and_show
 from taskctl.errors import Invalid
+from taskctl.jsonio import Json
 from taskctl.own_process import require_own_process
 from taskctl.tools.catalog import resolve
 from taskctl.tools.session import require_group
+
+
+def _what_happened(report: Json) -> Json:
+    """Only the steps that did something, with a row for each agent that was given work."""
+    steps = {
+        name: {key: it for key, it in step.items() if it} for name, step in report.items() if isinstance(step, dict)
+    }
+    seatings = steps.get("dispatch", {}).pop("agents", [])
+    did = {name: step for name, step in steps.items() if step} | ({"offers": seatings} if seatings else {})
+    outcome = "A dry run: nothing was changed" if report["dry_run"] else "Done" if did else "Nothing to do"
+    return {"cycle": f"{outcome} ({report['duration_ms']:.0f} ms)", "errors": report["errors"]} | did
 
 
 def command(
@@ -28,7 +40,7 @@ def command(
     require_own_process()
     action, arguments = resolve("scheduler_run_cycle", {"dry_run": dry_run, "urgent_only": urgent_only})
     if not loop:
-        call_and_show(action, arguments)
+        call_and_show(action, arguments, for_people=_what_happened)
         return
     if dry_run or urgent_only:
         raise Invalid("--loop cannot be combined with --dry-run or --urgent-only")

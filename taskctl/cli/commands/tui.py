@@ -13,7 +13,10 @@ def command(
         bool, typer.Option("--light/--dark", envvar="TASKCTL_LIGHT", help="The colours to start in. T switches.")
     ] = False,
 ) -> None:
-    """Open the live board."""
+    """Open the live board.
+
+    Example: taskctl tui --light
+    """
     require_own_process()
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Invalid("The TUI needs a terminal", "In a script, use `taskctl task list` or `taskctl events --follow`.")

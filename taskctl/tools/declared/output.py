@@ -29,6 +29,7 @@ class NewOutput(Scope):
 
 
 class Check(Scope):
+    task_id: Id | None = optional("Default: board-wide and each open task")
     key: Annotated[Name | None, Flags("--key")] = optional("Default: every key")
     agents: Annotated[list[AgentId], BeforeValidator(split_commas), Field(max_length=1000)] = optional(
         "Default: all that recorded one", []

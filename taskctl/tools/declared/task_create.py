@@ -3,7 +3,7 @@
 from taskctl.jsonio import Json
 from taskctl.store.transaction import Tx
 from taskctl.tasks.creation import authorised_creator, create_task
-from taskctl.tasks.fields import NewTask, public
+from taskctl.tasks.fields import BRIEF, NewTask, public
 from taskctl.tools.declaration import action
 
 
@@ -13,6 +13,7 @@ from taskctl.tools.declaration import action
     "task create TITLE",
     'task create "Fix login" --priority high --assign coder',
     'task create "Release" --after 7,8 --due "friday 17:00"',
+    columns=BRIEF,
 )
 def create(tx: Tx, args: NewTask) -> Json:
     """Create a task."""

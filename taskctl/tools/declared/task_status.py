@@ -1,6 +1,7 @@
 """Reporting on a task."""
 
 from taskctl.store.transaction import Tx
+from taskctl.tasks.fields import BRIEF
 from taskctl.tasks.reporting import StatusReport, report_status
 from taskctl.tools.declaration import Outcome, action
 
@@ -11,6 +12,7 @@ from taskctl.tools.declaration import Outcome, action
     "task status TASK_ID STATUS",
     'task status 7 done --note "merged"',
     'task status 7 blocked --note "needs the API key" --as coder',
+    columns=BRIEF,
     environment={"run_id": "TASKCTL_RUN"},
 )
 def status(tx: Tx, args: StatusReport) -> Outcome:

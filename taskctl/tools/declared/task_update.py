@@ -5,7 +5,7 @@ from taskctl.jsonio import Json
 from taskctl.store.transaction import Tx
 from taskctl.tasks.assignment import assign_task
 from taskctl.tasks.editing import edit_task
-from taskctl.tasks.fields import ActingOnTask, TaskFields, get_task, public
+from taskctl.tasks.fields import BRIEF, ActingOnTask, TaskFields, get_task, public
 from taskctl.tools.declaration import action
 from taskctl.values import AgentId, Text
 
@@ -31,14 +31,14 @@ def update(tx: Tx, args: TaskEdit) -> Json:
     return public(edit_task(tx, get_task(tx, args.task_id), wanted, tx.actor(args.agent_id), args.note))
 
 
-@action("task_assign", "tasks_write", "task assign TASK_ID ASSIGNED_TO_AGENT", "task assign 7 reviewer")
+@action("task_assign", "tasks_write", "task assign TASK_ID ASSIGNED_TO_AGENT", "task assign 7 reviewer", columns=BRIEF)
 def assign(tx: Tx, args: Assignment) -> Json:
     """Give a task to an agent. An open task returns to todo."""
     task = get_task(tx, args.task_id)
     return public(assign_task(tx, task, args.assigned_to_agent, tx.actor(args.agent_id), args.note))
 
 
-@action("task_unassign", "tasks_write", "task unassign TASK_ID", "task unassign 7", listed=False)
+@action("task_unassign", "tasks_write", "task unassign TASK_ID", "task unassign 7", listed=False, columns=BRIEF)
 def unassign(tx: Tx, args: Explained) -> Json:
     """Leave a task for the dispatcher or a claim to give out. An open task returns to todo."""
     return public(assign_task(tx, get_task(tx, args.task_id), None, tx.actor(args.agent_id), args.note))
