@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -66,9 +66,6 @@ class Board:
     @classmethod
     def open(cls, config: HostConfig, caller: str = HUMAN) -> Self:
         return cls(config, engine_for(config), caller)
-
-    def as_caller(self, caller: str) -> Self:
-        return replace(self, caller=caller)
 
     def read(self) -> AbstractContextManager[Tx]:
         """One snapshot. Writers are not held up."""

@@ -21,7 +21,7 @@ MUTED = "bright_black"
 NOTHING: tuple[Any, ...] = (None, "", [], {})
 _LONGEST_TEXT = 20_000
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
-_PRIORITIES = {1: ("‼", "bold red"), 2: ("▲", "yellow"), 3: ("·", ""), 4: ("▽", MUTED)}
+_PRIORITIES = {1: ("‼", "bold red"), 2: ("▲", "yellow"), 3: ("◇", ""), 4: ("▽", MUTED)}
 _LOOKS = {
     ("○", "blue"): "todo received",
     ("◐", "cyan"): "in_progress busy sending acknowledged",

@@ -48,9 +48,8 @@ def answers(shell: "Shell", escalation: Json | None) -> list[Command]:
 
     compare = Command("c", "Compare", lambda: shell.show("Escalations", "Contradictions"), "contradiction_query.list")
     return [
-        *([compare] if escalation["trigger_condition"] == "contradiction" else []),
         Command("a", "Acknowledge", acknowledge, _RESPOND),
-        Command("r", "Resolve", resolve, _RESPOND),
+        compare if escalation["trigger_condition"] == "contradiction" else Command("r", "Resolve", resolve, _RESPOND),
         Command("o", "Take over", take_over, _RESPOND),
     ]
 
