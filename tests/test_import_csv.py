@@ -131,6 +131,8 @@ def test_our_own_csv_comes_back(sqlite_fleet, make_fleet):
     [
         ("Title,Stage,Kind\nShip a,Open,Bug\nShip b,Done,Task\n", [("Ship a", None), ("Ship b", None)]),
         ("What,Who,Kind\nShip a,coder,Bug\nShip b,coder,Task\n", "no title column"),
+        ("Stage,Kind\nOpen,Bug\nDone,Task\n", "no title column"),
+        ("```csv\nTask,Done\nShip a,no\n```\n", [("Ship a", None)]),
         ("Title,Check\nShip a,x\n", "a tick"),
         ("Title,Estimate\nShip a,0.5\n", "under a minute"),
         ("Summary,Issue key,Issue id,Parent id\nEpic,A-1,100,\nStory,A-2,101,100\n", [("Epic", None), ("Story", 1)]),

@@ -82,7 +82,8 @@ class Layout:
     @property
     def is_plainly_a_header(self) -> bool:
         known = sum(map(bool, self.fields))
-        return known == self.width or known > 3
+        could_be_a_task = not {"done", "completed", "complete"}.isdisjoint(map(_letters, self.headings))
+        return known > 3 or (known == self.width and not could_be_a_task)
 
     def place(self, row: int, column: int) -> str:
         return f"row {row}, column {column + 1} ({self.headings[column][:60] or 'no heading'})"

@@ -39,6 +39,8 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 }
 # Columns of `task list --csv` that the board works out for itself.
 _DERIVED = ("priority", "assigned_at", "escalation_level", "status_changed_at", "last_activity_at", "is_blocked")
+# Left at the end of a sheet that was pasted from a chat.
+_CODE_FENCE = "```"
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _ENCODING_ADVICE = "Save it as CSV UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16."
 
@@ -89,7 +91,7 @@ class _Sheet:
         layout, width = self.layout, len(self.layout.headings)
         with self.open(stage) as file:
             for number, row in rows_of(file, layout.separator):
-                if number == layout.header_row or not any(row):
+                if number == layout.header_row or not any(row) or row == [_CODE_FENCE]:
                     continue
                 if number < layout.header_row or row == layout.headings:
                     report.skipped("Above the header, or the header again", f"row {number}: {' '.join(row)}")
