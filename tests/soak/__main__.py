@@ -69,11 +69,14 @@ def main():
         report = {"engine": options.engine, "seed": options.seed}
         report |= soak(stage, options.seconds, options.seed, options.settle)
     report["cores used"] = round(cpu_seconds() / (time.monotonic() - started), 2)
-    print(json.dumps(report)) if options.json else _print(report)
     if has_failed := any(report["audit"].values()):
-        print(f"The ledger, the logs and the board's rows are in {folder}", file=sys.stderr)
+        report["evidence"] = str(folder)
     else:
         shutil.rmtree(folder)
+    if options.json:
+        print(json.dumps(report))
+    else:
+        _print(report)
     return has_failed
 
 

@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import closing
 
+from tests.harness import eventually
 from tests.serving import signed
 from tests.soak.ledger import CONFLICT, EMPTY, KILLED, UNAVAILABLE
 from tests.soak.stage import CLAIMER, PUSHED
@@ -88,10 +89,19 @@ class Sender(Client):
         super().__init__(*given)
         self._unsent, self._sent = [], []
 
+    def run(self):
+        super().run()
+        eventually(lambda: self._catch_up() or time.sleep(1))
+
+    def _catch_up(self):
+        """Whether nothing is left to send."""
+        while self._unsent and self._post(self._unsent[0]):
+            self._sent.append(self._unsent.pop(0))
+        return not self._unsent
+
     def step(self):
-        waiting = [*self._unsent, self.new_text()]
-        self._unsent = [title for title in waiting if not self._post(title)]
-        self._sent += [title for title in waiting if title not in self._unsent]
+        self._unsent.append(self.new_text())
+        self._catch_up()
         if self._sent and self.chance.random() < 0.7:
             self._post(self.chance.choice(self._sent[-5:]))
 

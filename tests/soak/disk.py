@@ -46,7 +46,7 @@ class Tmpfs:
                     raise
 
     def free(self):
-        self._filler.unlink()
+        self._filler.unlink(missing_ok=True)
 
 
 class FileSizeLimit:

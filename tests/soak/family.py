@@ -25,7 +25,8 @@ def adopting_orphans():
 
 def end_all(spared=set):
     """`spared` gives the processes to leave running."""
-    while living := {pid for pid in descendants() if is_alive(pid)} - spared():
+    # Parents go first, so that none lives to report its child's death as a fault.
+    while living := [pid for pid in descendants() if is_alive(pid) and pid not in spared()]:
         for pid in living:
             kill(pid)
     reap_orphans()

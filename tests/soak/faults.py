@@ -1,10 +1,11 @@
 """What goes wrong, and when. Each fault says whether it found its victim."""
 
+import json
 import random
+import subprocess
 import time
 from functools import partial
 
-from taskctl.errors import Unavailable
 from tests.soak import family
 from tests.soak.clients import BEAT_SECONDS, until_next_beat
 
@@ -49,12 +50,12 @@ def deal(ledger, deck, longest_gap, seconds, seed, stop):
 
 def _fill_disk(stage, chance):
     """A database has some room in hand, so ballast is written until a write is refused."""
-    # PostgreSQL takes no new connection on a full disk.
-    ballast = stage.fleet.call("webhook_source_manage", action="get", id="ballast")["id"]
     try:
-        stage.disk.fill()
-        was_refused = any(_is_refused(stage, ballast, chance) for _ in range(200))
-        stage.let_go_of_the_board()
+        with stage.fleet.spawn("call", "--batch", stdin=subprocess.PIPE) as batch:
+            # It connects first, because PostgreSQL may take no new connection on a full disk.
+            assert _write_ballast(batch, chance)
+            stage.disk.fill()
+            was_refused = not all(_write_ballast(batch, chance) for _ in range(200))
         time.sleep(chance.uniform(1, 2) * BEAT_SECONDS)
     finally:
         stage.disk.free()
@@ -62,15 +63,13 @@ def _fill_disk(stage, chance):
     return was_refused
 
 
-def _is_refused(stage, ballast, chance):
-    try:
-        # Random text, which PostgreSQL cannot compress. Each takes the place of the last, so the board stays small.
-        stage.fleet.call(
-            "webhook_source_manage", action="update", id=ballast, description=chance.randbytes(100_000).hex()
-        )
-    except Unavailable:
-        return True
-    return False
+def _write_ballast(batch, chance):
+    """Whether it was taken. Each takes the place of the last, and is random so that PostgreSQL cannot compress it."""
+    update = {"action": "update", "id": "ballast", "description": chance.randbytes(100_000).hex()}
+    print(json.dumps({"tool": "webhook_source_manage", "args": update}), file=batch.stdin, flush=True)
+    error = json.loads(batch.stdout.readline()).get("error")
+    assert not error or error["code"] == "unavailable", error
+    return not error
 
 
 def _restart(stage, mode, chance):

@@ -20,7 +20,7 @@ GUARDS = {
     # The key alone is a second guard, so the move past the tick goes too.
     "cron-tick": [
         ("cron/firing.py", '"next_run_at": following if again else None', '"next_run_at": tick'),
-        ("cron/firing.py", """f"template:{template['id']}:{as_text(tick)}\"""", "None"),
+        ("cron/firing.py", '"idempotency_key": f', '"idempotency_key": None and f'),
     ],
     "program-guard": [
         ("guard.py", '    _end_groups(_groups_under(pid) if ending != "exited" else {pid}, grace)\n', "")

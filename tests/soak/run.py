@@ -28,8 +28,9 @@ def soak(stage, seconds, seed, settle_seconds):
             dealers = [pool.submit(faults.deal, stage.ledger, *deck, seconds, seed, calm) for deck in decks]
             wait(dealers, seconds + _OVERTIME_SECONDS, FIRST_EXCEPTION)
             calm.set()
-            wait([*dealers, *traffic])
+            wait(dealers)
             calm_since = time.monotonic()
+            wait(traffic)
             _settle(stage, settle_seconds)
         finally:
             calm.set()
