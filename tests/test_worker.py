@@ -1,3 +1,4 @@
+import errno
 import json
 import signal
 import subprocess
@@ -320,3 +321,19 @@ def test_a_background_job_in_a_group_of_its_own_ends_with_the_run(sqlite_fleet):
     program = f'set -m; exec 9> "{lock}"; flock 9; sleep 120 &'
     sqlite_fleet.run("work", "--as", "w", "--drain", "--done-on-exit", "--", "bash", "-c", program).check_returncode()
     assert subprocess.run(["flock", "--nonblock", lock, "true"]).returncode == 0
+
+
+def test_a_worker_outlives_a_full_disk_under_its_temporary_files_and_its_log(sqlite_fleet, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", full)
+    task = sqlite_fleet.task()
+    options = Options.parse(
+        {"command": ["true"], "concurrency": 1, "time_limit": 1, "lease": 1, "backoff": 1}
+        | {"drain": True, "done_on_exit": True, "json_input": False}
+    )
+    Worker(sqlite_fleet.session("coder"), options, full).run()
+    [run] = sqlite_fleet.items("run_query")
+    assert (sqlite_fleet.get(task)["status"], run["outcome"]) == ("todo", "rate_limited")
+    assert "No space left on device" in run["output"]

@@ -31,6 +31,14 @@ class Attempt:
 
     def run(self) -> Json:
         """Returns how it ended, as `worker.finish` takes it."""
+        try:
+            return self._run()
+        except OSError as error:
+            # A full disk is no fault of the task's. As after a rate limit, it goes back and the agent pauses.
+            reason = f"The worker cannot use its temporary files: {error.strerror}"
+            return {"how": "exited", "exit_code": Unavailable.exit_code, "stderr": reason}
+
+    def _run(self) -> Json:
         task, options = self._task, self._options
         identity = {
             "TASKCTL_AGENT": task["assigned_to_agent"],

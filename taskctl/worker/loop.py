@@ -102,11 +102,11 @@ class Worker:
             if self._stopping.is_set():
                 return None
             self._last_notice = None
-            self._report({"event": "started", "task_id": task["id"], "run_id": task["run_id"], "title": task["title"]})
+            self._tell({"event": "started", "task_id": task["id"], "run_id": task["run_id"], "title": task["title"]})
             policy = {"done_on_exit": options.done_on_exit, "backoff_seconds": options.backoff * 60}
             recorded = self._patiently("finish", run_id=task["run_id"], **attempt.run(), **policy)
             del recorded["asked_at"]
-            self._report({"event": "ended"} | recorded)
+            self._tell({"event": "ended"} | recorded)
         finally:
             slot.attempt = None
             attempt.is_recorded.set()
@@ -128,8 +128,17 @@ class Worker:
                     raise
                 pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
 
+    def _tell(self, event: Json) -> None:
+        """A log that cannot be written must not stop the work. A reader that has left does."""
+        try:
+            self._report(event)
+        except BrokenPipeError:
+            raise
+        except OSError:
+            pass
+
     def _notice(self, event: str, message: str) -> None:
         with self._lock:
             is_new, self._last_notice = message != self._last_notice, message
         if is_new:
-            self._report({"event": event, "message": message})
+            self._tell({"event": event, "message": message})
