@@ -8,23 +8,24 @@ It writes the command's process id, and then how the command ended. `guarded.py`
 import os
 import select
 import signal
+import subprocess
 import sys
 import time
 
 
 def main(link: int, time_limit: float, deadline: float, grace: float, command: list[str]) -> None:
-    os.set_inheritable(link, False)
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     try:
-        # Python ignores these two, and the command would inherit that.
-        pid = os.posix_spawnp(command[0], command, os.environ, setsid=True, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+        # Not posix_spawn, whose `setsid` some builds of Python lack.
+        process = subprocess.Popen(command, start_new_session=True)
     except OSError as error:
         _tell(link, f"0\nunstartable {error.errno}")
         return
+    pid = process.pid
     _tell(link, str(pid))
     ending = _wait(pid, link, signals, time.monotonic() + time_limit, deadline)
     _end_groups(_groups_under(pid), grace)
