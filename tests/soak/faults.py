@@ -6,7 +6,7 @@ import subprocess
 import time
 from functools import partial
 
-from tests.soak import family
+from tests.soak import family, programs
 from tests.soak.clients import BEAT_SECONDS, until_next_beat
 
 # After the first round each is left alone for half the run, so that a leak has time to show.
@@ -18,8 +18,8 @@ def decks(stage, writers):
     outages = {"fill the disk": partial(_fill_disk, stage)}
     if stage.postgres:
         outages |= {f"restart PostgreSQL ({it})": partial(_restart, stage, it) for it in ("fast", "immediate")}
-    killed = ("scheduler", "server", "worker", "remote-worker")
-    daemons = {f"kill the {name}": lambda _, name=name: stage.daemons[name].kill() for name in killed}
+    daemons = {f"kill the {it}": lambda _, it=it: stage.daemons[it].kill() for it in ("scheduler", "server")}
+    daemons |= {f"kill the {it}": partial(_kill_worker, stage.daemons[it]) for it in ("worker", "remote-worker")}
     daemons["kill the helper"] = lambda _: any(map(family.kill, stage.warm.helpers()))
     short_lived = {
         "kill a worker's program": partial(_kill_program, "work"),
@@ -79,14 +79,25 @@ def _restart(stage, mode, chance):
     return True
 
 
+def _kill_worker(worker, _chance):
+    """While it is running a program, if it does so within a beat."""
+    _await_programs("work", worker.process.pid)
+    return worker.kill()
+
+
 def _kill_program(role, chance):
+    found = _await_programs(role, "self")
+    return bool(found) and family.kill(chance.choice(found))
+
+
+def _await_programs(role, parent):
     for _ in range(10 * BEAT_SECONDS):
         # A program's guard has the same last arguments.
-        found = [pid for pid in family.descendants() if family.arguments(pid)[3:5] == ["tests.soak.programs", role]]
-        if found:
-            return family.kill(chance.choice(found))
+        if found := [it for it in family.descendants(parent) if family.arguments(it)[3:5] == [programs.__name__, role]]:
+            # So has a call that it has forked and not yet started.
+            return sorted(set(found).difference(*map(family.children, found)))
         time.sleep(0.1)
-    return False
+    return []
 
 
 def _doom(writers, chance):

@@ -29,9 +29,13 @@ def _working_on(ledger, task_id):
 def work(ledger):
     task_id, run_id = int(os.environ["TASKCTL_TASK"]), int(os.environ["TASKCTL_RUN"])
     chance = random.Random(f"{os.environ['SOAK_SEED']} {run_id}")
+    guard = os.getppid()
     with _working_on(ledger, task_id):
-        # Some outlast a lease, so that they live on renewals and would meet their successor.
+        # Some outlast a lease, so that they live on renewals.
         time.sleep(LEASE_SECONDS + 3 if chance.random() < 0.08 else chance.uniform(0.05, 1))
+        if os.getppid() != guard:
+            # It should have been ended. It stays for as long as a real agent would, and so meets its successor.
+            time.sleep(60)
         ending = chance.choices(["succeed", "fail", "report", "ask"], [5, 1, 3, 1])[0]
         if ending == "report" and not ledger.insist("task", "status", task_id, "done", expecting=[CONFLICT])[0]:
             ledger.note("done", task_id=task_id, run_id=run_id)
