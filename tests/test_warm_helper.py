@@ -80,6 +80,21 @@ def test_a_read_only_home_does_no_harm(warm):
     assert warm.json("task", "create", "Homeless")["id"] == 1
 
 
+def test_a_stopped_helper_is_seen_to_be_stopped(warm):
+    warm.use_copy_of_the_code(GREETING_SECONDS=3600)
+    warm.start()
+    with warm.frozen(), warm.spawn("task", "create", "At once") as caller:
+        try:
+            assert caller.wait(60) == 0
+        finally:
+            caller.kill()
+
+
+def test_the_word_warm_does_not_make_a_call_cold(warm):
+    warm.start()
+    assert warm.json("task", "create", "Soup", "--category", "warm")["category"] == "warm"
+
+
 def test_a_stopped_or_unanswering_helper_is_not_waited_for_and_never_runs_the_call(warm):
     warm.start()
     with warm.frozen():

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # A sound helper greets in a millisecond. This is a fraction of what a cold start costs.
 GREETING_SECONDS = 0.05
+# After this long, the caller asks the kernel whether the helper can greet at all.
+_GLANCE_SECONDS = 0.003
 BOARD_GONE = "board gone"
 _PRIME = 2**64 - 59
 
@@ -64,15 +66,26 @@ def _exactly(connection: _socket.socket, size: int) -> bytearray:
     return data
 
 
-def _await_greeting(connection: _socket.socket) -> None:
-    try:
-        receive(connection)
-    except TimeoutError:
-        # A crowded machine slows a cold start as much as it slows the helper, and each cold start crowds it more.
-        with open("/proc/loadavg", "rb") as load:
-            runnable = int(load.read().split()[3].partition(b"/")[0])
-        connection.settimeout(min(1.0, GREETING_SECONDS * runnable / (os.cpu_count() or 1)))
-        receive(connection)
+def _await_greeting(connection: _socket.socket, helper: int) -> None:
+    for patience in (_GLANCE_SECONDS, GREETING_SECONDS):
+        connection.settimeout(patience)
+        try:
+            receive(connection)
+            return
+        except TimeoutError:
+            if is_stopped(helper):
+                raise
+    # A crowded machine slows a cold start as much as it slows the helper, and each cold start crowds it more.
+    with open("/proc/loadavg", "rb") as load:
+        runnable = int(load.read().split()[3].partition(b"/")[0])
+    connection.settimeout(min(1.0, GREETING_SECONDS * runnable / (os.cpu_count() or 1)))
+    receive(connection)
+
+
+def is_stopped(pid: int) -> bool:
+    """By a signal or a debugger."""
+    with open(f"/proc/{pid}/stat", "rb") as status:
+        return status.read().rpartition(b") ")[2].startswith((b"T", b"t"))
 
 
 class Call:
@@ -106,7 +119,7 @@ class Call:
             and os.environ.get("TASKCTL_WARM", "").lower() not in ("0", "false", "no", "off")
             # A remote call needs a connection of its own, and `warm stop` must not start what it stops.
             and not os.environ.get("TASKCTL_SERVER")
-            and "warm" not in self.args
+            and not ("warm" in self.args and ("stop" in self.args or "status" in self.args))
             and None not in (sys.stdin, sys.stdout, sys.stderr)
         )
 
@@ -121,9 +134,10 @@ class Call:
         try:
             connection.settimeout(GREETING_SECONDS)
             connection.connect(path)
-            if not is_private(os.path.dirname(path)) or peer_of(connection)[1] != os.geteuid():
+            helper, user = peer_of(connection)
+            if not is_private(os.path.dirname(path)) or user != os.geteuid():
                 raise PermissionError
-            _await_greeting(connection)
+            _await_greeting(connection, helper)
             connection.settimeout(None)
             send(connection, request)
         except OSError:

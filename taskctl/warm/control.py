@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from taskctl.warm.client import identity, is_private, receive, send, socket_path
+from taskctl.warm.client import identity, is_private, is_stopped, receive, send, socket_path
 
 _LONGEST_SOCKET_PATH = 107
 _STOP_SECONDS = 5
@@ -61,7 +61,7 @@ def status() -> dict[str, Any]:
     with suppress(OSError, ValueError), record_path.open("rb") as record:
         if _is_held(record):
             pid, calls = map(int, record.read().split())
-            found = {"running": _knock(path), "pid": pid, "calls": calls}
+            found = {"running": not is_stopped(pid) and _knock(path), "pid": pid, "calls": calls}
     return found | {"socket": str(path)}
 
 

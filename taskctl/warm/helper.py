@@ -5,6 +5,7 @@ It never opens the board and never waits on a caller, so no call can hold up ano
 
 import ctypes
 import gc
+import math
 import os
 import re
 import select
@@ -53,7 +54,8 @@ class Helper:
         self.listener: socket.socket | None = None
         self.socket_status: os.stat_result | None = None
         self.calls = 0
-        self.last_call_at = time.monotonic()
+        # Time spent loading is not idle time.
+        self.last_call_at = math.inf
         self.told_to_leave = False
 
     def run(self) -> None:
@@ -92,6 +94,7 @@ class Helper:
             self.socket_status = draft.stat()
             self._fork()
             draft.rename(self.path)
+            self.last_call_at = time.monotonic()
 
     def _is_wanted(self) -> bool:
         return (
