@@ -1,7 +1,6 @@
 """Draws board.svg from a throwaway board: `python docs/images/board.py`."""
 
 import asyncio
-import re
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -59,9 +58,7 @@ async def draw(session: Session) -> str:
     async with shell.run_test(size=(130, 25)) as pilot:
         await pilot.press("2", "right")
         await pilot.pause(1)
-        picture = shell.export_screenshot(title="taskctl tui", simplify=True)
-    # It must not fetch a font from another host, and some viewers would drop its spaces.
-    return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.S).replace("<text ", '<text xml:space="preserve" ')
+        return shell.export_screenshot(title="taskctl tui", simplify=True)
 
 
 if __name__ == "__main__":

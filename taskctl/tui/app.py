@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import re
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -226,6 +227,13 @@ class Shell(KeyboardApp):
     def _save_screenshot(self) -> None:
         # In a browser this is a download, and nothing is written on the server.
         self.set_timer(0.2, self.deliver_screenshot)
+
+    def export_screenshot(self, *, title: str | None = None, simplify: bool = False) -> str:
+        """Rich's picture would fetch a font from another host, and some viewers would drop its spaces."""
+        picture = super().export_screenshot(title=title, simplify=simplify)
+        head, end_of_styles, rest = picture.partition("</style>")
+        head = re.sub(r"@font-face \{.*?\}", "", head, flags=re.S)
+        return head + end_of_styles + rest.replace("<text ", '<text xml:space="preserve" ')
 
     async def ask(self, dialog: Dialog[T]) -> T | None:
         # Textual would add this only after styling the dialog once without it.

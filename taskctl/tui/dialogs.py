@@ -8,6 +8,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
+from textual.events import Resize, ScreenResume
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 
@@ -33,6 +34,7 @@ class Dialog(ModalScreen[T | None], Generic[T]):
     def __init__(self, heading: str) -> None:
         super().__init__()
         self.heading = heading
+        self._laid_out_for = self.app.size
 
     def frame(self, hints: dict[str, str]) -> Vertical:
         """`hints` maps a key and its label to the action that a click on them runs."""
@@ -43,6 +45,16 @@ class Dialog(ModalScreen[T | None], Generic[T]):
 
     def on_mount(self) -> None:
         self.call_later(self._opened)
+
+    def on_screen_resume(self, event: ScreenResume) -> None:
+        # Its widgets were styled as they were mounted, and Textual would style every one again.
+        event.refresh_styles = False
+
+    def on_resize(self, event: Resize) -> None:
+        # Its first layout counts as a resize, after which Textual would lay out and draw every screen again.
+        if event.size == self._laid_out_for:
+            event.prevent_default().stop()
+        self._laid_out_for = event.size
 
     def _opened(self) -> None:
         self.focus_next()

@@ -24,6 +24,7 @@ from taskctl.tui.searchable import Searchable
 
 # How long the cursor rests before the preview follows it.
 _PREVIEW_DELAY = 0.08
+_ROOMY = 110
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Column:
     below: int = 10_000
     heading: str = ""
     draw: Callable[[Clock, Json], Text] | None = None
+    # Its width in a table with room to spare.
+    roomy: int = 0
+
+    def width_in(self, table_width: int) -> int:
+        return max(self.width, self.roomy) if table_width >= _ROOMY else self.width
 
 
 def _gap(table_width: int) -> Text:
@@ -135,9 +141,9 @@ class ListView(Searchable):
 
     def _placed_columns(self, width: int) -> list[tuple[Column, int]]:
         shown = [column for column in self.columns if column.needs <= width < column.below]
-        spare = width - sum(column.width + len(_gap(width)) for column in shown)
+        spare = width - sum(column.width_in(width) + len(_gap(width)) for column in shown)
         share = max(spare // max(sum(not column.width for column in shown), 1), 6)
-        return [(column, column.width or share) for column in shown]
+        return [(column, column.width_in(width) or share) for column in shown]
 
     def _draw(self, row: Json, width: int) -> list[Text]:
         placed = self._placed_columns(width)

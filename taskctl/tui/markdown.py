@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from markdown_it import MarkdownIt
-from rich.markdown import Markdown
+from rich.markdown import Heading, Markdown
 
 from taskctl.text import printable
 from taskctl.tui.paint import shortened
@@ -11,9 +11,18 @@ from taskctl.tui.paint import shortened
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 
 
+class _Heading(Heading):
+    # Rich would centre the first level, far from its text in a wide pane.
+    LEVEL_ALIGN = {}  # noqa: RUF012
+
+
+class _Document(Markdown):
+    elements = Markdown.elements | {"heading_open": _Heading}
+
+
 @lru_cache(maxsize=8)
 def markdown(text: str) -> Markdown:
-    document = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    document = _Document("", code_theme="ansi_dark", hyperlinks=False)
     document.parsed = _PARSER.parse(printable(shortened(text)))
     # Parsing decodes entities and percent signs, which can bring control characters back.
     for token in document.parsed:

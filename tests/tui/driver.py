@@ -52,7 +52,9 @@ class Driver:
         def is_loading():
             return any(live.is_loading for screen in self.app.screen_stack for live in screen.query(Live))
 
-        return self.until(lambda: not self.app.is_running or (handled and not self.app.is_busy and not is_loading()))
+        self.until(lambda: not self.app.is_running or (handled and not self.app.is_busy and not is_loading()))
+        # What was loaded reaches the screen only with the next layout.
+        return self.until(lambda: not self.app.is_running or not self.app.screen._layout_required)
 
     def until(self, condition):
         async def wait():

@@ -182,7 +182,8 @@ def test_chromium_logs_in_and_acknowledges_an_escalation(board, server):
 
         with page.expect_download() as download:
             page.keyboard.type(":screenshot\n")
-        assert "Migrate" in Path(download.value.path()).read_text()
+        picture = Path(download.value.path()).read_text()
+        assert "Migrate" in picture and 'url("http' not in picture
 
         board.call("token_manage", action="revoke", id=made["id"])
         page.get_by_role("button", name="Open it again").click()

@@ -149,3 +149,18 @@ def test_transports_and_undelivered_messages(board, tui):
     ui.press("[ x y").see("human failed")
     (board.home / "mended").touch()
     ui.press("x y").see("human reached human")
+
+
+def test_repeated_activity_takes_one_line(board, tui):
+    task = board.task()
+    for _ in range(9):
+        board.call("worklog_add", task_id=task, notes="Again")
+    tui(board).see("Again (9 times)", "created #1")
+
+
+def test_wide_tables_have_room_for_long_agent_ids(board, tui):
+    board.agent("night-shift-lead")
+    board.task(assigned_to_agent="night-shift-lead", by="night-shift-lead")
+    ui = tui(board, size=(200, 60))
+    for tab in "348":
+        ui.press(tab).until(lambda: any("night-shift-lead" in line[:125] for line in ui.lines if line[0] == "▌"))

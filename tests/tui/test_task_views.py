@@ -86,7 +86,8 @@ def test_the_board_moves_and_assigns(fleet, tui):
     assert (fleet.get(task)["status"], fleet.get(task)["assigned_to_agent"]) == ("in_progress", "coder")
     ui.press("a 'nobody' enter").see("Stop the work in progress").press("n L").see("done 1")
     ui.press("L").see("Cancel #1").press("escape H").see("todo 1", "done 0")
-    ui.press("enter").see("Why it is not running").press("escape l l l l").see("cancelled 0")
+    ui.press("enter").see("Why it is not running").press("escape").see("cancelled →")
+    ui.press("l l l l").see("cancelled 0", "← todo")
     ui.press("h h h h / 'zzz' enter").see("matches.", "todo 0")
 
 
@@ -118,3 +119,18 @@ def test_the_whole_timeline_can_be_reached(board, tui):
         board.call("worklog_add", task_id=task, notes=f"Step {number}.")
     ui = tui(board).press("3 enter").see("Step 59.").press("G").see("Press m for older").press("m").miss("Press m")
     ui.press("G").see("Step 0.")
+
+
+def test_a_heading_starts_where_its_text_does(board, tui):
+    board.task(description="# Goal\n\nShip it")
+    ui = tui(board).press("3 enter").see("Goal", "Ship it")
+    assert [line.index(text) for text in ("Goal", "Ship it") for line in ui.lines if text in line] == [2, 2]
+
+
+def test_an_open_form_and_the_view_behind_it_follow_a_resize(board, tui):
+    def form_width():
+        return len(next(line for line in ui.lines if "╭─ New task" in line).partition("╭")[2].partition("╮")[0]) + 2
+
+    ui = tui(board).press("3 n 'Kept'")
+    for size, width, tab in (((200, 60), 100, "3 Tasks"), ((80, 24), 78, "³Tasks")):
+        ui.resize(*size).see("Kept", tab).until(lambda width=width: form_width() == width)

@@ -49,7 +49,7 @@ class Agents(ListView):
     noun = "agent"
     advice = "No agents yet. Press n to add one, or let one run `taskctl agent register`."
     columns = (
-        Column("agent_id"),
+        Column("agent_id", 12, roomy=24),
         Column("role", needs=100),
         Column("current_status", 13, draw=_state),
         Column("last_seen_at", 9),

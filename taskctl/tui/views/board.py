@@ -142,8 +142,9 @@ class Kanban(Searchable):
             was_shown, lane.display = lane.display, first <= at < first + fitting
             if lane.display and not was_shown:
                 lane.rows.refetch()
-        hidden = [lane.status.replace("_", " ") for lane in self.lanes[first + fitting :]]
-        self.count_line.update(f"{', '.join(hidden)} →" if hidden else "", layout=False)
+        names = [lane.status.replace("_", " ") for lane in self.lanes]
+        left, right = ", ".join(names[:first]), ", ".join(names[first + fitting :])
+        self.count_line.update(paint.joined(left and f"← {left}", right and f"{right} →"), layout=False)
 
     def on_rows_clicked(self, event: Rows.Clicked) -> None:
         self._go_to([lane.rows for lane in self.lanes].index(event.rows))

@@ -30,8 +30,8 @@ class Activity(ListView):
             draw=lambda clock, it: Text(paint.when(clock, it["created_at"]), paint.MUTED),
         ),
         Column("task_id", 7),
-        Column("agent_id", 11),
-        Column("action", 13, draw=words("action")),
+        Column("agent_id", 11, roomy=22),
+        Column("action", 15, draw=words("action")),
         Column("details", draw=what_happened),
     )
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import date
 from functools import partial
+from itertools import groupby, islice
 from typing import Any
 
 from rich.text import Text
@@ -201,12 +202,14 @@ class Overview(View):
                 paint.line(event["actor"], "cyan"),
             )
             detail = None if what == "created" else what_happened(self.link, data)
-            return paint.fitted(
-                paint.joined(when, actor, kind.replace("_", " "), paint.line(about), detail, between=" "), width
-            )
+            return paint.joined(when, actor, kind.replace("_", " "), paint.line(about), detail, between=" ")
+
+        def with_repeats(text: Text, times: int) -> Text:
+            return paint.fitted(text + Text(f" ({times} times)" * (times > 1), paint.MUTED), width)
 
         worth_telling = [it for it in events["items"] if it["kind"] not in ("message.queued", "message.sent")]
-        latest = [line(event) for event in (worth_telling or events["items"])[::-1][:height]]
+        runs = groupby(map(line, reversed(worth_telling or events["items"])))
+        latest = [with_repeats(text, len(list(same))) for text, same in islice(runs, height)]
         return paint.lines(latest, wrap=False) or paint.line(
             "Nothing has happened yet. Press n to add a task.", paint.MUTED
         )

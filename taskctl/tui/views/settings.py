@@ -141,7 +141,7 @@ class Messages(ListView):
     can_search = False
     columns = (
         Column("status", 10),
-        Column("recipient", 12),
+        Column("recipient", 12, roomy=22),
         Column("kind", 11, draw=words("kind")),
         Column("created_at", 8, heading="When"),
         Column("attempts", 5, heading="Tries"),

@@ -35,7 +35,7 @@ class Tasks(ListView):
             heading="Pri",
             draw=lambda clock, it: paint.priority(it["original_priority"], it["priority"], short=True),
         ),
-        Column("assigned_to_agent", 10),
+        Column("assigned_to_agent", 10, roomy=16),
         Column("category", 10, needs=125),
         Column("tags", 14, needs=160),
         Column("deadline", 9, draw=paint.deadline),
