@@ -81,7 +81,7 @@ class Agents(ListView):
 
     async def describe(self, row: Json) -> RenderableType:
         state = paint.joined(_state(self.link, row), _load(self.link, row), _hours(self.link, row))
-        advice = Text("It has gone silent. Press m to move its work.", "yellow") if row["is_silent"] else None
+        advice = Text("It is silent. In the list, m moves its work.", "yellow") if row["is_silent"] else None
         tasks = await self._open_tasks(row, limit=25)
         return paint.sections(
             ("", paint.lines([paint.line(row["agent_id"], "bold"), state])),
