@@ -1,5 +1,6 @@
 """Every failure that a caller can see, with its exit code and HTTP status."""
 
+import errno
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -53,6 +54,9 @@ class Unavailable(TaskctlError):
 def as_taskctl_error(error: Exception) -> TaskctlError:
     if isinstance(error, TaskctlError):
         return error
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        # Not `unavailable`: the call may have been committed before its answer could be printed.
+        return TaskctlError(f"Cannot write: {error.strerror}", "Make room, and look before you repeat the call.")
     return TaskctlError(f"{type(error).__name__}: {error}", "This is a bug in taskctl. TASKCTL_DEBUG=1 shows where.")
 
 

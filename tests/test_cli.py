@@ -185,3 +185,10 @@ def test_a_channel_that_is_a_url_is_hidden_from_other_agents(fleet):
         fleet.call("agent_register", channel="ntfy://s3cret", by=name)
     for command in (["agent", "list"], ["agent", "health"]):
         assert ["s3cret" in fleet.cli(*command, "--as", name).stdout for name in ("human", "c")] == [True, False]
+
+
+def test_a_full_disk_under_the_output_is_a_failure_but_no_bug(fleet):
+    with open("/dev/full", "w") as full:
+        listing = fleet.spawn("task", "list", stdout=full)
+        errors = listing.communicate()[1]
+    assert (listing.returncode, "No space left" in errors, "bug" in errors) == (1, True, False)

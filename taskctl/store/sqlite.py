@@ -32,7 +32,7 @@ def is_local(path: Path, mounts: str) -> bool:
     holders = [
         (len(point), order, kind)
         for order, (_, point, kind, *_) in enumerate(line.split() for line in mounts.splitlines())
-        if path.is_relative_to(point.replace("\\040", " "))
+        if f"{path}/".startswith(point.replace("\\040", " ").rstrip("/") + "/")
     ]
     return bool(holders) and not max(holders)[2].startswith(_NETWORK_FILE_SYSTEMS)
 
@@ -81,7 +81,10 @@ class SqliteEngine(Engine):
         if "locked" in reason:
             return Unavailable(f"Another process has held the board for over {LOCK_WAIT_SECONDS} s", "Try again.")
         if any(sign in reason for sign in ("disk", "unable to open", "readonly", "not a database")):
-            return Unavailable(f"Cannot use the board at {self.path}: {reason}", "Run: taskctl doctor")
+            hint = (
+                "Make it writable, and its -wal and -shm files too." if "readonly" in reason else "Run: taskctl doctor"
+            )
+            return Unavailable(f"Cannot use the board at {self.path}: {reason}", hint)
         return TaskctlError(f"SQLite: {reason}")
 
     def describe(self, connection: sa.Connection) -> dict[str, Any]:
