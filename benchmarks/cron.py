@@ -7,8 +7,8 @@ from functools import partial
 from benchmarks.harness import Bench, Row, median_ms
 from taskctl.cron import saving
 from taskctl.cron.firing import fire_due
+from taskctl.formats.templates import render
 from taskctl.store.tables.cron import cron_jobs, task_templates
-from taskctl.templates import render
 from tests.harness import Fleet
 
 _DELAYS = {"none due": timedelta(), "all due": timedelta(hours=1), "a year missed": timedelta(days=365)}

@@ -9,9 +9,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from taskctl.errors import Invalid
-from taskctl.inputs import Input
-from taskctl.times import within_range
-from taskctl.values import one_of
+from taskctl.formats.inputs import Input
+from taskctl.formats.times import within_range
+from taskctl.formats.values import one_of
 
 
 class DatabaseConfig(Input):

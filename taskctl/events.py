@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.board import Board
 from taskctl.store.tables.board import board as board_table
 from taskctl.store.tables.board import events

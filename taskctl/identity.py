@@ -3,7 +3,7 @@
 import os
 
 from taskctl.errors import Forbidden, Invalid
-from taskctl.values import HUMAN, SYSTEM, parse_agent_id
+from taskctl.formats.values import HUMAN, SYSTEM, parse_agent_id
 
 
 def named_caller(option: str | None) -> str | None:

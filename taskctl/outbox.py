@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from taskctl.limits import storable
+from taskctl.formats.limits import storable
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from taskctl.values import HUMAN
+from taskctl.formats.values import HUMAN
 
 GROUPS = (
     *("tasks_read", "tasks_write", "worklogs_read", "worklogs_write"),

@@ -11,9 +11,9 @@ from urllib.parse import quote, urlsplit
 
 import orjson
 
-from taskctl import limits
 from taskctl.errors import Conflict, Empty, Forbidden, Invalid, NotFound, TaskctlError, Unavailable
-from taskctl.jsonio import Json, dumps
+from taskctl.formats import limits
+from taskctl.formats.jsonio import Json, dumps
 
 # Says whom the caller believes itself to be. It grants nothing: the server refuses a token for anyone else.
 AGENT_HEADER = "X-Taskctl-Agent"

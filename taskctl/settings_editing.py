@@ -3,12 +3,12 @@
 from typing import Any
 
 from taskctl.errors import Invalid, did_you_mean
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import HUMAN, parse_agent_id
 from taskctl.permissions import EVERY_AGENT
 from taskctl.settings import BoardSettings, SchedulerSettings
 from taskctl.store.tables.board import board
 from taskctl.store.transaction import Tx
-from taskctl.values import HUMAN, parse_agent_id
 
 _PERMISSIONS = "permissions."
 
@@ -63,7 +63,7 @@ def save_settings(tx: Tx, changes: Json, event: Json) -> None:
 
 
 def _zone(typed: Any) -> str:
-    from taskctl.times import zone_name
+    from taskctl.formats.times import zone_name
 
     try:
         return zone_name(str(typed))

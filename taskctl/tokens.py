@@ -6,10 +6,10 @@ import secrets
 import sqlalchemy as sa
 
 from taskctl.errors import Forbidden, Invalid
+from taskctl.formats.values import SYSTEM
 from taskctl.store.board import Board
 from taskctl.store.tables.tokens import tokens
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import SYSTEM
 
 TOKEN_TOOL = "token_manage"
 TOKENS = sa.select(*(column for column in tokens.c if column.name != "token_hash")).order_by(tokens.c.id)

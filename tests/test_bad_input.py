@@ -10,10 +10,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taskctl import limits
 from taskctl.errors import TaskctlError
-from taskctl.templates import render
-from taskctl.times import parse_time
+from taskctl.formats import limits
+from taskctl.formats.templates import render
+from taskctl.formats.times import parse_time
 from taskctl.tools.catalog import all_actions
 from taskctl.tools.parameters import parameters_of
 from taskctl.tools.session import Session

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
-from taskctl import programs
 from taskctl.errors import Invalid, NotFound, Unavailable
+from taskctl.programs import asking as programs
 
 JOB = {
     "id": "f50a",

@@ -14,8 +14,8 @@ from contextlib import closing, contextmanager
 import jsonschema
 import pytest
 
-from taskctl import limits
 from taskctl.errors import Empty, Forbidden, Invalid, NotFound, Unavailable
+from taskctl.formats import limits
 from taskctl.remote import RemoteClient
 from taskctl.store.tables.tokens import tokens
 from taskctl.tools.catalog import all_tools

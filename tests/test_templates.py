@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
-from taskctl import limits
-from taskctl.templates import MISSING, Template, lookup, only_variables, render
+from taskctl.formats import limits
+from taskctl.formats.templates import MISSING, Template, lookup, only_variables, render
 
 VARIABLES = {
     "name": "Ada",

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from taskctl.times import parse_time
+from taskctl.formats.times import parse_time
 
 # A Wednesday, at noon in Toronto.
 NOW = datetime(2027, 3, 10, 17, tzinfo=UTC)

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskctl import limits
 from taskctl.errors import Conflict, Forbidden, Invalid
+from taskctl.formats import limits
 from taskctl.store.tables.webhooks import webhook_log
 from taskctl.tasks.fields import NewTask
 from taskctl.webhooks import housekeeping, intake, replay

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.times import parse_clock, weekday_number
-from taskctl.values import AgentId, Capabilities, Count, Name, Zone, one_of
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.times import parse_clock, weekday_number
+from taskctl.formats.values import AgentId, Capabilities, Count, Name, Zone, one_of
 
 _DAY_SETS = {"weekdays": "mon-fri", "weekends": "sat-sun", "all": "sun-sat", "daily": "sun-sat"}
 

@@ -6,12 +6,12 @@ import sqlalchemy as sa
 
 from taskctl.agents.hours import on_duty, why_not_working, within_hours
 from taskctl.errors import Conflict, Forbidden, Invalid
-from taskctl.jsonio import plain
+from taskctl.formats.jsonio import plain
+from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.readiness import IS_OPEN, IS_RUNNING
-from taskctl.values import HUMAN, SYSTEM
 
 ALL_AGENTS = agents.select().order_by(agents.c.agent_id)
 _RUNNING = sa.select(tasks.c.assigned_to_agent, tasks.c.id).where(IS_RUNNING).order_by(tasks.c.id)

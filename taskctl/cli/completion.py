@@ -5,7 +5,7 @@ from typing import Any
 
 from taskctl.cli.invocation import current
 from taskctl.errors import TaskctlError
-from taskctl.text import one_line
+from taskctl.formats.text import one_line
 
 
 def _rows(tool: str, fields: list[str], **filters: Any) -> list[dict[str, Any]]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from taskctl.cli.output import print_bytes
-from taskctl.jsonio import Json, dumps
-from taskctl.text import printable
+from taskctl.formats.jsonio import Json, dumps
+from taskctl.formats.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 

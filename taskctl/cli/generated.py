@@ -10,9 +10,9 @@ from typer.core import TyperCommand
 
 from taskctl.cli.completion import completer_for
 from taskctl.cli.output import call_and_show
-from taskctl.documents import STDIN, read_document, read_text
 from taskctl.errors import Invalid, did_you_mean
-from taskctl.jsonio import Json, loads
+from taskctl.formats.documents import STDIN, read_document, read_text
+from taskctl.formats.jsonio import Json, loads
 from taskctl.tools.declaration import Action
 from taskctl.tools.parameters import Parameter, parameters_of
 

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line
 from taskctl.tasks.wording import task_line
-from taskctl.text import one_line
 
 # A deeper branch starts again at the margin.
 _DEEPEST = 12

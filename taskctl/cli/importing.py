@@ -10,8 +10,8 @@ import typer
 
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
+from taskctl.formats.text import printable
 from taskctl.own_process import require_own_process
-from taskctl.text import printable
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from taskctl.errors import Forbidden
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board

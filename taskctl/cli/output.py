@@ -8,8 +8,8 @@ import typer
 
 from taskctl.cli.invocation import current
 from taskctl.errors import EXIT_PROBLEM_FOUND, Invalid, TaskctlError, did_you_mean
-from taskctl.jsonio import Json, dumps, plain
-from taskctl.text import printable
+from taskctl.formats.jsonio import Json, dumps, plain
+from taskctl.formats.text import printable
 
 if TYPE_CHECKING:
     from taskctl.tools.declaration import Action

@@ -13,10 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from taskctl.cli.invocation import current
-from taskctl.jsonio import Json, dumps
-from taskctl.text import one_line, printable
-from taskctl.times import local_text
-from taskctl.values import PRIORITY_NAMES
+from taskctl.formats.jsonio import Json, dumps
+from taskctl.formats.text import one_line, printable
+from taskctl.formats.times import local_text
+from taskctl.formats.values import PRIORITY_NAMES
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _USERS_TEXT = ("title", "description", "content", "notes", "text", "value")

@@ -4,8 +4,8 @@ import sys
 
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
-from taskctl.jsonio import Json
-from taskctl.text import printable
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import printable
 
 
 def show_text(result: Json) -> None:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from taskctl.agents.hours import on_duty, why_not_working
 from taskctl.errors import Conflict, Forbidden
+from taskctl.formats.text import count
 from taskctl.store.columns import BOOLEAN, INTEGER, JSON, TEXT, constant
 from taskctl.store.constructs import all_within, among
 from taskctl.store.tables.agents import agents
@@ -17,7 +18,6 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tasks.readiness import IS_READY, IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW, QUEUE_ORDER, queue_position
-from taskctl.text import count
 
 _AGENT = sa.bindparam("agent_id", type_=TEXT)
 IS_OWN = tasks.c.assigned_to_agent == _AGENT

@@ -12,7 +12,8 @@ from taskctl.agents.registry import ensure_agent
 from taskctl.coordination import pulling
 from taskctl.coordination.choosing import Choice, choose, standing
 from taskctl.errors import Conflict, Empty, Invalid, NotFound, Unavailable
-from taskctl.inputs import Flags, Input, optional
+from taskctl.formats.inputs import Flags, Input, optional
+from taskctl.formats.values import HUMAN, MAX_MINUTES, AgentId, Id, Seconds, Span
 from taskctl.store.board import Board
 from taskctl.store.tables.runs import runs
 from taskctl.store.transaction import Row, Tx
@@ -20,7 +21,6 @@ from taskctl.tasks.context import task_context
 from taskctl.tasks.leases import release_lapsed
 from taskctl.tasks.transition import Move, move_task
 from taskctl.tasks.wording import command_for
-from taskctl.values import HUMAN, MAX_MINUTES, AgentId, Id, Seconds, Span
 
 
 class Claim(Input):

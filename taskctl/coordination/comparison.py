@@ -8,9 +8,9 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from typing import Any
 
-from taskctl import limits
 from taskctl.errors import Invalid
-from taskctl.jsonio import Json, dumps
+from taskctl.formats import limits
+from taskctl.formats.jsonio import Json, dumps
 
 MOST_DIFFERENCES = 50
 # A diff takes quadratic time, so it covers this many lines from the first difference.

@@ -9,7 +9,9 @@ from taskctl.errors import Conflict
 from taskctl.escalation.expiry import OPEN_STATUSES, expire
 from taskctl.escalation.raising import raise_escalation
 from taskctl.escalation.triggers import ASKS_FOR_AN_ANSWER
-from taskctl.jsonio import dumps
+from taskctl.formats.jsonio import dumps
+from taskctl.formats.text import one_line
+from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.store.columns import constant
 from taskctl.store.tables.coordination import contradictions, outputs
@@ -18,8 +20,6 @@ from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tasks.transition import Move, move_task
 from taskctl.tasks.wording import command_for
-from taskctl.text import one_line
-from taskctl.values import HUMAN, SYSTEM
 
 IS_OPEN = contradictions.c.status == constant("open")
 

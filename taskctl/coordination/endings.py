@@ -13,7 +13,8 @@ from taskctl.coordination.workers import FAILED_OUTCOMES, RELEASES, give_back, o
 from taskctl.errors import Conflict, Unavailable
 from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.raising import raise_escalation
-from taskctl.inputs import Input, optional, required
+from taskctl.formats.inputs import Input, optional, required
+from taskctl.formats.values import Id, Seconds, Text, one_of
 from taskctl.store.board import Board
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.escalations import escalations
@@ -23,7 +24,6 @@ from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tasks.reporting import StatusReport, report_status
 from taskctl.tasks.transition import Move, move_task
-from taskctl.values import Id, Seconds, Text, one_of
 
 ATTEMPTS = 3
 _RATE_LIMITED = Unavailable.exit_code

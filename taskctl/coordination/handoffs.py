@@ -4,11 +4,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, model_validator
 
-from taskctl import limits
 from taskctl.errors import Conflict, Forbidden, Invalid
 from taskctl.escalation.expiry import expire_where
-from taskctl.inputs import Input, Kind, optional, required
-from taskctl.jsonio import dumps
+from taskctl.formats import limits
+from taskctl.formats.inputs import Input, Kind, optional, required
+from taskctl.formats.jsonio import dumps
+from taskctl.formats.text import one_line
+from taskctl.formats.values import AgentId, Id, Priority, Text, Title
 from taskctl.outbox import Outgoing, send
 from taskctl.store.columns import constant
 from taskctl.store.tables.coordination import handoffs
@@ -22,8 +24,6 @@ from taskctl.tasks.ownership import require_owner
 from taskctl.tasks.readiness import is_pressing
 from taskctl.tasks.transition import Move, move_task
 from taskctl.tasks.wording import command_for, task_line
-from taskctl.text import one_line
-from taskctl.values import AgentId, Id, Priority, Text, Title
 
 _PARTS = ("done", "not_done", "decisions", "constraints")
 _NEW_TASK_FIELDS = ("title", "description", "priority", "parent_task_id")

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from taskctl.coordination import contradictions
 from taskctl.coordination.comparison import agree
 from taskctl.errors import NotFound
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.constructs import among
 from taskctl.store.paging import equal_to
 from taskctl.store.tables.coordination import outputs

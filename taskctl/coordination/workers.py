@@ -9,6 +9,7 @@ from taskctl.coordination import choosing
 from taskctl.coordination.claims import choose_within_caps, registered, start_run, with_run, worth_claiming
 from taskctl.coordination.pulling import note_puller, remove_puller
 from taskctl.errors import Forbidden, Invalid
+from taskctl.formats.values import SYSTEM
 from taskctl.store.columns import BOOLEAN
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.runs import runs
@@ -19,7 +20,6 @@ from taskctl.tasks.fields import get_task
 from taskctl.tasks.leases import IS_LIVE, renew
 from taskctl.tasks.readiness import IS_HELD, IS_READY, IS_TODO, NOW
 from taskctl.tasks.transition import Move, move_task
-from taskctl.values import SYSTEM
 
 FAILED_OUTCOMES = ("failed", "timed_out")
 RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}

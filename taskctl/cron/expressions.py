@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator
 
-from taskctl.text import count, one_line
-from taskctl.values import Name
+from taskctl.formats.text import count, one_line
+from taskctl.formats.values import Name
 
 # The 29th of February can take forty years to fall on a given weekday.
 _YEARS_AHEAD = 50

@@ -5,19 +5,19 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from taskctl import limits
 from taskctl.cron.saving import kind_of
 from taskctl.cron.schedules import latest_tick, next_tick, schedule_of, tick_variables
 from taskctl.cron.wakes import wake
-from taskctl.jsonio import Json, plain
+from taskctl.formats import limits
+from taskctl.formats.jsonio import Json, plain
+from taskctl.formats.templates import as_text, render
+from taskctl.formats.text import one_line
+from taskctl.formats.values import SYSTEM
 from taskctl.store.tables.cron import cron_jobs, task_templates
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.creation import OWN_KEY_PREFIX, insert_tasks, new_row
 from taskctl.tasks.fields import NewTask
 from taskctl.tasks.readiness import NOW
-from taskctl.templates import as_text, render
-from taskctl.text import one_line
-from taskctl.values import SYSTEM
 
 Effect = Callable[[Tx, Sequence[tuple[Row, datetime]]], list[Row]]
 

@@ -6,9 +6,9 @@ from pydantic import Field, WithJsonSchema
 
 from taskctl.cron.schedules import Schedule, TypedSchedule
 from taskctl.errors import Invalid
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.jsonio import Json
-from taskctl.values import AgentId, Count, FilledText, Name, Zone, one_of
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import AgentId, Count, FilledText, Name, Zone, one_of
 
 _Schedule = Annotated[TypedSchedule, Flags("--cron --every")]
 _Message = Annotated[FilledText, Flags("-m")]

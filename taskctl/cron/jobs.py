@@ -4,12 +4,12 @@ from taskctl.cron import saving
 from taskctl.cron.job_fields import JobChanges, JobFields, JobRef, NewJob, Toggle
 from taskctl.cron.schedules import TickTemplate
 from taskctl.errors import Invalid
-from taskctl.inputs import Input
+from taskctl.formats.inputs import Input
+from taskctl.formats.values import HUMAN, Id
 from taskctl.store.paging import equal_to
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.cron import cron_jobs
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import HUMAN, Id
 
 _COLUMNS = {
     "name": "name",

@@ -7,9 +7,9 @@ from taskctl.config import HostConfig
 from taskctl.cron.job_fields import JobChanges, JobFields, JobRef, NewJob, Toggle
 from taskctl.cron.schedules import interval_text
 from taskctl.errors import Invalid, NotFound
-from taskctl.jsonio import Json
-from taskctl.openclaw import ask_openclaw, options
-from taskctl.text import one_line
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line
+from taskctl.programs.openclaw import ask_openclaw, options
 
 # Jobs with any other payload run a command or a script.
 _MESSAGE_KEYS = {"agentTurn": "message", "systemEvent": "text"}

@@ -7,14 +7,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, model_validator
 
-from taskctl import jsonio, times
 from taskctl.cron import expressions
 from taskctl.errors import Invalid
-from taskctl.inputs import Input, Kind
-from taskctl.jsonio import Json
+from taskctl.formats import jsonio, times
+from taskctl.formats.inputs import Input, Kind
+from taskctl.formats.jsonio import Json
+from taskctl.formats.templates import Template, only_variables
+from taskctl.formats.values import MAX_MINUTES, Zone, one_of
 from taskctl.store.transaction import Row, Tx
-from taskctl.templates import Template, only_variables
-from taskctl.values import MAX_MINUTES, Zone, one_of
 
 _FORMATS = {
     "date": "%Y-%m-%d",

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 
 from taskctl import outbox
 from taskctl.cron.schedules import tick_variables
+from taskctl.formats.templates import render
 from taskctl.store.constructs import among
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
-from taskctl.templates import render
 
 _KIND = "cron"
 _UNSENT = (

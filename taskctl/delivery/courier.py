@@ -8,7 +8,7 @@ from taskctl.delivery.routing import Parcel, take_due
 from taskctl.delivery.settling import settle
 from taskctl.delivery.transports import carry
 from taskctl.errors import Unavailable
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.board import Board
 
 

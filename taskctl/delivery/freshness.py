@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from taskctl.dispatch import wake_message
 from taskctl.escalation import alerts
+from taskctl.formats.values import SYSTEM
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import SYSTEM
 
 
 def _while_handoff_waits(tx: Tx, message: Row) -> str | None:

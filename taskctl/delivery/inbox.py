@@ -3,10 +3,10 @@
 from taskctl.delivery.freshness import refresh, relayed
 from taskctl.dispatch.offers import note_delivered
 from taskctl.errors import Conflict
+from taskctl.formats.values import HUMAN
 from taskctl.outbox import UNDELIVERED
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import HUMAN
 
 
 def read_inbox(tx: Tx, peek: bool) -> list[Row]:

@@ -14,12 +14,12 @@ from taskctl.agents.registry import ALL_AGENTS
 from taskctl.config import TransportConfig
 from taskctl.delivery.freshness import refresh, relayed
 from taskctl.errors import as_taskctl_error
+from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.readiness import NOW
-from taskctl.values import HUMAN, SYSTEM
 
 FORWARD = "forward"
 # Beyond the wait for a wake command, before its sender counts as lost and the message is tried again.

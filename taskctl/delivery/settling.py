@@ -8,13 +8,13 @@ from datetime import timedelta
 from taskctl.config import load_config
 from taskctl.dispatch.offers import note_delivered, note_undeliverable
 from taskctl.errors import Unavailable
-from taskctl.jsonio import loads
-from taskctl.limits import storable
+from taskctl.formats.jsonio import loads
+from taskctl.formats.limits import storable
+from taskctl.formats.values import SYSTEM
 from taskctl.store.board import Board
 from taskctl.store.constructs import among
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import SYSTEM
 
 MAX_ATTEMPTS = 10
 # A person hears of a failing wake command long before its message is given up.

@@ -11,12 +11,12 @@ from taskctl.config import HostConfig, TransportConfig
 from taskctl.delivery import turn
 from taskctl.delivery.routing import Parcel
 from taskctl.delivery.settling import Receipt
-from taskctl.jsonio import Json, dumps, loads
-from taskctl.limits import storable
-from taskctl.openclaw import openclaw_argv, options
+from taskctl.formats.jsonio import Json, dumps, loads
+from taskctl.formats.limits import storable
+from taskctl.formats.values import HUMAN
 from taskctl.outbox import DeliveryFailure
+from taskctl.programs.openclaw import openclaw_argv, options
 from taskctl.store.board import Board
-from taskctl.values import HUMAN
 
 # Who the scheduler is, and what it may be working on, are nothing to the agent that it wakes.
 _NOT_INHERITED = ("TASKCTL_AGENT", "TASKCTL_TASK", "TASKCTL_RUN", "TASKCTL_TOKEN")

@@ -15,7 +15,7 @@ from typing import IO, Any
 if __name__ == "__main__":
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
 
-from taskctl.processes import end_group, tail_of
+from taskctl.programs.processes import end_group, tail_of
 
 # An argument that stands for the path of a file holding the message. No real argument can hold a NUL.
 MESSAGE_FILE = "\x00message-file"

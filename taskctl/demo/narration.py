@@ -3,8 +3,8 @@
 from rich.console import Console
 from rich.text import Text
 
-from taskctl.jsonio import Json
-from taskctl.text import one_line
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line
 from taskctl.tools.session import Client
 
 _SPEAKERS = {"human": "you", "system": "scheduler"}

@@ -14,7 +14,7 @@ from pathlib import Path
 from taskctl.config import HostConfig
 from taskctl.demo import agent, check_schema
 from taskctl.errors import Conflict
-from taskctl.jsonio import dumps
+from taskctl.formats.jsonio import dumps
 from taskctl.scheduler.loop import run_loop
 from taskctl.store import revision
 from taskctl.store.board import Board

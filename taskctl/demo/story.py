@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from taskctl.errors import Conflict, TaskctlError
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.board import Board
 from taskctl.tools.session import Session
 

@@ -2,13 +2,13 @@
 
 import sqlalchemy as sa
 
+from taskctl.formats.values import PRIORITY_NAMES, SYSTEM
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among, json_object
 from taskctl.store.tables.board import events
 from taskctl.store.tables.tasks import tasks, work_logs
 from taskctl.store.transaction import Tx
 from taskctl.tasks.readiness import IS_READY, NOW
-from taskctl.values import PRIORITY_NAMES, SYSTEM
 
 _RISE = (
     tasks.update()

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from taskctl.agents.hours import next_shift
 from taskctl.dispatch.plan import Seating, can_take_unassigned, make_plan
 from taskctl.dispatch.snapshot import take_snapshot
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import count, one_line
+from taskctl.formats.times import local_text
+from taskctl.formats.values import HUMAN
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.dependencies import blockers
-from taskctl.text import count, one_line
-from taskctl.times import local_text
-from taskctl.values import HUMAN
 
 
 class Why(NamedTuple):

@@ -7,7 +7,7 @@ from taskctl.config import HostConfig
 from taskctl.doctor import host, work
 from taskctl.doctor.finding import Finding, some_of
 from taskctl.errors import Forbidden, as_taskctl_error
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store import integrity, revision
 from taskctl.store.board import Board
 from taskctl.store.transaction import Tx

@@ -7,6 +7,9 @@ import sqlalchemy as sa
 
 from taskctl.agents.registry import ALL_AGENTS
 from taskctl.doctor.finding import Finding, some_of
+from taskctl.formats.text import count, one_line
+from taskctl.formats.times import span_text
+from taskctl.formats.values import HUMAN
 from taskctl.scheduler.status import scheduler_status
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.cron import cron_jobs
@@ -21,9 +24,6 @@ from taskctl.tasks.readiness import (
     IS_UP_FOR_GRABS,
     prerequisite,
 )
-from taskctl.text import count, one_line
-from taskctl.times import span_text
-from taskctl.values import HUMAN
 
 
 def _is_unknown(agent_id: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:

@@ -7,15 +7,15 @@ from taskctl.escalation.expiry import CAUSE_LASTS, expire
 from taskctl.escalation.recording import TASK_COLUMNS, Cause, record
 from taskctl.escalation.rules import covers
 from taskctl.escalation.triggers import AGENT_TIMEOUT
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.times import span_text
+from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.constructs import among
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.wording import task_line
-from taskctl.times import span_text
-from taskctl.values import HUMAN, SYSTEM
 
 _REPORTED = sa.select(escalations.c.id, escalations.c.rule_id, escalations.c.from_agent).where(
     CAUSE_LASTS, escalations.c.task_id.is_(None)

@@ -5,14 +5,14 @@ from collections import Counter
 import sqlalchemy as sa
 
 from taskctl.escalation.triggers import AGENT_TIMEOUT, TRIGGER_NAMES
+from taskctl.formats.text import count, one_line
+from taskctl.formats.values import HUMAN
 from taskctl.outbox import Outgoing
 from taskctl.store.constructs import among
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.wording import command_for
-from taskctl.text import count, one_line
-from taskctl.values import HUMAN
 
 ALERT_COLUMNS = [
     escalations.c[name] for name in ("id", "task_id", "trigger_condition", "priority", "urgent", "message_sent")

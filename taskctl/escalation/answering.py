@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from taskctl.errors import Conflict, Forbidden
 from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.triggers import AGENT_TIMEOUT, ASKS_FOR_AN_ANSWER
+from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import offers
@@ -14,7 +15,6 @@ from taskctl.tasks.activity import add_comment
 from taskctl.tasks.readiness import IS_RUNNING
 from taskctl.tasks.transition import Move, move_tasks
 from taskctl.tasks.wording import command_for, task_line
-from taskctl.values import HUMAN, SYSTEM
 
 _PAST_TENSE = {"acknowledge": "acknowledged", "resolve": "resolved", "take_over": "taken over"}
 

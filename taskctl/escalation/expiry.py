@@ -4,10 +4,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskctl.formats.values import CLOSED_STATUSES, SYSTEM
 from taskctl.store.constructs import among
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.transaction import Tx
-from taskctl.values import CLOSED_STATUSES, SYSTEM
 
 OPEN_STATUSES = ("pending", "acknowledged")
 CAUSE_LASTS = escalations.c.cause_since.is_not(None)

@@ -7,9 +7,9 @@ from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.recording import Cause, record
 from taskctl.escalation.rules import NO_RULE, covers, enabled_rules
 from taskctl.escalation.telling import tell_due
+from taskctl.formats.values import HUMAN
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import HUMAN
 
 
 def raise_escalation(

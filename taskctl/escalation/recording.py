@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from taskctl.limits import storable
+from taskctl.formats.limits import storable
+from taskctl.formats.templates import render
+from taskctl.formats.text import one_line
+from taskctl.formats.times import local_text
+from taskctl.formats.values import PRIORITY_NAMES, SYSTEM
 from taskctl.store.constructs import among
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.readiness import is_pressing
 from taskctl.tasks.wording import task_line
-from taskctl.templates import render
-from taskctl.text import one_line
-from taskctl.times import local_text
-from taskctl.values import PRIORITY_NAMES, SYSTEM
 
 _TASK_FIELDS = "id title status original_priority category assigned_to_agent deadline after_hours_auth untrusted"
 TASK_COLUMNS = [tasks.c[name] for name in _TASK_FIELDS.split()]

@@ -5,11 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from taskctl.escalation.triggers import TRIGGER_NAMES
-from taskctl.inputs import Flags, Input, optional
+from taskctl.formats.inputs import Flags, Input, optional
+from taskctl.formats.templates import Template, only_variables
+from taskctl.formats.values import HUMAN, AgentId, Count, Minutes, Name, Priority, one_of
 from taskctl.store.tables.escalations import escalation_rules
 from taskctl.store.transaction import Row, Tx
-from taskctl.templates import Template, only_variables
-from taskctl.values import HUMAN, AgentId, Count, Minutes, Name, Priority, one_of
 
 VARIABLES = (
     *("task_title", "task_id", "priority", "agent", "status"),

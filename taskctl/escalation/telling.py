@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from taskctl.escalation.alerts import ALERT_COLUMNS, alert
 from taskctl.escalation.rules import NO_RULE
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import send
 from taskctl.store.constructs import among
 from taskctl.store.tables.agents import agents
@@ -16,7 +17,6 @@ from taskctl.store.tables.board import board
 from taskctl.store.tables.escalations import escalation_rules, escalations
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.readiness import NOW
-from taskctl.values import HUMAN, SYSTEM
 
 REMINDER_GAP = timedelta(days=1)
 _LIMITS = [

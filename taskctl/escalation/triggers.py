@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskctl.agents.hours import WORKING_STATUSES
+from taskctl.formats.values import HUMAN
 from taskctl.settings import SchedulerSettings
 from taskctl.store.columns import TIME, constant
 from taskctl.store.constructs import all_within, among
@@ -17,7 +18,6 @@ from taskctl.store.tables.messages import offers
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.tasks.readiness import HELD_BY_CANCELLED, IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW
-from taskctl.values import HUMAN
 
 AGENT_TIMEOUT = "agent_timeout"
 # The time that a rule's threshold reaches back, or ahead, to.

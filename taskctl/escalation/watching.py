@@ -11,13 +11,13 @@ from taskctl.errors import as_taskctl_error
 from taskctl.escalation.expiry import CAUSE_LASTS, expire
 from taskctl.escalation.recording import TASK_COLUMNS, Cause, record
 from taskctl.escalation.triggers import CUTOFF, TRIGGERS, Trigger
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line
+from taskctl.formats.times import span_text
 from taskctl.store.columns import TEXT
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.text import one_line
-from taskctl.times import span_text
 
 
 def watch(tx: Tx, rules: list[Row], triggers: tuple[str, ...], minutes: dict[str, int | None] | None = None) -> Json:

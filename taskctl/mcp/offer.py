@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.permissions import ANYONE
 from taskctl.tools.catalog import all_tools
 from taskctl.tools.declaration import Action

@@ -12,7 +12,7 @@ from mcp.server.stdio import stdio_server
 from taskctl import __version__
 from taskctl.connect import connect_with_stop
 from taskctl.errors import Forbidden, as_taskctl_error
-from taskctl.jsonio import Json, dumps
+from taskctl.formats.jsonio import Json, dumps
 from taskctl.mcp.offer import INSTRUCTIONS, offered_tools
 from taskctl.tools.catalog import resolve
 from taskctl.tools.declaration import Action

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from taskctl.limits import storable
+from taskctl.formats.limits import storable
+from taskctl.formats.text import count, one_line
+from taskctl.formats.times import local_text
+from taskctl.formats.values import PRIORITY_NAMES
 from taskctl.onboarding.guide import how_to_work
 from taskctl.outbox import UNDELIVERED
 from taskctl.store.tables.coordination import handoffs
@@ -14,9 +17,6 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.readiness import IS_READY, IS_RUNNING, QUEUE_ORDER
 from taskctl.tasks.wording import command_for, task_line
-from taskctl.text import count, one_line
-from taskctl.times import local_text
-from taskctl.values import PRIORITY_NAMES
 
 _TASKS_OF_EACH_KIND = 3
 # Bytes, since tokens follow them more closely than characters.

@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from taskctl.jsonio import dumps
+from taskctl.formats.jsonio import dumps
 from taskctl.onboarding.guide import how_to_work
 from taskctl.onboarding.launch import Launch
-from taskctl.openclaw import hosts_openclaw
 from taskctl.permissions import GROUPS
+from taskctl.programs.openclaw import hosts_openclaw
 from taskctl.store.board import Board
 
 DEFAULT_AGENTS = {"openclaw": "main", "claude": "claude", "codex": "codex"}

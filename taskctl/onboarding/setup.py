@@ -8,12 +8,12 @@ from pathlib import Path
 from taskctl.agents.registry import save_agent
 from taskctl.config import HostConfig
 from taskctl.errors import Conflict, Invalid, Unavailable
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line
+from taskctl.formats.values import HUMAN, SYSTEM, parse_agent_id
 from taskctl.onboarding.recipes import Recipe
-from taskctl.programs import run_program
+from taskctl.programs.asking import run_program
 from taskctl.store.board import Board
-from taskctl.text import one_line
-from taskctl.values import HUMAN, SYSTEM, parse_agent_id
 
 _NEW_TRANSPORT = "openclaw"
 _TRANSPORT_SECTION = f'[transports.{_NEW_TRANSPORT}]\nkind = "openclaw"\n'

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.columns import constant
 from taskctl.store.tables.board import board, events
 from taskctl.store.tables.messages import messages

@@ -11,7 +11,7 @@ from taskctl.escalation.agent_timeouts import watch_agents
 from taskctl.escalation.rules import enabled_rules
 from taskctl.escalation.telling import remind, tell_due
 from taskctl.escalation.watching import watch
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.scheduler.cleanup import clean_up
 from taskctl.scheduler.status import reaches_a_person
 from taskctl.store.board import Board

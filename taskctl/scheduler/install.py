@@ -5,7 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.onboarding.launch import Launch, launch_for
 from taskctl.scheduler.status import reaches_a_person
 from taskctl.store.board import Board

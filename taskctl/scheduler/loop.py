@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from taskctl.delivery.courier import Courier
 from taskctl.errors import Conflict, Forbidden, as_taskctl_error
+from taskctl.formats.text import printable
 from taskctl.scheduler.cycle import decide
 from taskctl.store.board import Board
 from taskctl.store.columns import constant
@@ -17,7 +18,6 @@ from taskctl.store.tables.messages import messages
 from taskctl.store.tables.runs import pullers, runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.tasks.readiness import IS_TODO, NOW
-from taskctl.text import printable
 
 log = logging.getLogger("taskctl.scheduler")
 

@@ -8,7 +8,10 @@ import sqlalchemy as sa
 from taskctl.agents.hours import is_away
 from taskctl.agents.reach import transport_name
 from taskctl.errors import Invalid
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import count, one_line
+from taskctl.formats.times import span_text
+from taskctl.formats.values import HUMAN
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.board import board
 from taskctl.store.tables.escalations import escalations
@@ -16,9 +19,6 @@ from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Tx
 from taskctl.tasks.readiness import IS_OPEN
 from taskctl.tasks.summary import count_of, overdue_count
-from taskctl.text import count, one_line
-from taskctl.times import span_text
-from taskctl.values import HUMAN
 
 _LAST_FAILURE_TO_TELL = (
     sa.select(messages.c.last_error)

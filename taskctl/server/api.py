@@ -7,12 +7,12 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from taskctl.errors import Forbidden, Invalid, NotFound, TaskctlError, did_you_mean
-from taskctl.jsonio import Json, dumps, loads
+from taskctl.formats.jsonio import Json, dumps, loads
+from taskctl.formats.text import one_line
 from taskctl.remote import AGENT_HEADER
 from taskctl.server.callers import CallerBoard, Callers
 from taskctl.server.exchange import BodyReader, out_of_reach, reply
 from taskctl.server.openapi import document, served_tools
-from taskctl.text import one_line
 from taskctl.tokens import TOKEN_TOOL, Unauthenticated
 
 # Room for the largest webhook body, in base64.

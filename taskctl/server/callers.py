@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from taskctl.errors import Unavailable
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.board import POLL_SECONDS, Board
 from taskctl.store.transaction import Tx
 from taskctl.tokens import agent_for_token, holder_of

@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from taskctl.errors import Invalid, TaskctlError, Unavailable
-from taskctl.jsonio import dumps
+from taskctl.formats.jsonio import dumps
 
 log = logging.getLogger("taskctl.server")
 _UPLOAD_SECONDS = 120

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from taskctl import limits
 from taskctl.errors import TaskctlError, Unavailable, as_taskctl_error
+from taskctl.formats import limits
 from taskctl.server.exchange import BodyReader, error_reply, out_of_reach, reply
 from taskctl.store.board import Board
 from taskctl.webhooks.arrivals import Request

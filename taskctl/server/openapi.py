@@ -3,7 +3,7 @@
 from functools import cache
 
 from taskctl import __version__
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tokens import TOKEN_TOOL
 from taskctl.tools.catalog import all_tools
 from taskctl.tools.declaration import Action

@@ -15,11 +15,11 @@ import sqlalchemy as sa
 
 from taskctl.config import HostConfig
 from taskctl.errors import Forbidden, Invalid, Unavailable
+from taskctl.formats.values import HUMAN
 from taskctl.settings import parse_settings
 from taskctl.store import revision
 from taskctl.store.engine import Engine
 from taskctl.store.transaction import Tx
-from taskctl.values import HUMAN
 
 POLL_SECONDS = 0.05
 _LAST_EVENT = "SELECT coalesce(max(id), 0) FROM events"

@@ -9,13 +9,13 @@ from alembic import command
 from alembic.config import Config
 
 from taskctl.errors import Conflict
+from taskctl.formats.times import zone_name
 from taskctl.settings import BoardSettings
 from taskctl.store import revision
 from taskctl.store.engine import Engine
 from taskctl.store.tables import all_tables
 from taskctl.store.tables.board import board
 from taskctl.store.tables.escalations import escalation_rules
-from taskctl.times import zone_name
 
 _DEFAULT_RULES = {
     "agent_timeout": "Agent gone silent",

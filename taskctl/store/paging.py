@@ -7,11 +7,11 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from taskctl.errors import Invalid, did_you_mean
-from taskctl.inputs import Flags, Input, optional
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Count, Names, Since, Until
 from taskctl.store.columns import constant
 from taskctl.store.transaction import Row, Tx, as_rows
-from taskctl.values import Count, Names, Since, Until
 
 
 class Listing(Input):

@@ -12,10 +12,10 @@ import sqlalchemy as sa
 
 from taskctl import permissions
 from taskctl.errors import Forbidden, NotFound, Unavailable
+from taskctl.formats.values import HUMAN
 from taskctl.settings import BoardSettings
 from taskctl.store.tables.board import events
 from taskctl.store.tables.tasks import work_logs
-from taskctl.values import HUMAN
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board

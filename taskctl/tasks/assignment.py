@@ -1,9 +1,9 @@
 """Giving a task to someone, or to nobody."""
 
+from taskctl.formats.values import CLOSED_STATUSES
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.ownership import require_owner
 from taskctl.tasks.transition import Move, move_task
-from taskctl.values import CLOSED_STATUSES
 
 
 def assign_task(tx: Tx, task: Row, assignee: str | None, actor: str, note: str | None) -> Row:

@@ -6,8 +6,8 @@ import tempfile
 
 from taskctl.config import HostConfig
 from taskctl.errors import Conflict
-from taskctl.guarded import Ending, Guarded
-from taskctl.processes import tail_of
+from taskctl.programs.guarded import Ending, Guarded
+from taskctl.programs.processes import tail_of
 from taskctl.store.board import Board
 from taskctl.store.transaction import Row
 from taskctl.tasks.activity import note_activity

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
+from taskctl.formats.values import CLOSED_STATUSES, HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among
@@ -14,7 +15,6 @@ from taskctl.store.tables.runs import runs
 from taskctl.store.transaction import Tx
 from taskctl.tasks.readiness import is_pressing
 from taskctl.tasks.wording import task_line
-from taskctl.values import CLOSED_STATUSES, HUMAN, SYSTEM
 
 if TYPE_CHECKING:
     from taskctl.tasks.transition import Move

@@ -6,13 +6,13 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from taskctl.errors import Forbidden, Invalid, NotFound
+from taskctl.formats.values import CLOSED_STATUSES
 from taskctl.store.constructs import among
 from taskctl.store.search import index_tasks
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import NewTask
 from taskctl.tasks.ownership import require_may_authorise_after_hours
-from taskctl.values import CLOSED_STATUSES
 
 # Of the keys that taskctl makes itself. A caller who took one first would suppress a scheduled task.
 OWN_KEY_PREFIX = "taskctl:"

@@ -1,15 +1,15 @@
 """Changing a task's descriptive fields."""
 
-from taskctl import limits
 from taskctl.errors import Forbidden, Invalid
-from taskctl.jsonio import dumps, plain
+from taskctl.formats import limits
+from taskctl.formats.jsonio import dumps, plain
+from taskctl.formats.values import PRIORITY_NAMES
 from taskctl.store.search import reindex_tasks
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.creation import require_tasks
 from taskctl.tasks.cycles import refuse_parent_cycle
 from taskctl.tasks.ownership import require_may_authorise_after_hours, require_owner
-from taskctl.values import PRIORITY_NAMES
 
 _OWN_ACTIONS = {"original_priority": "priority_change", "deadline": "deadline_change"}
 

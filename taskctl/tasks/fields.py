@@ -2,10 +2,8 @@
 
 from typing import Annotated
 
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.store.tables.tasks import tasks
-from taskctl.store.transaction import Row, Tx
-from taskctl.values import (
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.values import (
     AgentId,
     Capabilities,
     Deadline,
@@ -21,6 +19,8 @@ from taskctl.values import (
     Text,
     Title,
 )
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
 
 LONG_FIELDS = ("description", "metadata", "status_note")
 # What a person is shown of a task that they have just changed.

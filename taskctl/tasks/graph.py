@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.constructs import among
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Tx

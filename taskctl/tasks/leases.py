@@ -5,11 +5,11 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from taskctl.errors import Conflict
+from taskctl.formats.values import SYSTEM
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.transition import MOVE_COLUMNS, Move, move_tasks
-from taskctl.values import SYSTEM
 
 IS_LIVE = runs.c.ended_at.is_(None)
 _LIVE_RUN = runs.select().where(runs.c.task_id == sa.bindparam("task_id"), IS_LIVE)

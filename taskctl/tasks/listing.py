@@ -5,17 +5,9 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import BeforeValidator, WithJsonSchema
 
-from taskctl.inputs import Flags, optional
-from taskctl.jsonio import Json
-from taskctl.store import search
-from taskctl.store.columns import constant
-from taskctl.store.constructs import all_within
-from taskctl.store.paging import Listing, equal_to, page
-from taskctl.store.tables.tasks import tasks
-from taskctl.store.transaction import Tx
-from taskctl.tasks.fields import LONG_FIELDS, PUBLIC_COLUMNS
-from taskctl.tasks.readiness import IS_READY, QUEUE_ORDER
-from taskctl.values import (
+from taskctl.formats.inputs import Flags, optional
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import (
     CLOSED_STATUSES,
     OPEN_STATUSES,
     STATUSES,
@@ -29,6 +21,14 @@ from taskctl.values import (
     parse_status,
     split_commas,
 )
+from taskctl.store import search
+from taskctl.store.columns import constant
+from taskctl.store.constructs import all_within
+from taskctl.store.paging import Listing, equal_to, page
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Tx
+from taskctl.tasks.fields import LONG_FIELDS, PUBLIC_COLUMNS
+from taskctl.tasks.readiness import IS_READY, QUEUE_ORDER
 
 _STATUS_GROUPS = {"open": OPEN_STATUSES, "closed": CLOSED_STATUSES, "all": STATUSES}
 _SORTS = {name: tasks.c[name] for name in ("id", "title", "status", "category", "assigned_to_agent", "deadline")}

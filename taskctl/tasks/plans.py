@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, model_validator
 
 from taskctl.errors import Conflict, Invalid, did_you_mean
-from taskctl.inputs import Input, optional
+from taskctl.formats.inputs import Input, optional
+from taskctl.formats.values import Name, split_commas
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.creation import authorised_creator, insert_tasks, link_new, new_row, require_tasks
 from taskctl.tasks.fields import NewTask
-from taskctl.values import Name, split_commas
 
 MAX_TASKS = 100_000
 _SYNONYMS = {"assign": "assigned_to_agent", "assignee": "assigned_to_agent", "id": "key", "due": "deadline"}

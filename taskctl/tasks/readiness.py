@@ -5,11 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskctl.formats.values import OPEN_STATUSES
 from taskctl.store.columns import TIME, constant
 from taskctl.store.constructs import checked_per_row
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Row
-from taskctl.values import OPEN_STATUSES
 
 # Statements that use these take the time as `now=`.
 NOW = sa.bindparam("now", type_=TIME)

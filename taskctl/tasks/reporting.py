@@ -5,7 +5,8 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from taskctl.errors import Conflict, Forbidden, Invalid
-from taskctl.inputs import optional, required
+from taskctl.formats.inputs import optional, required
+from taskctl.formats.values import CLOSED_STATUSES, HUMAN, Id, Minutes, Status, Text
 from taskctl.store.columns import constant
 from taskctl.store.tables.coordination import contradictions
 from taskctl.store.tables.tasks import tasks
@@ -16,7 +17,6 @@ from taskctl.tasks.leases import require_run
 from taskctl.tasks.ownership import require_assignee, require_owner
 from taskctl.tasks.transition import Move, move_task
 from taskctl.tasks.wording import command_for
-from taskctl.values import CLOSED_STATUSES, HUMAN, Id, Minutes, Status, Text
 
 _OPEN_CONTRADICTION = (
     sa.select(contradictions.c.id, contradictions.c.key)

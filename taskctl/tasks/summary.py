@@ -6,7 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import CLOSED_STATUSES, HUMAN, PRIORITY_NAMES, STATUSES
 from taskctl.store.columns import constant
 from taskctl.store.constructs import seconds_between
 from taskctl.store.paging import Period
@@ -14,7 +15,6 @@ from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.readiness import HELD_BY_CANCELLED, IS_OPEN
-from taskctl.values import CLOSED_STATUSES, HUMAN, PRIORITY_NAMES, STATUSES
 
 
 def count_of(*conditions: Any) -> sa.ScalarSelect[int]:

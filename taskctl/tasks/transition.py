@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from taskctl.formats.values import CLOSED_STATUSES
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import CLOSED_STATUSES
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import time
 import sqlalchemy as sa
 
 from taskctl.errors import Empty
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.board import Board
 from taskctl.store.constructs import among
 from taskctl.store.tables.tasks import tasks

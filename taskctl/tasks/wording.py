@@ -1,9 +1,9 @@
 """How tasks and commands appear in messages."""
 
-from taskctl.jsonio import dumps
+from taskctl.formats.jsonio import dumps
+from taskctl.formats.text import one_line
+from taskctl.formats.values import HUMAN
 from taskctl.store.transaction import Row
-from taskctl.text import one_line
-from taskctl.values import HUMAN
 
 
 def task_line(task: Row, width: int = 200) -> str:

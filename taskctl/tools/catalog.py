@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import cache
 
 from taskctl.errors import Invalid, did_you_mean
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import choose
 from taskctl.tools import declared
 from taskctl.tools.declaration import COMMANDS, TOOLS, Action
-from taskctl.values import choose
 
 
 @cache

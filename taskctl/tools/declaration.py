@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
-from taskctl.inputs import Input
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input
+from taskctl.formats.jsonio import Json
 from taskctl.permissions import OPERATOR
 from taskctl.store.transaction import Tx
 

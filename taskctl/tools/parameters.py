@@ -8,7 +8,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from taskctl.inputs import Flags, Input, Kind, nullable_fields
+from taskctl.formats.inputs import Flags, Input, Kind, nullable_fields
 
 # Short spellings that hold wherever the parameter appears.
 _USUAL_FLAGS = {

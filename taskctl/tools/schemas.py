@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tools.declaration import Action
 
 

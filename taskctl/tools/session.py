@@ -2,9 +2,9 @@
 
 from typing import Any, Protocol
 
-from taskctl import limits
 from taskctl.errors import Forbidden, Invalid
-from taskctl.jsonio import Json, plain
+from taskctl.formats import limits
+from taskctl.formats.jsonio import Json, plain
 from taskctl.own_process import require_own_process
 from taskctl.permissions import OPERATOR
 from taskctl.store.board import Board

@@ -6,10 +6,10 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from taskctl.formats.text import count
+from taskctl.formats.values import HUMAN
 from taskctl.store.tables.escalations import escalation_rules
 from taskctl.store.transaction import Row, Tx
-from taskctl.text import count
-from taskctl.values import HUMAN
 
 _ENABLED_TRIGGERS = sa.select(escalation_rules.c.trigger_condition).where(escalation_rules.c.enabled)
 _ALERTS = {

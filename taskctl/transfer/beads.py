@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.transfer.json_objects import converted, take, take_list, take_time
 from taskctl.transfer.records import Record, stable_uuid
 from taskctl.transfer.report import Report

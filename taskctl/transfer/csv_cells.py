@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from taskctl import jsonio, times
 from taskctl.errors import Invalid
-from taskctl.values import parse_priority, parse_status
+from taskctl.formats import jsonio, times
+from taskctl.formats.values import parse_priority, parse_status
 
 # What people and programs write in a cell that has no value.
 NOTHING = frozenset(("", "-", "--", "–", "—", "n/a", "na", "#n/a", "none", "null", "nan", "tbd", "unassigned", "\\n"))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO
 
-from taskctl import limits
 from taskctl.errors import Invalid, did_you_mean
+from taskctl.formats import limits
 
 # Each field's headings, the best first. Case, spaces and punctuation do not count.
 HEADINGS = {

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store import bulk, revision
 from taskctl.store.board import Board
 from taskctl.store.tables import all_tables

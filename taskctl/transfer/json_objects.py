@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import IO, Any, TypeVar
 
-from taskctl import limits
 from taskctl.errors import Invalid
-from taskctl.jsonio import Json
-from taskctl.times import within_range
+from taskctl.formats import limits
+from taskctl.formats.jsonio import Json
+from taskctl.formats.times import within_range
 from taskctl.transfer.spool import Spool
 
 _CHUNK = 1 << 18

@@ -7,6 +7,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from taskctl.formats.values import HUMAN
 from taskctl.store.board import Board
 from taskctl.store.constructs import among
 from taskctl.store.tables.comments import task_comments
@@ -18,7 +19,6 @@ from taskctl.transfer.batches import Writer, in_batches, is_empty
 from taskctl.transfer.links import Link
 from taskctl.transfer.records import Fitter, Record
 from taskctl.transfer.report import Report
-from taskctl.values import HUMAN
 
 _BY_UUID = sa.select(tasks.c.uuid, tasks.c.id, tasks.c.status, tasks.c.updated_at).where(among(tasks.c.uuid, "uuids"))
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import json5
 
-from taskctl import limits
-from taskctl.documents import STDIN, read_text
 from taskctl.errors import Invalid
-from taskctl.jsonio import Json
+from taskctl.formats import limits
+from taskctl.formats.documents import STDIN, read_text
+from taskctl.formats.jsonio import Json
 
 SETTINGS = ("database", "webUI", "scheduler", "agentPermissions", "timezone")
 _INCLUDE_DEPTH = 10

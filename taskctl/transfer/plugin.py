@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from taskctl.agents.fields import Availability
 from taskctl.agents.registry import ALL_AGENTS
+from taskctl.formats.values import HUMAN, STATUSES, SYSTEM
 from taskctl.store.bulk import default_of
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.comments import task_comments
@@ -15,7 +16,6 @@ from taskctl.transfer.loader import Loader
 from taskctl.transfer.plugin_copier import Copier
 from taskctl.transfer.plugin_source import PluginData
 from taskctl.transfer.records import Record, own_uuid
-from taskctl.values import HUMAN, STATUSES, SYSTEM
 
 _LATER_STATUSES = {"unblocked": "todo", "waiting": "blocked"}
 _AUTOMATIC_CREATORS = ("webhook", "cron-template")

@@ -8,7 +8,9 @@ import sqlalchemy as sa
 
 from taskctl.cron.expressions import Expression
 from taskctl.cron.schedules import TickTemplate, next_run
-from taskctl.inputs import Input, optional
+from taskctl.formats.inputs import Input, optional
+from taskctl.formats.text import count
+from taskctl.formats.values import Minutes, Name, Names, Priority, Zone
 from taskctl.store.tables.cron import task_templates
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.tables.webhooks import (
@@ -19,9 +21,7 @@ from taskctl.store.tables.webhooks import (
     webhook_templates,
 )
 from taskctl.store.transaction import Row
-from taskctl.text import count
 from taskctl.transfer.plugin_copier import Copier
-from taskctl.values import Minutes, Name, Names, Priority, Zone
 from taskctl.webhooks.payloads import headers_to_keep
 from taskctl.webhooks.schemes import UNSIGNED
 from taskctl.webhooks.sources import SourceFields

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskctl.errors import Invalid
-from taskctl.inputs import Input
+from taskctl.formats.inputs import Input
 from taskctl.store.transaction import Row
 from taskctl.transfer.batches import BATCH_ROWS, in_batches, is_empty
 from taskctl.transfer.loader import Loader

@@ -7,11 +7,11 @@ import sqlalchemy as sa
 from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.rules import RuleFields
 from taskctl.escalation.triggers import TRIGGERS
+from taskctl.formats.text import count
 from taskctl.store.constructs import among
 from taskctl.store.tables.escalations import escalation_rules, escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.text import count
 from taskctl.transfer.batches import is_empty
 from taskctl.transfer.plugin_copier import Copier
 from taskctl.transfer.starting_rules import starting_rules

@@ -10,7 +10,8 @@ from taskctl.agents.fields import Availability
 from taskctl.agents.registry import save_agent
 from taskctl.config import ServerConfig
 from taskctl.errors import Invalid
-from taskctl.jsonio import Json, dumps
+from taskctl.formats.jsonio import Json, dumps
+from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.settings import SchedulerSettings
 from taskctl.settings_editing import all_settings, change_setting
 from taskctl.store.tables.agents import agents
@@ -18,7 +19,6 @@ from taskctl.store.transaction import Tx
 from taskctl.transfer.openclaw_config import SETTINGS, OpenClawConfig, section
 from taskctl.transfer.records import as_agent_id
 from taskctl.transfer.report import Report
-from taskctl.values import HUMAN, SYSTEM
 
 _PLUGIN_ZONE = "America/Toronto"
 _LATER_ALIASES = {

@@ -9,13 +9,13 @@ from typing import Any
 
 import orjson
 
-from taskctl import limits
 from taskctl.errors import Invalid
+from taskctl.formats import limits
+from taskctl.formats.values import CLOSED_STATUSES, HUMAN, MAX_MINUTES, parse_agent_id
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.creation import new_row
 from taskctl.tasks.fields import NewTask
 from taskctl.transfer.report import Report
-from taskctl.values import CLOSED_STATUSES, HUMAN, MAX_MINUTES, parse_agent_id
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NAMES = ("category", "external_ref_type", "external_ref_id", "check")

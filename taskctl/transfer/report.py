@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from taskctl.jsonio import Json
-from taskctl.text import one_line
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line
 
 PLACES_SHOWN = 50
 

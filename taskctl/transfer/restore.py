@@ -13,7 +13,8 @@ import orjson
 import sqlalchemy as sa
 
 from taskctl.errors import Conflict, Invalid
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import count
 from taskctl.settings import parse_settings
 from taskctl.store import bulk, revision
 from taskctl.store.board import Board
@@ -24,7 +25,6 @@ from taskctl.store.tables.board import events
 from taskctl.store.tables.escalations import escalation_rules
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
-from taskctl.text import count
 from taskctl.transfer.batches import Writer, in_batches, is_empty
 from taskctl.transfer.export import FORMAT, VERSION
 from taskctl.transfer.report import Report

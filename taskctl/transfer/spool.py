@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from taskctl.documents import STDIN
 from taskctl.errors import Invalid, NotFound, Unavailable
+from taskctl.formats.documents import STDIN
 
 # Told the stage, the bytes read so far, and how many there are.
 Progress = Callable[[str, int, int], None]

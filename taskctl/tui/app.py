@@ -14,8 +14,8 @@ from textual.timer import Timer
 from textual.widgets import Static
 
 from taskctl.errors import Forbidden, TaskctlError, as_taskctl_error
-from taskctl.jsonio import Json
-from taskctl.text import one_line, printable
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line, printable
 from taskctl.tools.session import Client
 from taskctl.tui import paint, themes
 from taskctl.tui.chrome import Footer, Pages, StatusLine, Tabs

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.events import Click
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.link import Link

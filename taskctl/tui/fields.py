@@ -15,14 +15,14 @@ from textual.suggester import SuggestFromList
 from textual.widget import Widget
 from textual.widgets import Input, Static, TextArea
 
-from taskctl import jsonio
 from taskctl.errors import Invalid
-from taskctl.inputs import Clock
-from taskctl.text import printable
+from taskctl.formats import jsonio
+from taskctl.formats.inputs import Clock
+from taskctl.formats.text import printable
+from taskctl.formats.values import PRIORITY_NAMES
 from taskctl.tools.parameters import Parameter
 from taskctl.tui import paint
 from taskctl.tui.dialogs import line_input
-from taskctl.values import PRIORITY_NAMES
 
 # These may be long, but are seldom more than a few words.
 _ONE_LINE = ("secret", "task_title_template", "task_priority_expr", "external_ref_id_expr")

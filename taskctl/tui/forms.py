@@ -12,7 +12,7 @@ from textual.containers import Container, VerticalScroll
 from textual.widgets import Input, Static, TextArea
 
 from taskctl.errors import Invalid, TaskctlError
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tools.parameters import Parameter, parameters_of
 from taskctl.tui import paint
 from taskctl.tui.dialogs import Confirm, Dialog

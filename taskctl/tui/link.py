@@ -9,13 +9,13 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from taskctl.errors import TaskctlError, as_taskctl_error
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import HUMAN
 from taskctl.permissions import ANYONE
 from taskctl.tools.catalog import resolve
 from taskctl.tools.declaration import Action
 from taskctl.tools.parameters import Parameter, parameters_of
 from taskctl.tools.session import Client
-from taskctl.values import HUMAN
 
 _WAIT_SECONDS = 5
 _RETRY_SECONDS = 1

@@ -13,8 +13,8 @@ from textual.timer import Timer
 from textual.widgets import Static
 
 from taskctl.errors import TaskctlError
-from taskctl.inputs import Clock
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Clock
+from taskctl.formats.jsonio import Json
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Reader

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from rich.console import RenderableType
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.listing import ListView

@@ -5,7 +5,7 @@ from functools import lru_cache
 from markdown_it import MarkdownIt
 from rich.markdown import Heading, Markdown
 
-from taskctl.text import printable
+from taskctl.formats.text import printable
 from taskctl.tui.paint import shortened
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])

@@ -11,11 +11,11 @@ from rich.style import StyleType
 from rich.table import Table
 from rich.text import Text
 
-from taskctl.inputs import Clock
-from taskctl.jsonio import Json, dumps
-from taskctl.text import one_line, printable
-from taskctl.times import local_text
-from taskctl.values import PRIORITY_NAMES
+from taskctl.formats.inputs import Clock
+from taskctl.formats.jsonio import Json, dumps
+from taskctl.formats.text import one_line, printable
+from taskctl.formats.times import local_text
+from taskctl.formats.values import PRIORITY_NAMES
 
 MUTED = "bright_black"
 NOTHING: tuple[Any, ...] = (None, "", [], {})

@@ -15,7 +15,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from taskctl.errors import TaskctlError
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.live import Live

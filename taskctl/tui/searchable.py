@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tui import paint
 from taskctl.tui.chrome import KeyLine
 from taskctl.tui.commands import Command

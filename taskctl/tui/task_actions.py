@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from taskctl.errors import TaskctlError, Unavailable
-from taskctl.jsonio import Json
-from taskctl.text import count, one_line
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import count, one_line
+from taskctl.formats.values import HUMAN, PRIORITY_NAMES, STATUSES
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick
 from taskctl.tui.rows import Rows
-from taskctl.values import HUMAN, PRIORITY_NAMES, STATUSES
 
 if TYPE_CHECKING:
     from taskctl.tui.app import Shell

@@ -6,8 +6,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from taskctl.inputs import Clock
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Clock
+from taskctl.formats.jsonio import Json
 from taskctl.tui import paint
 
 _FACTS = """status_note deadline not_before category tags requires check estimated_minutes actual_minutes

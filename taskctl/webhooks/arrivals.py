@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from taskctl import limits
 from taskctl.errors import Conflict, Invalid, NotFound
-from taskctl.jsonio import Json
+from taskctl.formats import limits
+from taskctl.formats.jsonio import Json
+from taskctl.formats.templates import MISSING, as_text, lookup
+from taskctl.formats.text import one_line
 from taskctl.store.transaction import Row
-from taskctl.templates import MISSING, as_text, lookup
-from taskctl.text import one_line
 from taskctl.webhooks.drafts import Verdict, judge, shortened
 from taskctl.webhooks.payloads import headers_to_keep, parse_body, variables_of
 from taskctl.webhooks.schemes import SCHEMES, Headers

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
 
-from taskctl import limits
 from taskctl.errors import as_taskctl_error
-from taskctl.jsonio import Json
+from taskctl.formats import limits
+from taskctl.formats.jsonio import Json
+from taskctl.formats.templates import render
+from taskctl.formats.text import one_line
+from taskctl.formats.values import parse_priority
 from taskctl.store.transaction import Row
 from taskctl.tasks.fields import NewTask
-from taskctl.templates import render
-from taskctl.text import one_line
-from taskctl.values import parse_priority
 from taskctl.webhooks.rules import holds
 
 

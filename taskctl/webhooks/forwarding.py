@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 
 from taskctl import __version__
 from taskctl.errors import Conflict, NotFound
+from taskctl.formats.values import SYSTEM
 from taskctl.outbox import DeliveryFailure
 from taskctl.store.board import Board
 from taskctl.store.tables.webhooks import webhook_log
 from taskctl.store.transaction import Row
-from taskctl.values import SYSTEM
 from taskctl.webhooks.replay import stored_event
 
 _CONNECT_SECONDS = 10

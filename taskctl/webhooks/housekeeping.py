@@ -5,10 +5,10 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import SYSTEM
 from taskctl.store.tables.webhooks import BODY_IS_HANDLED, webhook_log
 from taskctl.store.transaction import Tx
-from taskctl.values import SYSTEM
 
 _log = webhook_log.c
 _UNPROCESSED = sa.select(_log.id).where(_log.processing_status == "received").order_by(_log.id).limit(1000)

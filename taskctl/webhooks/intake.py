@@ -8,13 +8,13 @@ import sqlalchemy as sa
 
 from taskctl import outbox
 from taskctl.errors import TaskctlError, Unavailable, as_taskctl_error
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import SYSTEM
 from taskctl.store.board import Board
 from taskctl.store.constructs import among
 from taskctl.store.tables.webhooks import webhook_log
 from taskctl.store.transaction import Row, Tx
 from taskctl.tokens import Unauthenticated
-from taskctl.values import SYSTEM
 from taskctl.webhooks.arrivals import Arrival, Request, admit
 from taskctl.webhooks.housekeeping import finish_unprocessed
 from taskctl.webhooks.outcomes import Handling, carry_out, record, summary

@@ -6,7 +6,8 @@ from operator import itemgetter
 
 import sqlalchemy as sa
 
-from taskctl import limits
+from taskctl.formats import limits
+from taskctl.formats.values import SYSTEM
 from taskctl.store.constructs import among
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.tables.webhooks import webhook_outcomes
@@ -14,7 +15,6 @@ from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.activity import add_comment
 from taskctl.tasks.creation import insert_tasks, new_row
 from taskctl.tasks.fields import get_task
-from taskctl.values import SYSTEM
 from taskctl.webhooks.drafts import Draft, Verdict
 
 _OPEN_TASKS = (

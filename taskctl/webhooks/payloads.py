@@ -10,13 +10,13 @@ from urllib.parse import parse_qsl
 
 from pydantic import AfterValidator
 
-from taskctl import limits
 from taskctl.errors import Invalid
-from taskctl.jsonio import Json, loads, plain
+from taskctl.formats import limits
+from taskctl.formats.jsonio import Json, loads, plain
+from taskctl.formats.templates import as_text
+from taskctl.formats.text import one_line
+from taskctl.formats.values import Name
 from taskctl.store.transaction import Row
-from taskctl.templates import as_text
-from taskctl.text import one_line
-from taskctl.values import Name
 from taskctl.webhooks.schemes import SCHEMES, Headers
 
 _FORM_FIELDS = 1000

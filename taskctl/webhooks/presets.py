@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.transaction import Row, Tx
 from taskctl.webhooks.sources import create_source
 from taskctl.webhooks.templates import TemplateFields, create_template

@@ -5,13 +5,13 @@ from collections import deque
 
 import sqlalchemy as sa
 
-from taskctl import limits
 from taskctl.errors import Conflict, Unavailable, as_taskctl_error
-from taskctl.jsonio import Json
+from taskctl.formats import limits
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import SYSTEM
 from taskctl.store.board import Board
 from taskctl.store.tables.webhooks import webhook_log, webhook_sources
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import SYSTEM
 from taskctl.webhooks.arrivals import examine
 from taskctl.webhooks.outcomes import OUTCOMES, Handling, carry_out, record, summary
 from taskctl.webhooks.sources import sources_with_templates

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
-from taskctl.inputs import Input, optional, required
-from taskctl.jsonio import Json
-from taskctl.templates import MISSING, as_text, lookup
-from taskctl.values import JsonValue, Name, one_of, split_commas
+from taskctl.formats.inputs import Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.templates import MISSING, as_text, lookup
+from taskctl.formats.values import JsonValue, Name, one_of, split_commas
 
 # Patterns are compiled when saved, under the write lock, in time that grows with these.
 _PATTERN_CHARACTERS = 2_000

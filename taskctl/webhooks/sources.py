@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from pydantic import AfterValidator, WithJsonSchema
 
 from taskctl.errors import Conflict, Invalid, NotFound
-from taskctl.inputs import Flags, Input, optional
+from taskctl.formats.inputs import Flags, Input, optional
+from taskctl.formats.values import Name, Names, Text, one_of
 from taskctl.store.constructs import among
 from taskctl.store.tables.webhooks import webhook_log, webhook_sources, webhook_templates
 from taskctl.store.transaction import Row, Tx
-from taskctl.values import Name, Names, Text, one_of
 from taskctl.webhooks.schemes import DEFAULT_SCHEME, SCHEMES, UNSIGNED, new_secret, standard_key
 
 _BY_SLUG = webhook_sources.select().where(among(webhook_sources.c.slug, "slugs"))

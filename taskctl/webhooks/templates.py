@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from taskctl.inputs import Flags, Input, optional
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional
+from taskctl.formats.jsonio import Json
+from taskctl.formats.templates import Template, as_text
+from taskctl.formats.text import one_line
+from taskctl.formats.values import AgentId, Minutes, Name, Names, parse_priority
 from taskctl.store.tables.webhooks import webhook_sources, webhook_templates
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.ownership import require_may_authorise_after_hours
-from taskctl.templates import Template, as_text
-from taskctl.text import one_line
-from taskctl.values import AgentId, Minutes, Name, Names, parse_priority
 from taskctl.webhooks.drafts import draft
 from taskctl.webhooks.payloads import headers_to_keep, variables_of
 from taskctl.webhooks.rules import Rule, holds, value_at

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from taskctl.errors import Invalid, TaskctlError, Unavailable
-from taskctl.guarded import Guarded
-from taskctl.jsonio import Json, dumps
-from taskctl.processes import tail_of
+from taskctl.formats.jsonio import Json, dumps
+from taskctl.programs.guarded import Guarded
+from taskctl.programs.processes import tail_of
 from taskctl.worker.briefing import briefing
 from taskctl.worker.options import Options
 

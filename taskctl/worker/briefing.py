@@ -2,7 +2,7 @@
 
 import orjson
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tasks.wording import task_line
 
 _USES = {

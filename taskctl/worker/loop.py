@@ -9,8 +9,8 @@ from typing import Any
 from uuid import uuid4
 
 from taskctl.errors import TaskctlError, Unavailable
-from taskctl.jsonio import Json
-from taskctl.text import count
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import count
 from taskctl.tools.session import Client
 from taskctl.worker.attempt import Attempt
 from taskctl.worker.options import Options

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from taskctl.inputs import Input
-from taskctl.processes import GRACE_SECONDS
-from taskctl.values import Span
+from taskctl.formats.inputs import Input
+from taskctl.formats.values import Span
+from taskctl.programs.processes import GRACE_SECONDS
 
 _LONGEST_RENEWAL_GAP_SECONDS = 20
 

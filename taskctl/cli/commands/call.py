@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import typer
 
-from taskctl import limits
 from taskctl.cli.generated import with_environment
 from taskctl.cli.invocation import current
 from taskctl.cli.output import call_and_show, print_lines
-from taskctl.documents import STDIN, read_text
 from taskctl.errors import Invalid, as_taskctl_error
-from taskctl.jsonio import Json, loads
+from taskctl.formats import limits
+from taskctl.formats.documents import STDIN, read_text
+from taskctl.formats.jsonio import Json, loads
 from taskctl.own_process import require_own_process
 from taskctl.tools.catalog import all_tools, resolve
 from taskctl.tools.declaration import Action

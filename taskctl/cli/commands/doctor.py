@@ -5,8 +5,8 @@ from taskctl.cli.output import show
 from taskctl.config import load_config
 from taskctl.connect import require_local
 from taskctl.errors import EXIT_PROBLEM_FOUND
+from taskctl.formats.text import one_line
 from taskctl.own_process import require_own_process
-from taskctl.text import one_line
 
 
 def command() -> None:

@@ -1,8 +1,8 @@
 from taskctl.cli.generated import with_environment
 from taskctl.cli.invocation import current
 from taskctl.errors import Forbidden
+from taskctl.formats.values import HUMAN
 from taskctl.own_process import require_own_process
-from taskctl.values import HUMAN
 
 
 def command() -> None:

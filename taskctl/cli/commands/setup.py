@@ -29,10 +29,10 @@ def command(
     Example: taskctl setup claude --agent coder --write
     """
     require_own_process()
+    from taskctl.formats.values import HUMAN
     from taskctl.onboarding import setup
     from taskctl.onboarding.launch import launch_for
     from taskctl.onboarding.recipes import DEFAULT_AGENTS, recipe_for
-    from taskctl.values import HUMAN
 
     board = current().operator_board("setup --write") if write else current().board()
     if agent is None:

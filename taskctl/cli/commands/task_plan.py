@@ -4,8 +4,8 @@ import typer
 
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
-from taskctl.documents import read_document
 from taskctl.errors import Invalid
+from taskctl.formats.documents import read_document
 
 
 def command(file: Annotated[str, typer.Argument(help="YAML or JSON, or - for stdin.")]) -> None:

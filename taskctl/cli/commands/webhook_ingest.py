@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from taskctl import limits
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
 from taskctl.errors import Invalid
+from taskctl.formats import limits
 from taskctl.own_process import require_own_process
 
 

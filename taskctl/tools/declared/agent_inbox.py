@@ -1,7 +1,7 @@
 """An agent's inbox."""
 
-from taskctl.inputs import Input, optional
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input, optional
+from taskctl.formats.jsonio import Json
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import action
 

@@ -2,14 +2,14 @@
 
 from taskctl import permissions, settings_editing
 from taskctl.errors import NotFound
-from taskctl.inputs import Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import JsonValue, Name
 from taskctl.permissions import ANYONE, OPERATOR
 from taskctl.settings import Grants
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import NoInput, action
-from taskctl.values import JsonValue, Name
 
 
 class Key(Input):

@@ -6,13 +6,13 @@ from pydantic import model_validator
 
 from taskctl.coordination.contradictions import described, resolve
 from taskctl.errors import Invalid, did_you_mean
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import AgentId, Id, JsonValue, Text, one_of
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.coordination import contradictions
 from taskctl.store.transaction import Row, Tx
 from taskctl.tools.declaration import action
-from taskctl.values import AgentId, Id, JsonValue, Text, one_of
 
 
 class OneContradiction(Input):

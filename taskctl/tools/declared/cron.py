@@ -11,14 +11,14 @@ from taskctl.cron.expressions import Expression
 from taskctl.cron.job_fields import JobChanges, JobRef, NewJob, Sourced, Toggle
 from taskctl.cron.openclaw_jobs import OpenClawJobs
 from taskctl.cron.schedules import next_tick
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.times import local_text
+from taskctl.formats.values import AgentId, Count, StartTime, Zone
 from taskctl.permissions import ANYONE
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.transaction import Tx
-from taskctl.times import local_text
 from taskctl.tools.declaration import Outcome, action
-from taskctl.values import AgentId, Count, StartTime, Zone
 
 
 class Jobs(Listing, Sourced):

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from taskctl.inputs import Flags, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Id, one_of
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.transaction import Tx
 from taskctl.tasks import dependencies
 from taskctl.tasks.fields import ActingOnTask, get_task
 from taskctl.tools.declaration import action
-from taskctl.values import Id, one_of
 
 
 class Link(ActingOnTask):

@@ -8,15 +8,15 @@ from taskctl.escalation.answering import answer
 from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.raising import raise_escalation
 from taskctl.escalation.rules import TriggerName
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import HUMAN, AgentId, FilledText, Id, Text, one_of
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import TaskRef, get_task
 from taskctl.tools.declaration import action
-from taskctl.values import HUMAN, AgentId, FilledText, Id, Text, one_of
 
 
 class Question(TaskRef):

@@ -5,13 +5,13 @@ from typing import Annotated
 from pydantic import Field
 
 from taskctl import events
-from taskctl.inputs import Flags, Input, optional
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Count, Ids, Seconds
 from taskctl.permissions import ANYONE
 from taskctl.store.transaction import Tx
 from taskctl.tasks.waiting import closed_tasks, wait_until_closed
 from taskctl.tools.declaration import Outcome, action
-from taskctl.values import Count, Ids, Seconds
 
 
 class Changes(Input):

@@ -6,13 +6,13 @@ from pydantic import model_validator
 
 from taskctl.coordination.handoffs import NewHandoff, accept_handoff, create_handoff, reject_handoff
 from taskctl.errors import NotFound
-from taskctl.inputs import Flags, Input, optional
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import AgentId, Id, Text, one_of
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.transaction import Row, Tx
 from taskctl.tools.declaration import action
-from taskctl.values import AgentId, Id, Text, one_of
 
 
 class OneHandoff(Input):

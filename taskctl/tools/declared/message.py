@@ -3,14 +3,14 @@
 from typing import Annotated
 
 from taskctl.errors import Invalid
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Id, Name, one_of
 from taskctl.outbox import UNDELIVERED
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import action
-from taskctl.values import Id, Name, one_of
 
 # A message's subject is for delivery alone, and a forward's can hold the sender's headers.
 _COLUMNS = [column for column in messages.c if column.name != "subject"]

@@ -5,14 +5,14 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from taskctl.coordination.outputs import check_consistency, record_output
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import AgentId, Id, JsonValue, Name, split_commas
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.coordination import outputs
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tools.declaration import action
-from taskctl.values import AgentId, Id, JsonValue, Name, split_commas
 
 
 class Scope(Input):

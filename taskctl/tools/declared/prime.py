@@ -1,6 +1,6 @@
 """An agent's briefing."""
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.permissions import ANYONE
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import NoInput, action

@@ -2,13 +2,13 @@
 
 from taskctl.escalation.expiry import expire_where
 from taskctl.escalation.rules import RuleFields, TriggerName
-from taskctl.inputs import Input, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Id, Name
 from taskctl.store.paging import Listing, page
 from taskctl.store.tables.escalations import escalation_rules, escalations
 from taskctl.store.transaction import Row, Tx
 from taskctl.tools.declaration import action
-from taskctl.values import Id, Name
 
 _TOOL, _GROUP = "escalation_rules_manage", "escalation_admin"
 

@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from taskctl.inputs import Flags, Input, optional
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Minutes
 from taskctl.store.board import Board
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import NoInput, Outcome, action
-from taskctl.values import Minutes
 
 
 class Cycle(Input):

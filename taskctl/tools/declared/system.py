@@ -7,14 +7,14 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from taskctl import __version__
-from taskctl.inputs import Input, optional
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input, optional
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Count
 from taskctl.scheduler.status import scheduler_status
 from taskctl.store import revision
 from taskctl.store.transaction import Tx
 from taskctl.tasks.summary import statistics
 from taskctl.tools.declaration import NoInput, action
-from taskctl.values import Count
 
 
 class Days(Input):

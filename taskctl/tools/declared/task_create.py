@@ -1,6 +1,6 @@
 """Creating a task. Alone here, so that the commonest write loads little else."""
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.transaction import Tx
 from taskctl.tasks.creation import authorised_creator, create_task
 from taskctl.tasks.fields import BRIEF, NewTask, public

@@ -1,12 +1,12 @@
 """The graph of dependencies. `task graph` draws it."""
 
-from taskctl.inputs import Input, optional
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input, optional
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Id
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import OUTSIDE_TEXT_NOTICE, get_task
 from taskctl.tasks.graph import graph_around, whole_graph
 from taskctl.tools.declaration import action
-from taskctl.values import Id
 
 
 class Scope(Input):

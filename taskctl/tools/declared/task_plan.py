@@ -1,6 +1,6 @@
 """Creating a graph of tasks."""
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.transaction import Tx
 from taskctl.tasks.plans import Plan, create_plan
 from taskctl.tools.declaration import action

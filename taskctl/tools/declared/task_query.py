@@ -5,14 +5,14 @@ from typing import Self
 from pydantic import model_validator
 
 from taskctl.errors import NotFound
-from taskctl.inputs import Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import OPEN_STATUSES, AgentId, Id, Name, Title
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tasks.listing import TaskFilter, list_tasks
 from taskctl.tools.declaration import action
-from taskctl.values import OPEN_STATUSES, AgentId, Id, Name, Title
 
 _COLUMNS = "id title status priority assigned_to_agent deadline"
 

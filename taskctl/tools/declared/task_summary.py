@@ -1,6 +1,6 @@
 """Counting tasks."""
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.store.paging import Period
 from taskctl.store.transaction import Tx
 from taskctl.tasks.summary import summarise

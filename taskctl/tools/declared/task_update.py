@@ -1,13 +1,13 @@
 """Editing and assigning tasks."""
 
-from taskctl.inputs import optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import AgentId, Text
 from taskctl.store.transaction import Tx
 from taskctl.tasks.assignment import assign_task
 from taskctl.tasks.editing import edit_task
 from taskctl.tasks.fields import BRIEF, ActingOnTask, TaskFields, get_task, public
 from taskctl.tools.declaration import action
-from taskctl.values import AgentId, Text
 
 
 class Explained(ActingOnTask):

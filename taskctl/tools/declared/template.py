@@ -5,15 +5,15 @@ from typing import Annotated
 from taskctl.cron import saving
 from taskctl.cron.expressions import Expression
 from taskctl.cron.schedules import VARIABLES, TickTemplate
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.templates import only_variables
+from taskctl.formats.values import AgentId, Id, JsonObject, Minutes, Name, Names, Priority, Title, Zone
 from taskctl.store.paging import Listing, page
 from taskctl.store.tables.cron import task_templates
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.ownership import require_may_authorise_after_hours
-from taskctl.templates import only_variables
 from taskctl.tools.declaration import action
-from taskctl.values import AgentId, Id, JsonObject, Minutes, Name, Names, Priority, Title, Zone
 
 _Cron = Annotated[Expression, Flags("--cron --schedule")]
 _Title = Annotated[Title, only_variables(*VARIABLES), Flags("--title")]

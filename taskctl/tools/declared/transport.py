@@ -3,14 +3,14 @@
 from taskctl.agents.reach import transport_name
 from taskctl.agents.registry import ALL_AGENTS
 from taskctl.errors import NotFound, did_you_mean
-from taskctl.inputs import Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import HUMAN, AgentId, Name
 from taskctl.permissions import OPERATOR
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.tables.agents import agents
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action
-from taskctl.values import HUMAN, AgentId, Name
 
 
 class Trial(Input):

@@ -6,15 +6,15 @@ from typing import Annotated, Any, Self
 import sqlalchemy as sa
 from pydantic import AfterValidator, model_validator
 
-from taskctl import limits
 from taskctl.errors import TaskctlError
-from taskctl.inputs import Flags, Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats import limits
+from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Id, Name, one_of
 from taskctl.store.paging import Listing, Period, equal_to, page, page_of
 from taskctl.store.tables.webhooks import webhook_log, webhook_outcomes, webhook_sources
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action
-from taskctl.values import Id, Name, one_of
 from taskctl.webhooks.arrivals import Request
 from taskctl.webhooks.intake import receive
 from taskctl.webhooks.outcomes import OUTCOMES

@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from taskctl.inputs import Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import AgentId, one_of
 from taskctl.store.paging import Listing, page
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import action
-from taskctl.values import AgentId, one_of
 from taskctl.webhooks import sources
 from taskctl.webhooks.presets import PRESETS, install_preset
 from taskctl.webhooks.sources import Secret, Slug, SourceFields, SourceRef, get_source

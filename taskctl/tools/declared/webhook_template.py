@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from taskctl.inputs import Flags, Input, Kind, optional, required
-from taskctl.jsonio import Json, loads
+from taskctl.formats.inputs import Flags, Input, Kind, optional, required
+from taskctl.formats.jsonio import Json, loads
+from taskctl.formats.values import Id, Name
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.webhooks import webhook_templates
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import action
-from taskctl.values import Id, Name
 from taskctl.webhooks import templates
 from taskctl.webhooks.payloads import GivenHeaders
 from taskctl.webhooks.sources import SourceRef, get_source

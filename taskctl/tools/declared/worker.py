@@ -6,11 +6,11 @@ from pydantic import Field
 
 from taskctl.coordination import pulling, workers
 from taskctl.coordination.endings import ProgramEnding, record_ending
-from taskctl.inputs import Input, optional, required
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Input, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Count, Id, Name, Seconds, Span
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action
-from taskctl.values import Count, Id, Name, Seconds, Span
 
 
 class Worker(Input):

@@ -3,8 +3,9 @@
 from typing import Annotated
 
 from taskctl.errors import Invalid
-from taskctl.inputs import Flags, optional
-from taskctl.jsonio import Json
+from taskctl.formats.inputs import Flags, optional
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import AgentId, Id, JsonObject, Minutes, Text, one_of
 from taskctl.store.paging import Listing, Period, equal_to, page, page_of
 from taskctl.store.tables.tasks import work_logs
 from taskctl.store.transaction import Tx
@@ -12,7 +13,6 @@ from taskctl.tasks.activity import add_log
 from taskctl.tasks.fields import ActingOnTask, get_task
 from taskctl.tasks.time_report import time_report
 from taskctl.tools.declaration import action
-from taskctl.values import AgentId, Id, JsonObject, Minutes, Text, one_of
 
 _BY_CALLERS = ("note", "time_log", "status_change", "assignment", "escalation", "priority_change", "deadline_change")
 _BY_TASKCTL = ("created", "update", "comment", "dependency", "dispatch", "run", "check", "handoff", "output")

@@ -5,9 +5,9 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from taskctl.inputs import Clock
-from taskctl.jsonio import Json
-from taskctl.text import count
+from taskctl.formats.inputs import Clock
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import count
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick

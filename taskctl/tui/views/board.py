@@ -9,13 +9,13 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import STATUSES
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.rows import Rows
 from taskctl.tui.searchable import Searchable
 from taskctl.tui.task_actions import FILTERS, ROW_FIELDS, TaskActions
-from taskctl.values import STATUSES
 
 _NARROWEST_LANE = 20
 _ADVICE = {

@@ -7,8 +7,8 @@ from functools import partial
 from rich.console import RenderableType
 from rich.text import Text
 
-from taskctl.jsonio import Json
-from taskctl.times import local_text, parse_span
+from taskctl.formats.jsonio import Json
+from taskctl.formats.times import local_text, parse_span
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.listing import Column

@@ -6,9 +6,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from taskctl.inputs import Clock
-from taskctl.jsonio import Json
-from taskctl.text import one_line
+from taskctl.formats.inputs import Clock
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line
 from taskctl.tui import paint, task_text
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick

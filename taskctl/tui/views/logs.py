@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.listing import Column, ListView, words

@@ -12,8 +12,8 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from taskctl.errors import TaskctlError
-from taskctl.jsonio import Json
-from taskctl.text import count
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import count
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Reader

@@ -7,9 +7,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from taskctl.errors import Unavailable
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import count
 from taskctl.permissions import ALIASES, EVERY_AGENT, GROUPS
-from taskctl.text import count
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick

@@ -11,7 +11,7 @@ from textual.events import Click
 from textual.widget import Widget
 from textual.widgets import Static
 
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tui import paint, task_text
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from taskctl.errors import Invalid
-from taskctl.jsonio import Json
+from taskctl.formats.jsonio import Json
 from taskctl.tui import paint, task_text
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick

@@ -10,8 +10,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from taskctl.errors import Invalid
-from taskctl.jsonio import Json
-from taskctl.text import count
+from taskctl.formats.jsonio import Json
+from taskctl.formats.text import count
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick, Reader

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from taskctl import jsonio
 from taskctl.config import HostConfig, TransportConfig
 from taskctl.errors import Invalid, NotFound, TaskctlError, Unavailable
-from taskctl.programs import run_program
-from taskctl.text import one_line
+from taskctl.formats import jsonio
+from taskctl.formats.text import one_line
+from taskctl.programs.asking import run_program
 
 
 def openclaw_argv(transport: TransportConfig | None, config: HostConfig) -> list[str]:

@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 import yaml
 
-from taskctl import limits
 from taskctl.errors import Invalid
+from taskctl.formats import limits
 
 _NUMBER_AS_COMMENT = re.compile(r"[ \t]+(#\d+)")
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Final
 
 from pydantic import AfterValidator
 
-from taskctl import jsonio, limits
 from taskctl.errors import did_you_mean
-from taskctl.text import one_line
-from taskctl.values import Text
+from taskctl.formats import jsonio, limits
+from taskctl.formats.text import one_line
+from taskctl.formats.values import Text
 
 MISSING: Final[Any] = object()
 LOOP_VARIABLES = ("value", "@index", "@number")

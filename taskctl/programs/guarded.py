@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from taskctl.processes import GRACE_SECONDS
+from taskctl.programs.processes import GRACE_SECONDS
 
 _GUARD = (sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")))
 

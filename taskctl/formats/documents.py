@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from taskctl import limits
 from taskctl.errors import Invalid, NotFound
+from taskctl.formats import limits
 from taskctl.own_process import require_own_process
 
 STDIN = "-"
@@ -34,6 +34,6 @@ def read_text(path: str) -> str:
 
 def read_document(path: str) -> Any:
     """YAML or JSON."""
-    from taskctl.yaml_text import parse_yaml
+    from taskctl.formats.yaml_text import parse_yaml
 
     return parse_yaml(read_text(path), "stdin" if path == STDIN else path)

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
 
-from taskctl import limits, times
 from taskctl.errors import did_you_mean
-from taskctl.inputs import Kind
+from taskctl.formats import limits, times
+from taskctl.formats.inputs import Kind
 
 HUMAN = "human"
 SYSTEM = "system"

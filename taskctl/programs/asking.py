@@ -5,7 +5,7 @@ import subprocess
 
 from taskctl.errors import Invalid, Unavailable
 from taskctl.own_process import require_own_process
-from taskctl.processes import end_group
+from taskctl.programs.processes import end_group
 
 CALL_SECONDS = 90
 

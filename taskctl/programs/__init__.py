@@ -1,0 +1,1 @@
+"""Running other programs, and ending them with all that they started."""
