@@ -1,6 +1,8 @@
 """Keeps commands, users' files and long waits out of the warm helper."""
 
 serving_others = False
+# Whether this process has done what the helper would not. It then has no reason to start one.
+was_required = False
 
 
 class HandBack(BaseException):
@@ -9,5 +11,7 @@ class HandBack(BaseException):
 
 def require_own_process() -> None:
     """Call before running a command, opening a path that the user named, or waiting."""
+    global was_required
     if serving_others:
         raise HandBack
+    was_required = True

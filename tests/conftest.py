@@ -3,13 +3,13 @@
 import itertools
 import os
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests.harness import TASKCTL, Fleet
+from tests.harness import TASKCTL, Fleet, eventually
 from tests.postgres import PostgresServer, find_binaries
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
@@ -101,3 +101,18 @@ def sqlite_fleet(make_fleet):
 @pytest.fixture(autouse=True)
 def _no_real_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TASKCTL_HOME", str(tmp_path_factory.getbasetemp() / "unused-home"))
+
+
+def _helpers_under(folder):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if b"taskctl.warm.helper" in (process / "cmdline").read_bytes():
+                found += [process.name] * (bytes(folder) + b"/" in (process / "environ").read_bytes())
+    return found
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_helper_left(tmp_path_factory):
+    yield
+    eventually(lambda: not _helpers_under(tmp_path_factory.getbasetemp()), seconds=20)

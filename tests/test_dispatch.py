@@ -92,9 +92,8 @@ def test_ageing_orders_the_queue_but_never_passes_a_set_urgent_task(fleet):
     assert [row["action"] for row in fleet.get(old)["history"]].count("priority_change") == 3
     assert (fleet.get(held)["priority"], fleet.get(old)["last_activity_at"]) == (4, "2027-01-04T12:00:00Z")
     high, urgent = (fleet.task(assigned_to_agent="a", priority=priority) for priority in (2, 1))
-    fleet.advance(minutes=1)
     fleet.agent("a", max_concurrent_tasks=2)
-    assert plan(fleet) == {"a": {"start": [urgent, old]}}
+    assert [plan(fleet), plan(fleet)] == [{"a": {"start": [urgent, old]}}, {}]
     fleet.status(old, "in_progress", by="a")
     assert plan(fleet) == {}, f"task {high} was passed fairly, and must not take the slot back"
     assert fleet.items("escalation_query") == []
@@ -339,3 +338,14 @@ def test_a_task_that_keeps_being_put_down_stops_waking_its_agent_until_a_person_
             fleet.status(task, "todo", by="a")
         assert (plan(fleet), fleet.get(task)["status"]) == ({}, "blocked")
         fleet.call("escalation_respond", escalation_id=escalation, response="resolve")
+
+
+def test_a_higher_task_that_arrives_in_the_same_instant_preempts_an_aged_one(fleet):
+    aged = fleet.task(assigned_to_agent="a")
+    for _ in range(2):
+        fleet.advance(hours=1)
+        fleet.cycle()
+    fleet.agent("a")
+    fleet.status(aged, "in_progress", by="a")
+    high = fleet.task(assigned_to_agent="a", priority=2)
+    assert plan(fleet) == {"a": {"start": [high], "preempted": [aged]}}

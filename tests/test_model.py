@@ -6,7 +6,7 @@ from datetime import timedelta
 from graphlib import TopologicalSorter
 from itertools import pairwise
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -226,6 +226,8 @@ class Machine(RuleBasedStateMachine):
 def test_the_promise_holds_after_every_step(make_fleet, postgres, pytestconfig):
     seen = Counter()
     size = {"max_examples": pytestconfig.getoption("examples") or 15, "stateful_step_count": 50}
+    # Shrinking a failure takes minutes, so only a long run does it.
+    size["phases"] = list(Phase) if pytestconfig.getoption("examples") else [Phase.generate]
     run_state_machine_as_test(
         lambda: Machine(make_fleet, seen), settings=settings(suppress_health_check=list(HealthCheck), **size)
     )

@@ -77,7 +77,9 @@ def test_the_registered_server_reaches_this_board_as_the_agent(sqlite_fleet, set
     setup("claude", "--agent", "coder", "--write")
     server = json.loads((sqlite_fleet.home / "claude.argv").read_text().splitlines()[-1])
     assert [server["command"], *server["args"]] == [TASKCTL, "mcp", "--as", "coder"]
-    listing = subprocess.run([server["command"], "agent", "list"], env=server["env"], capture_output=True, cwd="/")
+    listing = subprocess.run(
+        [server["command"], "agent", "list"], env=server["env"] | {"TASKCTL_WARM": "0"}, capture_output=True, cwd="/"
+    )
     assert json.loads(listing.stdout)["items"][0]["agent_id"] == "coder"
 
 

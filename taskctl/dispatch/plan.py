@@ -138,12 +138,15 @@ def _priority_to_beat(desk: Desk, holder: Row) -> int:
     if holder["priority"] == holder["original_priority"]:
         return int(holder["priority"])
     passed = [
-        task
-        for task in desk.waiting
-        if queue_position(holder) < queue_position(task)
-        and max(filter(None, (task["last_activity_at"], task["not_before"], task["freed_at"]))) < holder["seated_at"]
+        task for task in desk.waiting if queue_position(holder) < queue_position(task) and _was_there(task, holder)
     ]
     return int(min(task["original_priority"] for task in [holder, *passed]))
+
+
+def _was_there(task: Row, holder: Row) -> bool:
+    """Whether the task was already waiting when the holder got its slot."""
+    ready_at = max(filter(None, (task["last_activity_at"], task["not_before"], task["freed_at"])))
+    return (ready_at, task["activity_row"] or 0) < (holder["seated_at"], holder["seating_row"] or 0)
 
 
 def _is_due(snapshot: Snapshot, offer: Row) -> bool:

@@ -14,7 +14,7 @@ from taskctl.settings import SchedulerSettings
 from taskctl.store.constructs import among, checked_per_row, in_subquery
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.messages import offers
-from taskctl.store.tables.tasks import task_dependencies, tasks
+from taskctl.store.tables.tasks import task_dependencies, tasks, work_logs
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.readiness import (
     DEPENDENCIES_WITH_PREREQUISITES,
@@ -70,11 +70,24 @@ class Snapshot:
 
 _FIELDS = "id title untrusted assigned_to_agent priority original_priority deadline after_hours_auth"
 _COLUMNS = [tasks.c[name] for name in f"{_FIELDS} created_at last_activity_at not_before".split()]
-_RUNNING = sa.select(*_COLUMNS, tasks.c.status_changed_at.label("seated_at")).where(IS_RUNNING)
+
+
+def _log_row_at(task: Any, moment: Any) -> Any:
+    """Orders what happened at one instant, as everything does under a fixed clock."""
+    at_that_moment = (work_logs.c.task_id == task.c.id, work_logs.c.created_at == moment)
+    return sa.select(work_logs.c.id).where(*at_that_moment).order_by(work_logs.c.id.desc()).limit(1).scalar_subquery()
+
+
+def _seating(moment: Any) -> tuple[Any, Any]:
+    is_aged = tasks.c.priority < tasks.c.original_priority
+    return moment.label("seated_at"), sa.case((is_aged, _log_row_at(tasks, moment))).label("seating_row")
+
+
+_RUNNING = sa.select(*_COLUMNS, *_seating(tasks.c.status_changed_at)).where(IS_RUNNING)
 _OFFERED = sa.select(
     *_COLUMNS,
     *(column for column in offers.c if column.name not in ("task_id", "created_at")),
-    offers.c.created_at.label("seated_at"),
+    *_seating(offers.c.created_at),
     sa.type_coerce(IS_READY, sa.Boolean()).label("is_ready"),
 ).join_from(offers, tasks)
 
@@ -97,6 +110,7 @@ def _best_of_each_agent(*conditions: Any, order: tuple[Any, ...]) -> sa.Executab
     )
     return (
         sa.select(*(chosen.c[column.name] for column in _COLUMNS), freed_at.label("freed_at"))
+        .add_columns(_log_row_at(chosen, chosen.c.last_activity_at).label("activity_row"))
         .join_from(agents, chosen, in_subquery(chosen.c.id, best.scalar_subquery()))
         .where(among(agents.c.agent_id, "agents"))
     )

@@ -6,6 +6,7 @@ import os
 import sys
 from contextlib import suppress
 
+from taskctl import own_process
 from taskctl.errors import TaskctlError, Unavailable
 from taskctl.warm.client import Call
 from taskctl.warm.streams import Stream
@@ -35,8 +36,7 @@ def run_here(call: Call) -> None:
     exit_codes: list[int] = []
     atexit.register(_leave, exit_codes)
     exit_codes.append(run_app(call.args))
-    # A command may turn the helper off for itself, as the demo does.
-    if call.needs_helper and os.environ.get("TASKCTL_WARM") != "0":
+    if call.needs_helper and not own_process.was_required:
         from taskctl.warm.control import start
 
         start()

@@ -22,7 +22,7 @@ GUARDS = {
         ("cron/firing.py", '"next_run_at": following if again else None', '"next_run_at": tick'),
         ("cron/firing.py", '"idempotency_key": f', '"idempotency_key": None and f'),
     ],
-    "program-guard": [("guard.py", "for number in (signal.SIGTERM, signal.SIGKILL):", "for number in ():")],
+    "program-guard": [("programs/guard.py", "for number in (signal.SIGTERM, signal.SIGKILL):", "for number in ():")],
 }
 # A message is tried again after 30 s or, if its sender was killed, after two minutes. A short run cannot wait for that.
 SHORT_WAITS = [
