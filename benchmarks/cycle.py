@@ -65,11 +65,12 @@ def _wake_latency(fleet: Fleet, wakes: int = 40) -> float:
     for name in names:
         fleet.agent(name, transport="timed")
     fleet.cycle()
+    last_run = fleet.call("scheduler_status")["last_run_at"]
+    # Times are shown to the second.
+    time.sleep(1)
     loop = fleet.spawn("scheduler", "run", "--loop")
     try:
-        last_run = fleet.call("scheduler_status")["last_run_at"]
-        time.sleep(3)
-        assert fleet.call("scheduler_status")["last_run_at"] != last_run
+        eventually(lambda: fleet.call("scheduler_status")["last_run_at"] != last_run)
         latencies = []
         for number, name in enumerate(names):
             time.sleep(0.2 + number % 7 / 50)
