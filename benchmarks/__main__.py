@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 import platform
+import signal
 import sys
 from pathlib import Path
 
@@ -25,6 +26,8 @@ def main() -> None:
     if unknown := set(options.names) - set(known):
         parser.error(f"there is no benchmark {min(unknown)}; use {', '.join(known)}")
 
+    # So that its boards and its server go with it.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Bench(options.engine or ENGINES, options.size or SIZES) as bench:
         print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
         print(f"`python -c pass` takes {bench.python_start_ms:.1f} ms. A ratio above 1 is in taskctl's favour.")

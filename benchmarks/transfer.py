@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -59,15 +60,20 @@ def _memory_against_text(bench: Bench, folder: Path) -> Iterator[Row]:
         yield Row(f"import beads, {megabytes:.0f} MB file: peak memory", f"5,000 {bench.engines[0]}", memory, "MB")
 
 
+# A child inherits its parent's peak memory, so the parent must be small.
+_MEASURED = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[2:], stdout=open(sys.argv[1], "wb"), check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
 def _run(fleet: Fleet, output: Path, *arguments: object) -> tuple[float, float]:
     """Its seconds, and its peak memory in MB."""
-    with output.open("wb") as file:
-        started = time.perf_counter()
-        process = subprocess.Popen([TASKCTL, *map(str, arguments)], env=fleet.environment(), stdout=file)
-        _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    command = [sys.executable, "-c", _MEASURED, output, TASKCTL, *map(str, arguments)]
+    seconds, memory = map(float, subprocess.check_output(command, env=fleet.environment()).split())
+    return seconds, memory
 
 
 def _taskwarrior_seconds(bench: Bench, path: Path) -> float | None:
