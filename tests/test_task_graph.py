@@ -2,6 +2,11 @@
 
 import json
 
+import sqlalchemy as sa
+
+from taskctl.tasks.cycles import refuse_dependency_cycle
+from taskctl.tasks.graph import graph_around
+
 
 def plan(fleet, prerequisites):
     """Task N of the list waits for the tasks with those numbers."""
@@ -62,3 +67,15 @@ def test_titles_stay_text(sqlite_fleet):
         "    t1 --> t2",
     ]
     assert drawn(sqlite_fleet, "--tree")[1] == '└── #1 a"] --> x["<b>` click \\x1b[2J 世界 [todo]'
+
+
+def test_a_long_chain_is_walked_by_index_before_postgresql_has_analysed_it(make_fleet, postgres):
+    links = [{"key": f"k{n}", "title": "Link", "depends_on": [f"k{n - 1}"] * (n > 0)} for n in range(3000)]
+    scanned = sa.text("SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'task_dependencies'")
+    with make_fleet("postgresql") as fleet:
+        postgres.execute("VACUUM ANALYZE", fleet.url.rpartition("/")[2])
+        fleet.call("task_plan", tasks=[*links, {"title": "Apart"}])
+        with fleet.board().write(dry_run=True) as tx:
+            refuse_dependency_cycle(tx, 1, 3001)
+            assert len(graph_around(tx, 3000)["tasks"]) == 3000
+            assert tx.value(scanned) < 10 * len(links)

@@ -78,6 +78,15 @@ class Tx:
         rows = self.rows(statement, **parameters)
         return rows[0] if rows else None
 
+    def walk(self, recursive_query: sa.Executable) -> list[Row]:
+        """With stale statistics PostgreSQL would scan the whole table at each step of the recursion."""
+        if self.board.engine.name != "postgresql":
+            return self.rows(recursive_query)
+        self.connection.exec_driver_sql("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
+        rows = self.rows(recursive_query)
+        self.connection.exec_driver_sql("SET LOCAL enable_hashjoin TO DEFAULT; SET LOCAL enable_mergejoin TO DEFAULT")
+        return rows
+
     def value(self, statement: sa.Executable, /, **parameters: Any) -> Any:
         return self.connection.execute(statement, parameters).scalar()
 

@@ -28,7 +28,7 @@ def _refuse(tx: Tx, what: str, task_id: int, other: int, source: Any, target: An
     walk = reached.cte(recursive=True)
     walk = walk.union(sa.select(source, target).where(target == walk.c.source, counts))
     leading_to = defaultdict(list)
-    for edge in tx.rows(walk.select().order_by(walk.c.source)):
+    for edge in tx.walk(walk.select().order_by(walk.c.source)):
         leading_to[edge["target"]].append(edge["source"])
     next_step, frontier = {task_id: task_id}, [task_id]
     for node in frontier:

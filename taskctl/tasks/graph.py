@@ -47,7 +47,7 @@ def _reached(tx: Tx, task_id: int, source: Any, target: Any) -> list[int]:
     """UNION visits each task once, however many paths lead to it."""
     walk = sa.select(tasks.c.id).where(tasks.c.id == task_id).cte(recursive=True)
     walk = walk.union(sa.select(target).where(source == walk.c.id, _edges.dependency_type != "related"))
-    return tx.values(walk.select())
+    return [task["id"] for task in tx.walk(walk.select())]
 
 
 def _graph(tx: Tx, statement: sa.Executable, ids: set[int]) -> Json:
