@@ -130,5 +130,4 @@ def _wait_and_claim(board: Board, agent_id: str, wanted: Claim) -> Row:
 
 
 def worth_claiming(tx: Tx, agent_id: str, task_id: int | None = None) -> bool:
-    has_lapse = tx.first_lease_expiry is not None and tx.first_lease_expiry <= tx.now
-    return has_lapse or choose(tx, registered(tx, agent_id), task_id).task is not None
+    return tx.has_lapsed_lease or choose(tx, registered(tx, agent_id), task_id).task is not None

@@ -61,6 +61,11 @@ class Tx:
         """Free of the ownership rules."""
         return "agents_admin" in self.groups
 
+    @property
+    def has_lapsed_lease(self) -> bool:
+        """As of the start of the transaction."""
+        return self.first_lease_expiry is not None and self.first_lease_expiry <= self.now
+
     def actor(self, named: str | None) -> str:
         """Whom a change is recorded under. The operator may name anyone, an agent only itself."""
         if named is None or named == self.caller or self.is_operator:

@@ -72,7 +72,7 @@ def hold_for(tx: Tx, task: Row, seconds: float) -> None:
 
 def release_lapsed(tx: Tx) -> list[int]:
     """Each task whose lease ran out is ready again, assigned as it was before the claim."""
-    if tx.first_lease_expiry is None or tx.first_lease_expiry > tx.now:
+    if not tx.has_lapsed_lease:
         return []
     lapsed = tx.rows(
         sa.select(*MOVE_COLUMNS, runs.c.previous_assignee, runs.c.id.label("run_id"))

@@ -9,11 +9,11 @@ SIGN_OF_LIFE_GAP = timedelta(seconds=5)
 
 
 def is_behind(tx: Tx) -> bool:
-    return tx.may_write and (_lease_has_lapsed(tx) or _caller_is_unnoticed(tx))
+    return tx.may_write and (tx.has_lapsed_lease or _caller_is_unnoticed(tx))
 
 
 def catch_up(tx: Tx) -> None:
-    if _lease_has_lapsed(tx):
+    if tx.has_lapsed_lease:
         from taskctl.tasks.leases import release_lapsed
 
         release_lapsed(tx)
@@ -21,10 +21,6 @@ def catch_up(tx: Tx) -> None:
         from taskctl.agents.presence import note_sign_of_life
 
         note_sign_of_life(tx, tx.caller)
-
-
-def _lease_has_lapsed(tx: Tx) -> bool:
-    return tx.first_lease_expiry is not None and tx.first_lease_expiry <= tx.now
 
 
 def _caller_is_unnoticed(tx: Tx) -> bool:
