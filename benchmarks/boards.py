@@ -14,7 +14,7 @@ from taskctl.store.search import search_rows, task_search
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.creation import new_row
+from taskctl.tasks.create import new_row
 from taskctl.tasks.fields import NewTask
 from tests.harness import Fleet
 

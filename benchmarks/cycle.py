@@ -14,7 +14,7 @@ from tests.harness import Fleet, eventually
 
 _SEARCHES = {"one match": "TICKET-0000077", "most match": "nightly", "no match": "zebra crossing", "two letters": "zq"}
 _PEAK_MEMORY = """
-from taskctl.connect import local_board
+from taskctl.client.connect import local_board
 from taskctl.scheduler.cycle import decide
 decide(local_board(None), dry_run=True)
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, suppress
 from benchmarks.calls import warm_helper
 from benchmarks.harness import Bench, Row
 from benchmarks.tour import CALLER, prepare, tour
-from taskctl.permissions import OPERATOR
+from taskctl.config.permissions import OPERATOR
 from taskctl.tools.catalog import all_actions, resolve
 from taskctl.tools.declaration import Action
 from tests.harness import TASKCTL, Fleet

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.boards import texts
 from benchmarks.harness import Bench, Row, median_ms
-from taskctl.remote import RemoteClient
+from taskctl.client.remote import RemoteClient
 from tests.harness import Fleet
 from tests.serving import Served, add_source, add_template, serving, signed, token_for
 

@@ -5,10 +5,11 @@ from itertools import groupby
 from typing import Any, Literal, get_args, get_origin
 
 from scripts.commands import Command, all_commands
-from taskctl import errors, permissions
+from taskctl import errors
 from taskctl.cli.global_options import global_options
 from taskctl.cli.nouns import NOUNS
-from taskctl.settings import SchedulerSettings
+from taskctl.config import permissions
+from taskctl.config.settings import SchedulerSettings
 from taskctl.store.paging import Listing
 from taskctl.tools.catalog import all_actions
 from taskctl.tools.declaration import Action

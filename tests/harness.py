@@ -11,7 +11,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from taskctl.cli.app import app
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
 from taskctl.store.board import Board
 from taskctl.tools.session import Session
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from taskctl.permissions import ALIASES, GROUPS
+from taskctl.config.permissions import ALIASES, GROUPS
 
 
 @pytest.fixture
@@ -168,7 +168,7 @@ def test_a_plain_call_loads_no_heavy_library(fleet):
     program = "import sys; from taskctl.cli.app import run; run(['task', 'create', 'x']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], env=fleet.environment(), text=True).split()
     heavy = {"textual", "aiohttp", "alembic", "psycopg2", "mcp", "apprise", "rich", "yaml", "croniter", "pendulum"}
-    assert "taskctl.tasks.creation" in loaded
+    assert "taskctl.tasks.create" in loaded
     assert heavy.isdisjoint(loaded)
 
 

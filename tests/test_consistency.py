@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskctl.coordination.comparison import agree, differences
 from taskctl.errors import Conflict, Forbidden, Invalid, NotFound
+from taskctl.outputs.comparison import agree, differences
 
 
 def record(fleet, task=None, key="api_design", **values):

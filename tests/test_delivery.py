@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from taskctl.delivery.settling import MAX_ATTEMPTS
+from taskctl.delivery.receipts import MAX_ATTEMPTS
 from tests.harness import eventually
 
 RECORD = 'cat > "wake.$TASKCTL_AGENT.$$"; echo "$TASKCTL_AGENT $TASKCTL_CHANNEL" >> woken'

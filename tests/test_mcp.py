@@ -8,8 +8,8 @@ import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 from mcp_types import ListToolsResult
 
+from taskctl.config.permissions import ALIASES, ANYONE, GROUPS
 from taskctl.mcp.offer import offered_tools
-from taskctl.permissions import ALIASES, ANYONE, GROUPS
 from taskctl.tools.catalog import all_actions
 from tests.harness import TASKCTL, eventually
 from tests.serving import is_waiting, serving, token_for

@@ -14,9 +14,9 @@ from contextlib import closing, contextmanager
 import jsonschema
 import pytest
 
+from taskctl.client.remote import RemoteClient
 from taskctl.errors import Empty, Forbidden, Invalid, NotFound, Unavailable
 from taskctl.formats import limits
-from taskctl.remote import RemoteClient
 from taskctl.store.tables.tokens import tokens
 from taskctl.tools.catalog import all_tools
 from tests.conftest import require

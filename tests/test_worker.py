@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 from taskctl.errors import Invalid, NotFound, Unavailable
-from taskctl.tasks.creation import create_task
+from taskctl.tasks.create import create_task
 from taskctl.tasks.fields import NewTask
 from taskctl.worker.loop import Worker
 from taskctl.worker.options import Options

@@ -5,7 +5,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
 from taskctl.store.board import Board
 from taskctl.tools.session import Session
 from taskctl.tui.app import Shell

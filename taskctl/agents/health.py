@@ -8,7 +8,7 @@ from taskctl.agents.hours import WORKING_STATUSES
 from taskctl.agents.registry import ALL_AGENTS, shown_channel
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import IS_RUNNING
+from taskctl.tasks.queue import IS_RUNNING
 
 _RUNNING = sa.select(tasks.c.assigned_to_agent, tasks.c.id, tasks.c.last_activity_at).where(IS_RUNNING)
 

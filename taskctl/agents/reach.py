@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.runs import pullers, runs
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import NOW
+from taskctl.tasks.queue import NOW
 
 DEFAULT_TRANSPORT = "default"
 _PULLING = sa.union(

@@ -11,7 +11,7 @@ from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import IS_OPEN, IS_RUNNING
+from taskctl.tasks.queue import IS_OPEN, IS_RUNNING
 
 ALL_AGENTS = agents.select().order_by(agents.c.agent_id)
 _RUNNING = sa.select(tasks.c.assigned_to_agent, tasks.c.id).where(IS_RUNNING).order_by(tasks.c.id)
@@ -54,8 +54,8 @@ def save_agent(tx: Tx, agent_id: str, wanted: Row) -> Row:
 
 def remove_agent(tx: Tx, agent_id: str, actor: str) -> list[int]:
     """Returns the open tasks that it released."""
-    from taskctl.escalation.expiry import expire_agent_timeouts
-    from taskctl.tasks.transition import MOVE_COLUMNS, Move, move_tasks
+    from taskctl.expiry import expire_agent_timeouts
+    from taskctl.tasks.transitions import MOVE_COLUMNS, Move, move_tasks
 
     tx.get(agents, agent_id, "agent")
     held = tx.rows(sa.select(*MOVE_COLUMNS).where(IS_OPEN, tasks.c.assigned_to_agent == agent_id).order_by(tasks.c.id))

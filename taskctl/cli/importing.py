@@ -11,7 +11,7 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
 from taskctl.formats.text import printable
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board

@@ -29,7 +29,7 @@ class Invocation:
 
     @cached_property
     def client(self) -> "Client":
-        from taskctl.connect import connect
+        from taskctl.client.connect import connect
 
         return connect(self.agent)
 
@@ -37,7 +37,7 @@ class Invocation:
         return self.client.call(tool, arguments)
 
     def board(self) -> "Board":
-        from taskctl.connect import local_board
+        from taskctl.client.connect import local_board
 
         return local_board(self.agent)
 

@@ -15,9 +15,9 @@ from taskctl.formats.text import one_line
 from taskctl.formats.values import SYSTEM
 from taskctl.store.tables.cron import cron_jobs, task_templates
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.creation import OWN_KEY_PREFIX, insert_tasks, new_row
+from taskctl.tasks.create import OWN_KEY_PREFIX, insert_tasks, new_row
 from taskctl.tasks.fields import NewTask
-from taskctl.tasks.readiness import NOW
+from taskctl.tasks.queue import NOW
 
 Effect = Callable[[Tx, Sequence[tuple[Row, datetime]]], list[Row]]
 

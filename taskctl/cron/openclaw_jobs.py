@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
 from taskctl.cron.job_fields import JobChanges, JobFields, JobRef, NewJob, Toggle
 from taskctl.cron.schedules import interval_text
 from taskctl.errors import Invalid, NotFound

@@ -4,8 +4,8 @@ import threading
 from collections import Counter
 from contextlib import closing, suppress
 
+from taskctl.delivery.receipts import settle
 from taskctl.delivery.routing import Parcel, take_due
-from taskctl.delivery.settling import settle
 from taskctl.delivery.transports import carry
 from taskctl.errors import Unavailable
 from taskctl.formats.jsonio import Json

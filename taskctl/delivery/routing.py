@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from taskctl.agents.hours import duty_roster, is_away
 from taskctl.agents.reach import agents_in_turn, pulling_agents, transport_name
 from taskctl.agents.registry import ALL_AGENTS
-from taskctl.config import TransportConfig
+from taskctl.config.host import TransportConfig
 from taskctl.delivery.freshness import refresh, relayed
 from taskctl.errors import as_taskctl_error
 from taskctl.formats.values import HUMAN, SYSTEM
@@ -19,7 +19,7 @@ from taskctl.store.columns import constant
 from taskctl.store.constructs import among
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import NOW
+from taskctl.tasks.queue import NOW
 
 FORWARD = "forward"
 # Beyond the wait for a wake command, before its sender counts as lost and the message is tried again.

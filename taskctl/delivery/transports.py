@@ -7,10 +7,10 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from uuid import uuid4
 
-from taskctl.config import HostConfig, TransportConfig
+from taskctl.config.host import HostConfig, TransportConfig
 from taskctl.delivery import turn
+from taskctl.delivery.receipts import Receipt
 from taskctl.delivery.routing import Parcel
-from taskctl.delivery.settling import Receipt
 from taskctl.formats.jsonio import Json, dumps, loads
 from taskctl.formats.limits import storable
 from taskctl.formats.values import HUMAN

@@ -28,7 +28,7 @@ def _report(job: dict[str, Any], **receipt: Any) -> None:
         if sys.stdin.buffer.readline():
             return
     if job["attempts"]:
-        settle = [sys.executable, "-P", "-m", "taskctl.delivery.settling"]
+        settle = [sys.executable, "-P", "-m", "taskctl.delivery.receipts"]
         subprocess.run(settle, input=line, stdout=subprocess.DEVNULL, check=False)
 
 

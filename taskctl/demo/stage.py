@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
 from taskctl.demo import agent, check_schema
 from taskctl.errors import Conflict
 from taskctl.formats.jsonio import dumps

@@ -6,16 +6,16 @@ import sqlalchemy as sa
 
 from taskctl.dispatch import wake_message
 from taskctl.dispatch.plan import Seating, make_plan
-from taskctl.dispatch.runaways import block_runaways
 from taskctl.dispatch.snapshot import take_snapshot
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import SYSTEM
 from taskctl.outbox import Outgoing, send
+from taskctl.runs.caps import block_runaways
 from taskctl.store.constructs import among
 from taskctl.store.tables.messages import messages, offers
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.transition import MOVE_COLUMNS, Move, move_tasks
+from taskctl.tasks.transitions import MOVE_COLUMNS, Move, move_tasks
 
 _LIVE = offers.c.exhausted_at.is_(None)
 _LINK = offers.update().where(offers.c.task_id == sa.bindparam("_task"), _LIVE)

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from taskctl.dispatch.snapshot import Desk, Snapshot
 from taskctl.store.transaction import Row
-from taskctl.tasks.readiness import queue_position
+from taskctl.tasks.queue import queue_position
 
 
 @dataclass

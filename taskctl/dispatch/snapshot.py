@@ -10,13 +10,13 @@ import sqlalchemy as sa
 from taskctl.agents.hours import duty_roster, why_not_working
 from taskctl.agents.reach import agents_in_turn, pulling_agents, transport_name
 from taskctl.agents.registry import ALL_AGENTS
-from taskctl.settings import SchedulerSettings
+from taskctl.config.settings import SchedulerSettings
 from taskctl.store.constructs import among, checked_per_row, in_subquery
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.tasks import task_dependencies, tasks, work_logs
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import (
+from taskctl.tasks.queue import (
     DEPENDENCIES_WITH_PREREQUISITES,
     IS_READY,
     IS_RUNNING,

@@ -7,7 +7,7 @@ from taskctl.store.constructs import among
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import IS_READY, IS_RUNNING, IS_TODO, NOW, QUEUE_ORDER
+from taskctl.tasks.queue import IS_READY, IS_RUNNING, IS_TODO, NOW, QUEUE_ORDER
 from taskctl.tasks.wording import command_for, task_line
 
 KIND = "dispatch"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
 from taskctl.doctor import host, work
 from taskctl.doctor.finding import Finding, some_of
 from taskctl.errors import Forbidden, as_taskctl_error

@@ -10,14 +10,14 @@ import sqlalchemy as sa
 
 from taskctl.agents.reach import pulling_agents, transport_name
 from taskctl.agents.registry import ALL_AGENTS
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
 from taskctl.doctor.finding import Finding, some_of
 from taskctl.formats.values import HUMAN
 from taskctl.onboarding.launch import has_password
 from taskctl.programs.openclaw import openclaw_argv
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
-from taskctl.tasks.readiness import IS_OPEN
+from taskctl.tasks.queue import IS_OPEN
 
 
 def check_config(config: HostConfig) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from taskctl.store.tables.cron import cron_jobs
 from taskctl.store.tables.messages import messages, offers
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Tx
-from taskctl.tasks.readiness import (
+from taskctl.tasks.queue import (
     DEPENDENCIES_WITH_PREREQUISITES,
     IS_OPEN,
     IS_TODO,

@@ -3,10 +3,10 @@
 import sqlalchemy as sa
 
 from taskctl.agents.health import silent_agents
-from taskctl.escalation.expiry import CAUSE_LASTS, expire
-from taskctl.escalation.recording import TASK_COLUMNS, Cause, record
+from taskctl.escalation.create import TASK_COLUMNS, Cause, record
 from taskctl.escalation.rules import covers
 from taskctl.escalation.triggers import AGENT_TIMEOUT
+from taskctl.expiry import CAUSE_LASTS, expire
 from taskctl.formats.jsonio import Json
 from taskctl.formats.times import span_text
 from taskctl.formats.values import HUMAN, SYSTEM

@@ -3,10 +3,10 @@
 from datetime import timedelta
 
 from taskctl.errors import Invalid
-from taskctl.escalation.expiry import OPEN_STATUSES
-from taskctl.escalation.recording import Cause, record
+from taskctl.escalation.create import Cause, record
+from taskctl.escalation.notify import tell_due
 from taskctl.escalation.rules import NO_RULE, covers, enabled_rules
-from taskctl.escalation.telling import tell_due
+from taskctl.expiry import OPEN_STATUSES
 from taskctl.formats.values import HUMAN
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.transaction import Row, Tx

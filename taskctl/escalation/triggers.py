@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskctl.agents.hours import WORKING_STATUSES
+from taskctl.config.settings import SchedulerSettings
 from taskctl.formats.values import HUMAN
-from taskctl.settings import SchedulerSettings
 from taskctl.store.columns import TIME, constant
 from taskctl.store.constructs import all_within, among
 from taskctl.store.tables.agents import agents
@@ -17,7 +17,7 @@ from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
-from taskctl.tasks.readiness import HELD_BY_CANCELLED, IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW
+from taskctl.tasks.queue import HELD_BY_CANCELLED, IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW
 
 AGENT_TIMEOUT = "agent_timeout"
 # The time that a rule's threshold reaches back, or ahead, to.

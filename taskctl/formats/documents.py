@@ -6,7 +6,7 @@ from typing import Any
 
 from taskctl.errors import Invalid, NotFound
 from taskctl.formats import limits
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 STDIN = "-"
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
+from taskctl.config.permissions import ANYONE
 from taskctl.formats.jsonio import Json
-from taskctl.permissions import ANYONE
 from taskctl.tools.catalog import all_tools
 from taskctl.tools.declaration import Action
 from taskctl.tools.schemas import input_schema, tool_description

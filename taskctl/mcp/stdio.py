@@ -10,7 +10,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from taskctl import __version__
-from taskctl.connect import connect_with_stop
+from taskctl.client.connect import connect_with_stop
 from taskctl.errors import Forbidden, as_taskctl_error
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.mcp.offer import INSTRUCTIONS, offered_tools

@@ -15,7 +15,7 @@ from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import IS_READY, IS_RUNNING, QUEUE_ORDER
+from taskctl.tasks.queue import IS_READY, IS_RUNNING, QUEUE_ORDER
 from taskctl.tasks.wording import command_for, task_line
 
 _TASKS_OF_EACH_KIND = 3

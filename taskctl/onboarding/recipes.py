@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from taskctl.config.permissions import GROUPS
 from taskctl.formats.jsonio import dumps
 from taskctl.onboarding.guide import how_to_work
 from taskctl.onboarding.launch import Launch
-from taskctl.permissions import GROUPS
 from taskctl.programs.openclaw import hosts_openclaw
 from taskctl.store.board import Board
 

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 from taskctl.agents.registry import save_agent
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
 from taskctl.errors import Conflict, Invalid, Unavailable
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import one_line

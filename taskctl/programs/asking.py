@@ -4,7 +4,7 @@ import errno
 import subprocess
 
 from taskctl.errors import Invalid, Unavailable
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 from taskctl.programs.processes import end_group
 
 CALL_SECONDS = 90

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from taskctl.config import HostConfig, TransportConfig
+from taskctl.config.host import HostConfig, TransportConfig
 from taskctl.errors import Invalid, NotFound, TaskctlError, Unavailable
 from taskctl.formats import jsonio
 from taskctl.formats.text import one_line

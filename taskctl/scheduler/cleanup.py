@@ -10,7 +10,7 @@ from taskctl.store.tables.board import board, events
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.runs import pullers
 from taskctl.store.transaction import Tx
-from taskctl.tasks.readiness import NOW
+from taskctl.tasks.queue import NOW
 from taskctl.webhooks.housekeeping import prune_bodies
 
 # A backlog goes a little each cycle, so that no writer waits long.

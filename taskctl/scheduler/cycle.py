@@ -8,16 +8,16 @@ from taskctl.dispatch.ageing import age_tasks
 from taskctl.dispatch.offers import dispatch
 from taskctl.errors import as_taskctl_error
 from taskctl.escalation.agent_timeouts import watch_agents
+from taskctl.escalation.detect import watch
+from taskctl.escalation.notify import remind, tell_due
 from taskctl.escalation.rules import enabled_rules
-from taskctl.escalation.telling import remind, tell_due
-from taskctl.escalation.watching import watch
 from taskctl.formats.jsonio import Json
+from taskctl.runs.leases import release_lapsed
 from taskctl.scheduler.cleanup import clean_up
 from taskctl.scheduler.status import reaches_a_person
 from taskctl.store.board import Board
 from taskctl.store.tables.board import board as board_table
 from taskctl.store.transaction import Tx
-from taskctl.tasks.leases import release_lapsed
 from taskctl.webhooks.housekeeping import finish_unprocessed
 
 _URGENT_STEPS = ("leases", "urgent", "dispatch", "alerts")

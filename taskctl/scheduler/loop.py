@@ -17,7 +17,7 @@ from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.runs import pullers, runs
 from taskctl.store.tables.tasks import tasks
-from taskctl.tasks.readiness import IS_TODO, NOW
+from taskctl.tasks.queue import IS_TODO, NOW
 
 log = logging.getLogger("taskctl.scheduler")
 

@@ -17,7 +17,7 @@ from taskctl.store.tables.board import board
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Tx
-from taskctl.tasks.readiness import IS_OPEN
+from taskctl.tasks.queue import IS_OPEN
 from taskctl.tasks.summary import count_of, overdue_count
 
 _LAST_FAILURE_TO_TELL = (

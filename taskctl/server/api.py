@@ -6,14 +6,14 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
+from taskctl.admin.tokens import TOKEN_TOOL, Unauthenticated
+from taskctl.client.remote import AGENT_HEADER
 from taskctl.errors import Forbidden, Invalid, NotFound, TaskctlError, did_you_mean
 from taskctl.formats.jsonio import Json, dumps, loads
 from taskctl.formats.text import one_line
-from taskctl.remote import AGENT_HEADER
 from taskctl.server.callers import CallerBoard, Callers
 from taskctl.server.exchange import BodyReader, out_of_reach, reply
 from taskctl.server.openapi import document, served_tools
-from taskctl.tokens import TOKEN_TOOL, Unauthenticated
 
 # Room for the largest webhook body, in base64.
 _BODY_BYTES = 36 * 1024 * 1024

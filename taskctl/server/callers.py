@@ -9,11 +9,11 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from taskctl.admin.tokens import agent_for_token, holder_of
 from taskctl.errors import Unavailable
 from taskctl.formats.jsonio import Json
 from taskctl.store.board import POLL_SECONDS, Board
 from taskctl.store.transaction import Tx
-from taskctl.tokens import agent_for_token, holder_of
 from taskctl.tools.session import Session
 
 MOST_WAITS = 500

@@ -11,12 +11,12 @@ from urllib.parse import parse_qs
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from taskctl.admin.tokens import agent_for_token
 from taskctl.errors import Forbidden, TaskctlError
 from taskctl.server import dashboard_pages as pages
 from taskctl.server.dashboard_terminal import Terminal
 from taskctl.server.exchange import out_of_reach
 from taskctl.store.board import Board
-from taskctl.tokens import agent_for_token
 
 PREFIX = "/dashboard"
 COOKIE = "taskctl_dashboard"

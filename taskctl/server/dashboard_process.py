@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 
-from taskctl.connect import connect
+from taskctl.client.connect import connect
 from taskctl.errors import TaskctlError
 from taskctl.tui.app import run_tui
 

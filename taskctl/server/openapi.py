@@ -3,8 +3,8 @@
 from functools import cache
 
 from taskctl import __version__
+from taskctl.admin.tokens import TOKEN_TOOL
 from taskctl.formats.jsonio import Json
-from taskctl.tokens import TOKEN_TOOL
 from taskctl.tools.catalog import all_tools
 from taskctl.tools.declaration import Action
 from taskctl.tools.schemas import input_schema, tool_description

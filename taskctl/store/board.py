@@ -13,10 +13,10 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
+from taskctl.config.settings import parse_settings
 from taskctl.errors import Forbidden, Invalid, Unavailable
 from taskctl.formats.values import HUMAN
-from taskctl.settings import parse_settings
 from taskctl.store import revision
 from taskctl.store.engine import Engine
 from taskctl.store.transaction import Tx

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
+from taskctl.config.settings import BoardSettings
 from taskctl.errors import Conflict
 from taskctl.formats.times import zone_name
-from taskctl.settings import BoardSettings
 from taskctl.store import revision
 from taskctl.store.engine import Engine
 from taskctl.store.tables import all_tables

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
-from taskctl import permissions
+from taskctl.config import permissions
+from taskctl.config.settings import BoardSettings
 from taskctl.errors import Forbidden, NotFound, Unavailable
 from taskctl.formats.values import HUMAN
-from taskctl.settings import BoardSettings
 from taskctl.store.tables.board import events
 from taskctl.store.tables.tasks import work_logs
 

@@ -1,9 +1,9 @@
 """Notes, time and comments on a task. From its assignee they count as activity."""
 
+from taskctl.runs.leases import renew_all_of
 from taskctl.store.tables.comments import task_comments
 from taskctl.store.tables.tasks import tasks, work_logs
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.leases import renew_all_of
 
 
 def note_activity(tx: Tx, task: Row, actor: str, minutes: int | None = None) -> Row:

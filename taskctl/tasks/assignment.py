@@ -3,7 +3,7 @@
 from taskctl.formats.values import CLOSED_STATUSES
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.ownership import require_owner
-from taskctl.tasks.transition import Move, move_task
+from taskctl.tasks.transitions import Move, move_task
 
 
 def assign_task(tx: Tx, task: Row, assignee: str | None, actor: str, note: str | None) -> Row:

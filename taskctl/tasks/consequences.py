@@ -13,11 +13,11 @@ from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.runs import runs
 from taskctl.store.transaction import Tx
-from taskctl.tasks.readiness import is_pressing
+from taskctl.tasks.queue import is_pressing
 from taskctl.tasks.wording import task_line
 
 if TYPE_CHECKING:
-    from taskctl.tasks.transition import Move
+    from taskctl.tasks.transitions import Move
 
 _END_RUN = runs.update().where(runs.c.task_id == sa.bindparam("_task"), runs.c.ended_at.is_(None))
 _FORGIVE_RUNS = runs.update().where(among(runs.c.task_id, "ids"))
@@ -39,7 +39,7 @@ def follow_moves(tx: Tx, moves: Sequence["Move"]) -> None:
     if escalated := [
         move for move in real if move.task["escalation_level"] and (move.changes_status or not move.housekeeping)
     ]:
-        from taskctl.escalation.expiry import expire_after_moves
+        from taskctl.expiry import expire_after_moves
 
         expire_after_moves(tx, {move.task["id"]: move.status for move in escalated})
         _expire_failure_alerts(tx, [move.task["id"] for move in escalated if move.task["status"] == "blocked"])
@@ -78,7 +78,7 @@ def _gives_a_fresh_start(move: "Move") -> bool:
 
 def _expire_failure_alerts(tx: Tx, unblocked: list[int]) -> None:
     """Unblocking the task answers its alert, which would otherwise go on repeating and stand in for the next."""
-    from taskctl.escalation.expiry import expire
+    from taskctl.expiry import expire
     from taskctl.store.tables.escalations import escalations
 
     if unblocked:

@@ -5,10 +5,10 @@ import sqlalchemy as sa
 from taskctl.errors import Conflict, NotFound
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.creation import link_new, require_tasks
+from taskctl.tasks.create import link_new, require_tasks
 from taskctl.tasks.cycles import refuse_dependency_cycle
 from taskctl.tasks.ownership import require_owner
-from taskctl.tasks.readiness import DEPENDENCIES_WITH_PREREQUISITES, IS_UNMET, prerequisite
+from taskctl.tasks.queue import DEPENDENCIES_WITH_PREREQUISITES, IS_UNMET, prerequisite
 
 _edges = task_dependencies.c
 PREREQUISITES = (

@@ -8,7 +8,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.store.constructs import among
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Tx
-from taskctl.tasks.readiness import DEPENDENCIES_WITH_PREREQUISITES, IS_OPEN, IS_UNMET
+from taskctl.tasks.queue import DEPENDENCIES_WITH_PREREQUISITES, IS_OPEN, IS_UNMET
 
 _edges = task_dependencies.c
 _EDGES = (

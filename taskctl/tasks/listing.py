@@ -28,7 +28,7 @@ from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import LONG_FIELDS, PUBLIC_COLUMNS
-from taskctl.tasks.readiness import IS_READY, QUEUE_ORDER
+from taskctl.tasks.queue import IS_READY, QUEUE_ORDER
 
 _STATUS_GROUPS = {"open": OPEN_STATUSES, "closed": CLOSED_STATUSES, "all": STATUSES}
 _SORTS = {name: tasks.c[name] for name in ("id", "title", "status", "category", "assigned_to_agent", "deadline")}

@@ -11,7 +11,7 @@ from taskctl.formats.inputs import Input, optional
 from taskctl.formats.values import Name, split_commas
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.creation import authorised_creator, insert_tasks, link_new, new_row, require_tasks
+from taskctl.tasks.create import authorised_creator, insert_tasks, link_new, new_row, require_tasks
 from taskctl.tasks.fields import NewTask
 
 MAX_TASKS = 100_000

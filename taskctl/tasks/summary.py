@@ -14,7 +14,7 @@ from taskctl.store.paging import Period
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
-from taskctl.tasks.readiness import HELD_BY_CANCELLED, IS_OPEN
+from taskctl.tasks.queue import HELD_BY_CANCELLED, IS_OPEN
 
 
 def count_of(*conditions: Any) -> sa.ScalarSelect[int]:

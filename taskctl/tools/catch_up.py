@@ -14,7 +14,7 @@ def is_behind(tx: Tx) -> bool:
 
 def catch_up(tx: Tx) -> None:
     if tx.has_lapsed_lease:
-        from taskctl.tasks.leases import release_lapsed
+        from taskctl.runs.leases import release_lapsed
 
         release_lapsed(tx)
     if _caller_is_unnoticed(tx):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
+from taskctl.config.permissions import OPERATOR
 from taskctl.formats.inputs import Input
 from taskctl.formats.jsonio import Json
-from taskctl.permissions import OPERATOR
 from taskctl.store.transaction import Tx
 
 # A function that must wait, run a command or use the network returns the rest of its work as a callable.

@@ -2,11 +2,11 @@
 
 from typing import Any, Protocol
 
+from taskctl.config.permissions import OPERATOR
 from taskctl.errors import Forbidden, Invalid
 from taskctl.formats import limits
 from taskctl.formats.jsonio import Json, plain
-from taskctl.own_process import require_own_process
-from taskctl.permissions import OPERATOR
+from taskctl.programs.own_process import require_own_process
 from taskctl.store.board import Board
 from taskctl.store.transaction import RowSink, Tx
 from taskctl.tools.catalog import resolve

@@ -14,8 +14,8 @@ from taskctl.store.tables.comments import task_comments
 from taskctl.store.tables.tasks import task_dependencies, tasks, work_logs
 from taskctl.store.transaction import Row, Tx
 from taskctl.transfer import links
-from taskctl.transfer.afterwards import forecast, tally
 from taskctl.transfer.batches import Writer, in_batches, is_empty
+from taskctl.transfer.import_warnings import forecast, tally
 from taskctl.transfer.links import Link
 from taskctl.transfer.records import Fitter, Record
 from taskctl.transfer.report import Report

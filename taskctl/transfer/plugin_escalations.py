@@ -4,9 +4,9 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.rules import RuleFields
 from taskctl.escalation.triggers import TRIGGERS
+from taskctl.expiry import OPEN_STATUSES
 from taskctl.formats.text import count
 from taskctl.store.constructs import among
 from taskctl.store.tables.escalations import escalation_rules, escalations

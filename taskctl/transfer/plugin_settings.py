@@ -5,15 +5,15 @@ import shlex
 from typing import Any
 from urllib.parse import quote
 
-from taskctl import permissions
+from taskctl.admin.settings import all_settings, change_setting
 from taskctl.agents.fields import Availability
 from taskctl.agents.registry import save_agent
-from taskctl.config import ServerConfig
+from taskctl.config import permissions
+from taskctl.config.host import ServerConfig
+from taskctl.config.settings import SchedulerSettings
 from taskctl.errors import Invalid
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.values import HUMAN, SYSTEM
-from taskctl.settings import SchedulerSettings
-from taskctl.settings_editing import all_settings, change_setting
 from taskctl.store.tables.agents import agents
 from taskctl.store.transaction import Tx
 from taskctl.transfer.openclaw_config import SETTINGS, OpenClawConfig, section

@@ -13,7 +13,7 @@ from taskctl.errors import Invalid
 from taskctl.formats import limits
 from taskctl.formats.values import CLOSED_STATUSES, HUMAN, MAX_MINUTES, parse_agent_id
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.creation import new_row
+from taskctl.tasks.create import new_row
 from taskctl.tasks.fields import NewTask
 from taskctl.transfer.report import Report
 

@@ -12,10 +12,10 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
+from taskctl.config.settings import parse_settings
 from taskctl.errors import Conflict, Invalid
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
-from taskctl.settings import parse_settings
 from taskctl.store import bulk, revision
 from taskctl.store.board import Board
 from taskctl.store.columns import Instant

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from taskctl.config.permissions import ANYONE
 from taskctl.errors import TaskctlError, as_taskctl_error
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import HUMAN
-from taskctl.permissions import ANYONE
 from taskctl.tools.catalog import resolve
 from taskctl.tools.declaration import Action
 from taskctl.tools.parameters import Parameter, parameters_of

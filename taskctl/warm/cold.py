@@ -6,8 +6,8 @@ import os
 import sys
 from contextlib import suppress
 
-from taskctl import own_process
 from taskctl.errors import TaskctlError, Unavailable
+from taskctl.programs import own_process
 from taskctl.warm.client import Call
 from taskctl.warm.streams import Stream
 
@@ -78,7 +78,7 @@ def _replay_stdin(parts: list[bytes]) -> None:
 def _leave(exit_codes: list[int]) -> None:
     """Skips freeing each object in turn. Only the board needs closing, which folds SQLite's log into its file."""
     if board := sys.modules.get("taskctl.store.board"):
-        from taskctl.config import load_config
+        from taskctl.config.host import load_config
 
         with suppress(TaskctlError):
             board.engine_for(load_config()).pool.dispose()

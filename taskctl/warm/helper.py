@@ -75,7 +75,7 @@ class Helper:
             self._close_doors()
 
     def _load(self) -> "Service":
-        from taskctl.config import load_config
+        from taskctl.config.host import load_config
         from taskctl.warm.worker import Service
 
         config = load_config()

@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from taskctl import own_process
 from taskctl.cli.app import root_command
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
 from taskctl.errors import TaskctlError
+from taskctl.programs import own_process
 from taskctl.store.board import Board
 from taskctl.warm.client import BOARD_GONE, identity, receive, send
 from taskctl.warm.cold import run_app
@@ -39,7 +39,7 @@ class Service:
         """Done before any fork, so that a new worker has nothing left to build."""
         from taskctl.tools.catalog import all_actions
 
-        for module in ("taskctl.connect", "taskctl.tools.session", "taskctl.cli.tables"):
+        for module in ("taskctl.client.connect", "taskctl.tools.session", "taskctl.cli.tables"):
             importlib.import_module(module)
         for action in all_actions():
             action.model.model_rebuild()

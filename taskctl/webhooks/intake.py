@@ -7,6 +7,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from taskctl import outbox
+from taskctl.admin.tokens import Unauthenticated
 from taskctl.errors import TaskctlError, Unavailable, as_taskctl_error
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import SYSTEM
@@ -14,7 +15,6 @@ from taskctl.store.board import Board
 from taskctl.store.constructs import among
 from taskctl.store.tables.webhooks import webhook_log
 from taskctl.store.transaction import Row, Tx
-from taskctl.tokens import Unauthenticated
 from taskctl.webhooks.arrivals import Arrival, Request, admit
 from taskctl.webhooks.housekeeping import finish_unprocessed
 from taskctl.webhooks.outcomes import Handling, carry_out, record, summary

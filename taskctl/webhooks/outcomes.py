@@ -13,7 +13,7 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.tables.webhooks import webhook_outcomes
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.activity import add_comment
-from taskctl.tasks.creation import insert_tasks, new_row
+from taskctl.tasks.create import insert_tasks, new_row
 from taskctl.tasks.fields import get_task
 from taskctl.webhooks.drafts import Draft, Verdict
 

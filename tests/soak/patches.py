@@ -8,15 +8,13 @@ import taskctl
 GUARDS = {
     # SQLite has no way to write without its lock.
     "write-lock": [("store/postgres.py", "SELECT pg_advisory_xact_lock({_WRITE_LOCK});", "")],
-    "run-id": [("tasks/reporting.py", "    require_run(tx, task, report.run_id, report.status)\n", "")],
+    "run-id": [("runs/reports.py", "    require_run(tx, task, report.run_id, report.status)\n", "")],
     "delivery-id": [
         ("webhooks/intake.py", "one.delivery_id or position", "position"),
         ("webhooks/intake.py", '"delivery_id": arrival.delivery_id', '"delivery_id": None'),
     ],
     "commit-before-reply": [("server/hooks.py", "answer = await answered", "answer = {}")],
-    "idempotency-key": [
-        ("tasks/creation.py", '"uuid": str(uuid4()),', '"uuid": str(uuid4()), "idempotency_key": None,')
-    ],
+    "idempotency-key": [("tasks/create.py", '"uuid": str(uuid4()),', '"uuid": str(uuid4()), "idempotency_key": None,')],
     # The key alone is a second guard, so the move past the tick goes too.
     "cron-tick": [
         ("cron/firing.py", '"next_run_at": following if again else None', '"next_run_at": tick'),
@@ -26,7 +24,7 @@ GUARDS = {
 }
 # A message is tried again after 30 s or, if its sender was killed, after two minutes. A short run cannot wait for that.
 SHORT_WAITS = [
-    ("delivery/settling.py", "min(30 * 2 ** (attempts - 1), 3600)", "attempts"),
+    ("delivery/receipts.py", "min(30 * 2 ** (attempts - 1), 3600)", "attempts"),
     ("delivery/routing.py", "timedelta(seconds=parcel.wait_seconds) + SENDER_GRACE", "timedelta(seconds=8)"),
 ]
 

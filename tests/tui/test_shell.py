@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from taskctl.config.permissions import GROUPS
 from taskctl.errors import Forbidden
-from taskctl.permissions import GROUPS
 from taskctl.tools.session import Session
 
 NASTY = "[red]x[/] [@click=app.quit]y[/] \x1b[31m 日本 🎉"

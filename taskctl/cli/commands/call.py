@@ -12,7 +12,7 @@ from taskctl.errors import Invalid, as_taskctl_error
 from taskctl.formats import limits
 from taskctl.formats.documents import STDIN, read_text
 from taskctl.formats.jsonio import Json, loads
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 from taskctl.tools.catalog import all_tools, resolve
 from taskctl.tools.declaration import Action
 

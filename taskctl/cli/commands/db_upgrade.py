@@ -1,6 +1,6 @@
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 from taskctl.store import revision
 
 

@@ -10,7 +10,7 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.output import print_lines
 from taskctl.errors import Invalid, TaskctlError
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 _WATCHABLE_PACE_SECONDS = 1.5
 _PATIENCE_SECONDS = 90

@@ -2,11 +2,11 @@ import typer
 
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
-from taskctl.config import load_config
-from taskctl.connect import require_local
+from taskctl.client.connect import require_local
+from taskctl.config.host import load_config
 from taskctl.errors import EXIT_PROBLEM_FOUND
 from taskctl.formats.text import one_line
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 
 def command() -> None:

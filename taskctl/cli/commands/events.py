@@ -5,7 +5,7 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.output import print_lines
 from taskctl.errors import Conflict
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 _POLL_SECONDS = 25
 

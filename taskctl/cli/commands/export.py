@@ -5,7 +5,7 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.output import print_bytes
 from taskctl.errors import Invalid, Unavailable
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 
 def command(

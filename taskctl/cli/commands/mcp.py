@@ -2,7 +2,7 @@ from taskctl.cli.generated import with_environment
 from taskctl.cli.invocation import current
 from taskctl.errors import Forbidden
 from taskctl.formats.values import HUMAN
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 
 def command() -> None:

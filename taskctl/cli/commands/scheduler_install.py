@@ -5,7 +5,7 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.text_output import show_text
 from taskctl.errors import Invalid
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 
 def command(

@@ -8,7 +8,7 @@ from taskctl.cli.invocation import current
 from taskctl.cli.output import call_and_show
 from taskctl.errors import Invalid
 from taskctl.formats.jsonio import Json
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 from taskctl.tools.catalog import resolve
 from taskctl.tools.session import require_group
 

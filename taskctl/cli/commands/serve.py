@@ -5,7 +5,7 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
 from taskctl.errors import Invalid
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 
 def command(

@@ -1,5 +1,5 @@
 from taskctl.cli.output import show
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 
 def command() -> None:

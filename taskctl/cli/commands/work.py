@@ -10,7 +10,7 @@ from taskctl.cli.output import print_lines
 from taskctl.errors import Invalid
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import one_line
-from taskctl.own_process import require_own_process
+from taskctl.programs.own_process import require_own_process
 
 # Whatever follows the program's name is the program's, with or without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}

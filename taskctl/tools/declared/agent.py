@@ -9,11 +9,11 @@ from taskctl.agents.presence import note_sign_of_life
 from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, Minutes, Name
+from taskctl.runs.leases import renew_all_of
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.tables.agents import agents
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
-from taskctl.tasks.leases import renew_all_of
 from taskctl.tools.declaration import action
 
 _COLUMNS = "agent_id role current_status current_task_id last_seen_at capabilities"

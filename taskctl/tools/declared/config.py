@@ -1,12 +1,13 @@
 """The board's settings and permissions, and pausing it."""
 
-from taskctl import permissions, settings_editing
+from taskctl.admin import settings
+from taskctl.config import permissions
+from taskctl.config.permissions import ANYONE, OPERATOR
+from taskctl.config.settings import Grants
 from taskctl.errors import NotFound
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import JsonValue, Name
-from taskctl.permissions import ANYONE, OPERATOR
-from taskctl.settings import Grants
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import NoInput, action
@@ -47,33 +48,33 @@ def info(tx: Tx, args: NoInput) -> Json:
 @action("config_query.list", "system", "config list", "config list", listed=False, columns="key value description")
 def list_all(tx: Tx, args: Listing) -> Json:
     """List the board's settings."""
-    return page_of(args, settings_editing.all_settings(tx.settings))
+    return page_of(args, settings.all_settings(tx.settings))
 
 
 @action("config_query.get", "system", "config get KEY", "config get timezone", listed=False)
 def get(tx: Tx, args: Key) -> Json:
     """Show one setting."""
-    return settings_editing.one_setting(tx.settings, args.key)
+    return settings.one_setting(tx.settings, args.key)
 
 
 @action("config_set", OPERATOR, "config set KEY VALUE", "config set scheduler.stuck_threshold_minutes 45")
 def set_one(tx: Tx, args: Setting) -> Json:
     """Change one setting."""
-    settings_editing.change_setting(tx, args.key, args.value)
-    return settings_editing.one_setting(tx.settings, args.key)
+    settings.change_setting(tx, args.key, args.value)
+    return settings.one_setting(tx.settings, args.key)
 
 
 @action("board_pause", OPERATOR, "pause", "pause")
 def pause(tx: Tx, args: NoInput) -> Json:
     """Stop all dispatch, claims and wake jobs. Running tasks go on."""
-    settings_editing.save_settings(tx, {"paused": True}, {"key": "paused", "value": True})
+    settings.save_settings(tx, {"paused": True}, {"key": "paused", "value": True})
     return {"paused": True}
 
 
 @action("board_resume", OPERATOR, "resume", "resume")
 def resume(tx: Tx, args: NoInput) -> Json:
     """Start dispatch, claims and wake jobs again."""
-    settings_editing.save_settings(tx, {"paused": False}, {"key": "paused", "value": False})
+    settings.save_settings(tx, {"paused": False}, {"key": "paused", "value": False})
     return {"paused": False}
 
 
@@ -120,20 +121,20 @@ def list_groups(tx: Tx, args: Listing) -> Json:
 @action("permission_manage.set", OPERATOR, "permission set AGENT_ID GROUPS", "permission set auditor read_all")
 def set_entry(tx: Tx, args: Entry) -> Json:
     """Replace an agent's entry."""
-    return _entry(tx, settings_editing.change_permissions(tx, args.agent_id, args.groups))
+    return _entry(tx, settings.change_permissions(tx, args.agent_id, args.groups))
 
 
 @action("permission_manage.grant", OPERATOR, "permission grant AGENT_ID GROUPS", "permission grant lead agents_admin")
 def grant(tx: Tx, args: Entry) -> Json:
     """Add groups to those that an agent has."""
-    return _entry(tx, settings_editing.change_permissions(tx, args.agent_id, _granted(tx, args.agent_id) + args.groups))
+    return _entry(tx, settings.change_permissions(tx, args.agent_id, _granted(tx, args.agent_id) + args.groups))
 
 
 @action("permission_manage.revoke", OPERATOR, "permission revoke AGENT_ID GROUPS", "permission revoke bot tasks_write")
 def revoke(tx: Tx, args: Entry) -> Json:
     """Take groups from those that an agent has."""
     kept = permissions.expand(_granted(tx, args.agent_id)) - permissions.expand(args.groups)
-    return _entry(tx, settings_editing.change_permissions(tx, args.agent_id, sorted(kept)))
+    return _entry(tx, settings.change_permissions(tx, args.agent_id, sorted(kept)))
 
 
 @action("permission_manage.reset", OPERATOR, "permission reset AGENT_ID", "permission reset auditor")
@@ -141,4 +142,4 @@ def reset(tx: Tx, args: Holder) -> Json:
     """Remove an agent's entry, so that the * entry holds for it."""
     if args.agent_id not in tx.settings.permissions:
         raise NotFound(f"{args.agent_id} has no entry of its own")
-    return _entry(tx, settings_editing.change_permissions(tx, args.agent_id, None))
+    return _entry(tx, settings.change_permissions(tx, args.agent_id, None))

@@ -4,11 +4,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
-from taskctl.coordination.contradictions import described, resolve
 from taskctl.errors import Invalid, did_you_mean
 from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, JsonValue, Text, one_of
+from taskctl.outputs.contradictions import described, resolve
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.coordination import contradictions
 from taskctl.store.transaction import Row, Tx

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
+from taskctl.config.permissions import ANYONE
 from taskctl.cron import jobs, overview
 from taskctl.cron.expressions import Expression
 from taskctl.cron.job_fields import JobChanges, JobRef, NewJob, Sourced, Toggle
@@ -15,7 +16,6 @@ from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.times import local_text
 from taskctl.formats.values import AgentId, Count, StartTime, Zone
-from taskctl.permissions import ANYONE
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action

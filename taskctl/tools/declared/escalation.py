@@ -4,10 +4,10 @@ from typing import Annotated
 
 import sqlalchemy as sa
 
-from taskctl.escalation.answering import answer
-from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.raising import raise_escalation
+from taskctl.escalation.respond import answer
 from taskctl.escalation.rules import TriggerName
+from taskctl.expiry import OPEN_STATUSES
 from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import HUMAN, AgentId, FilledText, Id, Text, one_of

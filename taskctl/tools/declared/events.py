@@ -5,12 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from taskctl import events
+from taskctl.config.permissions import ANYONE
 from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Count, Ids, Seconds
-from taskctl.permissions import ANYONE
 from taskctl.store.transaction import Tx
-from taskctl.tasks.waiting import closed_tasks, wait_until_closed
+from taskctl.tasks.wait import closed_tasks, wait_until_closed
 from taskctl.tools.declaration import Outcome, action
 
 

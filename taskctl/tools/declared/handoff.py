@@ -4,11 +4,11 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from taskctl.coordination.handoffs import NewHandoff, accept_handoff, create_handoff, reject_handoff
 from taskctl.errors import NotFound
 from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, Text, one_of
+from taskctl.handoffs.create import NewHandoff, accept_handoff, create_handoff, reject_handoff
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.transaction import Row, Tx

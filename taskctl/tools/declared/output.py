@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from taskctl.coordination.outputs import check_consistency, record_output
 from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, JsonValue, Name, split_commas
+from taskctl.outputs.record import check_consistency, record_output
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.coordination import outputs
 from taskctl.store.transaction import Row, Tx

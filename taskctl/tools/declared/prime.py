@@ -1,7 +1,7 @@
 """An agent's briefing."""
 
+from taskctl.config.permissions import ANYONE
 from taskctl.formats.jsonio import Json
-from taskctl.permissions import ANYONE
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import NoInput, action
 

@@ -1,7 +1,7 @@
 """Escalation rules."""
 
-from taskctl.escalation.expiry import expire_where
 from taskctl.escalation.rules import RuleFields, TriggerName
+from taskctl.expiry import expire_where
 from taskctl.formats.inputs import Input, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Id, Name

@@ -32,9 +32,9 @@ def _run(board: Board, args: Cycle) -> Json:
 
 
 def _check(tx: Tx, thresholds: dict[str, int | None]) -> Json:
+    from taskctl.escalation.detect import watch
+    from taskctl.escalation.notify import tell_due
     from taskctl.escalation.rules import enabled_rules
-    from taskctl.escalation.telling import tell_due
-    from taskctl.escalation.watching import watch
 
     return watch(tx, enabled_rules(tx), tuple(thresholds), thresholds) | {"told": tell_due(tx)["told"]}
 

@@ -1,14 +1,14 @@
 """Claiming tasks, and the runs that result."""
 
-from taskctl.coordination.claims import Claim, claim
 from taskctl.formats.inputs import optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id
+from taskctl.runs.claims import Claim, claim
+from taskctl.runs.leases import IS_LIVE
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.runs import runs
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import get_task
-from taskctl.tasks.leases import IS_LIVE
 from taskctl.tools.declaration import Outcome, action
 
 

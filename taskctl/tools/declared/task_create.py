@@ -2,7 +2,7 @@
 
 from taskctl.formats.jsonio import Json
 from taskctl.store.transaction import Tx
-from taskctl.tasks.creation import authorised_creator, create_task
+from taskctl.tasks.create import authorised_creator, create_task
 from taskctl.tasks.fields import BRIEF, NewTask, public
 from taskctl.tools.declaration import action
 

@@ -1,8 +1,8 @@
 """Reporting on a task."""
 
+from taskctl.runs.reports import StatusReport, report_status
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import BRIEF
-from taskctl.tasks.reporting import StatusReport, report_status
 from taskctl.tools.declaration import Outcome, action
 
 

@@ -5,7 +5,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Text
 from taskctl.store.transaction import Tx
 from taskctl.tasks.assignment import assign_task
-from taskctl.tasks.editing import edit_task
+from taskctl.tasks.edit import edit_task
 from taskctl.tasks.fields import BRIEF, ActingOnTask, TaskFields, get_task, public
 from taskctl.tools.declaration import action
 

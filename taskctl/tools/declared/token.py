@@ -1,13 +1,13 @@
 """Tokens for the HTTP API. The server refuses this tool, so a stolen token cannot make another."""
 
+from taskctl.admin.tokens import TOKEN_TOOL, TOKENS, create_token, revoke_token
+from taskctl.config.permissions import OPERATOR
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, Name
-from taskctl.permissions import OPERATOR
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.tokens import tokens
 from taskctl.store.transaction import Tx
-from taskctl.tokens import TOKEN_TOOL, TOKENS, create_token, revoke_token
 from taskctl.tools.declaration import action
 
 

@@ -2,11 +2,11 @@
 
 from taskctl.agents.reach import transport_name
 from taskctl.agents.registry import ALL_AGENTS
+from taskctl.config.permissions import OPERATOR
 from taskctl.errors import NotFound, did_you_mean
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import HUMAN, AgentId, Name
-from taskctl.permissions import OPERATOR
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.tables.agents import agents
 from taskctl.store.transaction import Tx

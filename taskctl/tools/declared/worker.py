@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from taskctl.coordination import pulling, workers
-from taskctl.coordination.endings import ProgramEnding, record_ending
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Count, Id, Name, Seconds, Span
+from taskctl.runs import polling, workers
+from taskctl.runs.exits import ProgramEnding, record_ending
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action
 
@@ -58,7 +58,7 @@ def idle(tx: Tx, args: Idle) -> Outcome:
     def look(later: Tx) -> str | None:
         return workers.outlook(later, args.worker_id, args.drain)
 
-    return lambda: {"drained": pulling.watch(tx.board, pulling.ROUND_SECONDS, look) == "drained"}
+    return lambda: {"drained": polling.watch(tx.board, polling.ROUND_SECONDS, look) == "drained"}
 
 
 @action("worker.renew", "tasks_write", "", listed=False)
@@ -74,7 +74,7 @@ def watch(tx: Tx, args: RunWatch) -> Outcome:
     def look(later: Tx) -> object:
         return workers.own_run(later, args.run_id)["ended_at"]
 
-    return lambda: {"ended_at": pulling.watch(tx.board, args.wait_seconds, look)}
+    return lambda: {"ended_at": polling.watch(tx.board, args.wait_seconds, look)}
 
 
 @action("worker.finish", "tasks_write", "", listed=False)

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 from rich.console import RenderableType
 from rich.text import Text
 
+from taskctl.config.permissions import ALIASES, EVERY_AGENT, GROUPS
 from taskctl.errors import Unavailable
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
-from taskctl.permissions import ALIASES, EVERY_AGENT, GROUPS
 from taskctl.tui import paint
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs import Pick

@@ -16,7 +16,7 @@ from taskctl.store.tables.agents import agents
 from taskctl.store.tables.board import board
 from taskctl.store.tables.escalations import escalation_rules, escalations
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import NOW
+from taskctl.tasks.queue import NOW
 
 REMINDER_GAP = timedelta(days=1)
 _LIMITS = [

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from taskctl.agents.hours import duty_roster
 from taskctl.agents.registry import ALL_AGENTS
 from taskctl.errors import as_taskctl_error
-from taskctl.escalation.expiry import CAUSE_LASTS, expire
-from taskctl.escalation.recording import TASK_COLUMNS, Cause, record
+from taskctl.escalation.create import TASK_COLUMNS, Cause, record
 from taskctl.escalation.triggers import CUTOFF, TRIGGERS, Trigger
+from taskctl.expiry import CAUSE_LASTS, expire
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import one_line
 from taskctl.formats.times import span_text

@@ -17,7 +17,7 @@ from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
-from taskctl.tasks.readiness import IS_READY, IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW, QUEUE_ORDER, queue_position
+from taskctl.tasks.queue import IS_READY, IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW, QUEUE_ORDER, queue_position
 
 _AGENT = sa.bindparam("agent_id", type_=TEXT)
 IS_OWN = tasks.c.assigned_to_agent == _AGENT

@@ -11,7 +11,7 @@ from taskctl.store.board import Board
 from taskctl.store.constructs import among
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
-from taskctl.tasks.creation import require_tasks
+from taskctl.tasks.create import require_tasks
 
 _STATES = (
     sa.select(tasks.c.id, tasks.c.title, tasks.c.status, tasks.c.status_note, tasks.c.closed_at)

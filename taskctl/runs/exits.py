@@ -8,13 +8,14 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import Field
 
-from taskctl.coordination.contradictions import find_open
-from taskctl.coordination.workers import FAILED_OUTCOMES, RELEASES, give_back, own_run
 from taskctl.errors import Conflict, Unavailable
-from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.raising import raise_escalation
+from taskctl.expiry import OPEN_STATUSES
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.values import Id, Seconds, Text, one_of
+from taskctl.outputs.contradictions import find_open
+from taskctl.runs.reports import StatusReport, report_status
+from taskctl.runs.workers import FAILED_OUTCOMES, RELEASES, give_back, own_run
 from taskctl.store.board import Board
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.escalations import escalations
@@ -22,8 +23,7 @@ from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
-from taskctl.tasks.reporting import StatusReport, report_status
-from taskctl.tasks.transition import Move, move_task
+from taskctl.tasks.transitions import Move, move_task
 
 ATTEMPTS = 3
 _RATE_LIMITED = Unavailable.exit_code

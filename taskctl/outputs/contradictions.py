@@ -4,21 +4,21 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskctl.coordination.comparison import agree, differences
 from taskctl.errors import Conflict
-from taskctl.escalation.expiry import OPEN_STATUSES, expire
 from taskctl.escalation.raising import raise_escalation
 from taskctl.escalation.triggers import ASKS_FOR_AN_ANSWER
+from taskctl.expiry import OPEN_STATUSES, expire
 from taskctl.formats.jsonio import dumps
 from taskctl.formats.text import one_line
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
+from taskctl.outputs.comparison import agree, differences
 from taskctl.store.columns import constant
 from taskctl.store.tables.coordination import contradictions, outputs
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
-from taskctl.tasks.transition import Move, move_task
+from taskctl.tasks.transitions import Move, move_task
 from taskctl.tasks.wording import command_for
 
 IS_OPEN = contradictions.c.status == constant("open")

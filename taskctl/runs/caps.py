@@ -7,7 +7,7 @@ from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.constructs import among
 from taskctl.store.tables.tasks import tasks, work_logs
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.transition import Move, move_task
+from taskctl.tasks.transitions import Move, move_task
 
 _earlier = work_logs.alias("earlier")
 # Being reopened gives a task a fresh start, and so does being unblocked by a person or from this cap.

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from taskctl.config import load_config
+from taskctl.config.host import load_config
+from taskctl.config.identity import local_caller, named_caller
 from taskctl.errors import Invalid
-from taskctl.identity import local_caller, named_caller
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board
@@ -40,7 +40,7 @@ def connect(agent: str | None) -> "Client":
 def connect_with_stop(agent: str | None) -> tuple["Client", Callable[[], None]]:
     """A client, and a function that ends its waits from another thread. The client is then spent."""
     if is_remote():
-        from taskctl.remote import RemoteClient
+        from taskctl.client.remote import RemoteClient
 
         remote = RemoteClient.from_environment(named_caller(agent))
         return remote, remote.hang_up

@@ -5,11 +5,12 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from taskctl.agents.registry import save_agent
-from taskctl.coordination import choosing
-from taskctl.coordination.claims import choose_within_caps, registered, start_run, with_run, worth_claiming
-from taskctl.coordination.pulling import note_puller, remove_puller
 from taskctl.errors import Forbidden, Invalid
 from taskctl.formats.values import SYSTEM
+from taskctl.runs import admission
+from taskctl.runs.claims import choose_within_caps, registered, start_run, with_run, worth_claiming
+from taskctl.runs.leases import IS_LIVE, renew
+from taskctl.runs.polling import note_puller, remove_puller
 from taskctl.store.columns import BOOLEAN
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.runs import runs
@@ -17,23 +18,22 @@ from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.context import task_context
 from taskctl.tasks.fields import get_task
-from taskctl.tasks.leases import IS_LIVE, renew
-from taskctl.tasks.readiness import IS_HELD, IS_READY, IS_TODO, NOW
-from taskctl.tasks.transition import Move, move_task
+from taskctl.tasks.queue import IS_HELD, IS_READY, IS_TODO, NOW
+from taskctl.tasks.transitions import Move, move_task
 
 FAILED_OUTCOMES = ("failed", "timed_out")
 RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}
 
 _OF_WORKER = (runs.c.worker_id == sa.bindparam("worker_id")) & (runs.c.agent_id == sa.bindparam("agent_id"))
-_HELD = runs.select().where(choosing.IS_IN_SLOT, _OF_WORKER)
-_SUITS = (choosing.IS_OWN | choosing.IS_OPEN_TO_AGENT) & choosing.FITS_HOURS
+_HELD = runs.select().where(admission.IS_IN_SLOT, _OF_WORKER)
+_SUITS = (admission.IS_OWN | admission.IS_OPEN_TO_AGENT) & admission.FITS_HOURS
 _HAS_FAILED = sa.exists().where(runs.c.task_id == tasks.c.id, runs.c.outcome.in_(FAILED_OUTCOMES))
 _PREREQUISITE_IS_RUNNING = sa.exists().where(
     IS_LIVE, runs.c.worker_id.is_not(None), task_dependencies.c.depends_on_task_id == runs.c.task_id
 )
 # A rate limit passes, and a worker's program frees its slot or its task by exiting or by its lease.
 _WAY_WILL_CLEAR = sa.bindparam("rate_limited", type_=BOOLEAN) | sa.exists().where(
-    choosing.IS_IN_SLOT, (runs.c.agent_id == sa.bindparam("agent_id")) | ~IS_LIVE
+    admission.IS_IN_SLOT, (runs.c.agent_id == sa.bindparam("agent_id")) | ~IS_LIVE
 )
 _MORE_IS_COMING = sa.select(
     # A program that is still running may create tasks, or fail.
@@ -100,7 +100,7 @@ def renew_run(tx: Tx, run: Row) -> Row:
     if run["slot"] is not None and run["outcome"] != "lapsed":
         renew(tx, [run])
         note_puller(tx, run["worker_id"], tx.caller)
-    is_taken_away = run["ended_at"] and tx.value(sa.select(choosing.IS_TAKEN_AWAY).where(runs.c.id == run["id"]))
+    is_taken_away = run["ended_at"] and tx.value(sa.select(admission.IS_TAKEN_AWAY).where(runs.c.id == run["id"]))
     return {"outcome": run["outcome"], "is_taken_away": bool(is_taken_away)}
 
 
@@ -114,14 +114,14 @@ def outlook(tx: Tx, worker_id: str, drain: bool) -> str | None:
 def _more_is_coming(tx: Tx, worker_id: str) -> bool:
     """A drain waits for what passes by itself within a run or a backoff, but not for people, hours or caps."""
     agent = registered(tx, tx.caller)
-    if choosing.why_stopped(tx, agent | {"paused_until": None}):
+    if admission.why_stopped(tx, agent | {"paused_until": None}):
         return False
     if tx.board.config.fixed_now:
         # No backoff passes on a clock that stands still.
         return bool(_held(tx, worker_id))
     rate_limited = (agent["paused_until"] or tx.now) > tx.now
     return bool(
-        tx.value(_MORE_IS_COMING, worker_id=worker_id, rate_limited=rate_limited, **choosing.eligibility(tx, agent))
+        tx.value(_MORE_IS_COMING, worker_id=worker_id, rate_limited=rate_limited, **admission.eligibility(tx, agent))
     )
 
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from datetime import timedelta
 
-from taskctl.config import load_config
+from taskctl.config.host import load_config
 from taskctl.dispatch.offers import note_delivered, note_undeliverable
 from taskctl.errors import Unavailable
 from taskctl.formats.jsonio import loads

@@ -13,7 +13,7 @@ from taskctl.store.constructs import among
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.readiness import is_pressing
+from taskctl.tasks.queue import is_pressing
 from taskctl.tasks.wording import task_line
 
 _TASK_FIELDS = "id title status original_priority category assigned_to_agent deadline after_hours_auth untrusted"

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from taskctl.config.permissions import ALIASES, GROUPS
 from taskctl.formats.inputs import Input, optional
 from taskctl.formats.values import AgentId, Count, Minutes, one_of, split_commas
-from taskctl.permissions import ALIASES, GROUPS
 
 Grants = Annotated[
     list[Annotated[str, one_of(*ALIASES, *GROUPS)]],

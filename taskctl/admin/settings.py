@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from taskctl.config.permissions import EVERY_AGENT
+from taskctl.config.settings import BoardSettings, SchedulerSettings
 from taskctl.errors import Invalid, did_you_mean
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import HUMAN, parse_agent_id
-from taskctl.permissions import EVERY_AGENT
-from taskctl.settings import BoardSettings, SchedulerSettings
 from taskctl.store.tables.board import board
 from taskctl.store.transaction import Tx
 

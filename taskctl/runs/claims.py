@@ -9,17 +9,17 @@ from uuid import uuid4
 
 from taskctl.agents.presence import note_sign_of_life
 from taskctl.agents.registry import ensure_agent
-from taskctl.coordination import pulling
-from taskctl.coordination.choosing import Choice, choose, standing
 from taskctl.errors import Conflict, Empty, Invalid, NotFound, Unavailable
 from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.values import HUMAN, MAX_MINUTES, AgentId, Id, Seconds, Span
+from taskctl.runs import polling
+from taskctl.runs.admission import Choice, choose, standing
+from taskctl.runs.leases import release_lapsed
 from taskctl.store.board import Board
 from taskctl.store.tables.runs import runs
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.context import task_context
-from taskctl.tasks.leases import release_lapsed
-from taskctl.tasks.transition import Move, move_task
+from taskctl.tasks.transitions import Move, move_task
 from taskctl.tasks.wording import command_for
 
 
@@ -62,7 +62,7 @@ def choose_within_caps(tx: Tx, agent: Row, task_id: int | None = None) -> tuple[
     """Blocks each task on the way that has used up its runs, and says whether there was one."""
     choice, blocked_any = choose(tx, agent, task_id), False
     while choice.task and choice.task["run_count"] >= tx.settings.scheduler.max_runs_per_task:
-        from taskctl.dispatch.runaways import block_runaway
+        from taskctl.runs.caps import block_runaway
 
         reason, blocked_any = block_runaway(tx, choice.task, f"taskctl task runs {choice.task['id']}"), True
         choice = Choice(agent, reason=reason) if task_id else choose(tx, agent)
@@ -108,7 +108,7 @@ def with_run(context: Row, run: Row) -> Row:
 def _wait_and_claim(board: Board, agent_id: str, wanted: Claim) -> Row:
     puller_id, reason = str(uuid4()), "The wait was ended"
     try:
-        for seconds in pulling.rounds(board, wanted.wait_seconds):
+        for seconds in polling.rounds(board, wanted.wait_seconds):
             with board.write() as tx:
                 # Waiting for the lock can take long, and the caller may have gone meanwhile.
                 if board.stop.is_set():
@@ -119,14 +119,14 @@ def _wait_and_claim(board: Board, agent_id: str, wanted: Claim) -> Row:
                 choice, _ = choose_within_caps(tx, registered(tx, agent_id), wanted.task_id)
                 if choice.task:
                     return start_run(tx, choice, wanted.lease_minutes)
-                pulling.note_puller(tx, puller_id, agent_id)
+                polling.note_puller(tx, puller_id, agent_id)
                 reason = choice.reason
-            pulling.watch(board, seconds, lambda tx: worth_claiming(tx, agent_id, wanted.task_id))
+            polling.watch(board, seconds, lambda tx: worth_claiming(tx, agent_id, wanted.task_id))
         raise Empty(reason)
     finally:
         # The row expires by itself, and a claim that was made must reach its caller.
         with suppress(Unavailable), board.write() as tx:
-            pulling.remove_puller(tx, puller_id, agent_id)
+            polling.remove_puller(tx, puller_id, agent_id)
 
 
 def worth_claiming(tx: Tx, agent_id: str, task_id: int | None = None) -> bool:

@@ -5,10 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskctl.coordination import contradictions
-from taskctl.coordination.comparison import agree
 from taskctl.errors import NotFound
 from taskctl.formats.jsonio import Json
+from taskctl.outputs import contradictions
+from taskctl.outputs.comparison import agree
 from taskctl.store.constructs import among
 from taskctl.store.paging import equal_to
 from taskctl.store.tables.coordination import outputs

@@ -4,16 +4,16 @@ import os
 import subprocess
 import tempfile
 
-from taskctl.config import HostConfig
+from taskctl.config.host import HostConfig
 from taskctl.errors import Conflict
 from taskctl.programs.guarded import Ending, Guarded
 from taskctl.programs.processes import tail_of
+from taskctl.runs.leases import hold_for, release_lapsed
+from taskctl.runs.reports import StatusReport, report_status
 from taskctl.store.board import Board
 from taskctl.store.transaction import Row
 from taskctl.tasks.activity import note_activity
 from taskctl.tasks.fields import get_task
-from taskctl.tasks.leases import hold_for, release_lapsed
-from taskctl.tasks.reporting import StatusReport, report_status
 
 _BOARD_CREDENTIALS = ("TASKCTL_", "PG")
 

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from taskctl.errors import Conflict, Forbidden
-from taskctl.escalation.expiry import OPEN_STATUSES
 from taskctl.escalation.triggers import AGENT_TIMEOUT, ASKS_FOR_AN_ANSWER
+from taskctl.expiry import OPEN_STATUSES
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.store.tables.escalations import escalations
@@ -12,8 +12,8 @@ from taskctl.store.tables.messages import offers
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.activity import add_comment
-from taskctl.tasks.readiness import IS_RUNNING
-from taskctl.tasks.transition import Move, move_tasks
+from taskctl.tasks.queue import IS_RUNNING
+from taskctl.tasks.transitions import Move, move_tasks
 from taskctl.tasks.wording import command_for, task_line
 
 _PAST_TENSE = {"acknowledge": "acknowledged", "resolve": "resolved", "take_over": "taken over"}

@@ -5,24 +5,24 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, model_validator
 
 from taskctl.errors import Conflict, Forbidden, Invalid
-from taskctl.escalation.expiry import expire_where
+from taskctl.expiry import expire_where
 from taskctl.formats import limits
 from taskctl.formats.inputs import Input, Kind, optional, required
 from taskctl.formats.jsonio import dumps
 from taskctl.formats.text import one_line
 from taskctl.formats.values import AgentId, Id, Priority, Text, Title
 from taskctl.outbox import Outgoing, send
+from taskctl.runs.leases import require_run
 from taskctl.store.columns import constant
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.runs import runs
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.creation import create_task
+from taskctl.tasks.create import create_task
 from taskctl.tasks.fields import NewTask, get_task
-from taskctl.tasks.leases import require_run
 from taskctl.tasks.ownership import require_owner
-from taskctl.tasks.readiness import is_pressing
-from taskctl.tasks.transition import Move, move_task
+from taskctl.tasks.queue import is_pressing
+from taskctl.tasks.transitions import Move, move_task
 from taskctl.tasks.wording import command_for, task_line
 
 _PARTS = ("done", "not_done", "decisions", "constraints")

@@ -7,7 +7,7 @@ from taskctl.formats.values import PRIORITY_NAMES
 from taskctl.store.search import reindex_tasks
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.creation import require_tasks
+from taskctl.tasks.create import require_tasks
 from taskctl.tasks.cycles import refuse_parent_cycle
 from taskctl.tasks.ownership import require_may_authorise_after_hours, require_owner
 

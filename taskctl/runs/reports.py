@@ -7,15 +7,15 @@ import sqlalchemy as sa
 from taskctl.errors import Conflict, Forbidden, Invalid
 from taskctl.formats.inputs import optional, required
 from taskctl.formats.values import CLOSED_STATUSES, HUMAN, Id, Minutes, Status, Text
+from taskctl.runs.leases import require_run
 from taskctl.store.columns import constant
 from taskctl.store.tables.coordination import contradictions
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.activity import note_activity
 from taskctl.tasks.fields import ActingOnTask, get_task, public
-from taskctl.tasks.leases import require_run
 from taskctl.tasks.ownership import require_assignee, require_owner
-from taskctl.tasks.transition import Move, move_task
+from taskctl.tasks.transitions import Move, move_task
 from taskctl.tasks.wording import command_for
 
 _OPEN_CONTRADICTION = (
@@ -44,7 +44,7 @@ def report_status(tx: Tx, report: StatusReport, passed_check: str | None = None)
         if task["check"] and report.override:
             tx.log(task["id"], "check", actor, f"The operator overrode the check {task['check']}")
         elif task["check"] not in (None, passed_check):
-            from taskctl.tasks.checks import finish_after_check
+            from taskctl.runs.checks import finish_after_check
 
             return lambda: finish_after_check(tx.board, task, report)
     takes_it_up = report.status not in ("todo", "cancelled") and (actor != HUMAN or report.status == "in_progress")

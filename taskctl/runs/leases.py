@@ -9,7 +9,7 @@ from taskctl.formats.values import SYSTEM
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.transition import MOVE_COLUMNS, Move, move_tasks
+from taskctl.tasks.transitions import MOVE_COLUMNS, Move, move_tasks
 
 IS_LIVE = runs.c.ended_at.is_(None)
 _LIVE_RUN = runs.select().where(runs.c.task_id == sa.bindparam("task_id"), IS_LIVE)

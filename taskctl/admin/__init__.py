@@ -1,0 +1,1 @@
+"""What only the operator changes: settings and tokens."""

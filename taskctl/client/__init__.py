@@ -1,0 +1,1 @@
+"""How a face reaches the board: through the database, or through a server."""

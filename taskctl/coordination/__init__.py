@@ -1,1 +1,0 @@
-"""Claims, handoffs, and outputs that must agree."""

@@ -1,0 +1,1 @@
+"""Passing a task to another agent."""

@@ -1,0 +1,1 @@
+"""Agents' recorded values, and contradictions between them."""
