@@ -337,3 +337,16 @@ def test_a_worker_outlives_a_full_disk_under_its_temporary_files_and_its_log(sql
     [run] = sqlite_fleet.items("run_query")
     assert (sqlite_fleet.get(task)["status"], run["outcome"]) == ("todo", "rate_limited")
     assert "No space left on device" in run["output"]
+
+
+def test_a_table_in_the_config_gives_the_options_and_the_command_line_overrides_it(sqlite_fleet):
+    fleet = sqlite_fleet
+    fleet.script("agent.sh", "echo from the table")
+    fleet.configure('[workers.coder]\ncommand = ["./agent.sh"]\ndone-on-exit = true\ntime_limit = "90s"')
+    for program, note in (([], "from the table"), (["--", "echo", "typed"], "typed")):
+        task = fleet.task()
+        fleet.run("work", "--as", "coder", "--drain", *program).check_returncode()
+        assert fleet.get(task)["status_note"] == note
+    assert "no [workers.other]" in fleet.cli("work", "--as", "other").stderr
+    fleet.configure('[workers.coder]\ncommand = ["./agent.sh"]\nrunner = "claude"')
+    assert "workers.coder: needs either" in fleet.cli("work", "--as", "coder").stderr

@@ -4,14 +4,14 @@ import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from taskctl.errors import Invalid
 from taskctl.formats.inputs import Input
 from taskctl.formats.times import within_range
-from taskctl.formats.values import one_of
+from taskctl.formats.values import AgentId, Span, one_of
 
 
 class DatabaseConfig(Input):
@@ -52,12 +52,43 @@ class CheckConfig(Input):
     timeout_seconds: float = Field(600, gt=0, le=86400)
 
 
+class WorkerConfig(Input):
+    """The options of `taskctl work`. Times are in minutes."""
+
+    runner: Annotated[str, one_of("claude", "codex")] | None = None
+    command: list[str] = Field([], repr=False)
+    # Added to the command line that a runner builds.
+    args: list[str] = Field([], repr=False)
+    instructions: str | None = None
+    cwd: str | None = None
+    concurrency: int = Field(1, ge=1, le=100)
+    time_limit: Span = 60
+    lease: Annotated[Span, Field(ge=1 / 60)] = 5
+    backoff: Span = 10 / 60
+    drain: bool = False
+    done_on_exit: bool = False
+    json_input: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelled_as_options(cls, data: Any) -> Any:
+        return {key.replace("-", "_"): value for key, value in data.items()} if isinstance(data, dict) else data
+
+    @model_validator(mode="after")
+    def _names_one_program(self) -> Self:
+        if bool(self.runner) == bool(self.command):
+            raise ValueError('needs either runner = "claude" or "codex", or command = ["program", "argument"]')
+        return self
+
+
 class ConfigFile(Input):
     database: DatabaseConfig = Field(default_factory=DatabaseConfig)
     server: ServerConfig = Field(default_factory=ServerConfig)
     webhooks: WebhooksConfig = Field(default_factory=WebhooksConfig)
     transports: dict[str, TransportConfig] = Field(default_factory=dict)
     checks: dict[str, CheckConfig] = Field(default_factory=dict)
+    # By agent.
+    workers: dict[AgentId, WorkerConfig] = Field(default_factory=dict)
 
 
 @dataclass

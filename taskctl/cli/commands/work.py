@@ -1,7 +1,7 @@
 import shutil
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,21 +16,35 @@ from taskctl.programs.own_process import require_own_process
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
 
+def _time(*flags: str, help: str) -> Any:
+    return typer.Option(*flags, metavar="TIME", help=help)
+
+
 def command(
     program: Annotated[
-        list[str], typer.Argument(metavar="PROGRAM", help="The command to run for each task, after --.")
-    ],
-    concurrency: Annotated[int, typer.Option("--concurrency", "-j", help="Tasks at once.")] = 1,
+        list[str] | None,
+        typer.Argument(metavar="PROGRAM", help="After --: the command to run, or more arguments for the runner."),
+    ] = None,
+    runner: Annotated[
+        str | None, typer.Option(metavar="NAME", help="claude or codex: build that program's command line.")
+    ] = None,
+    instructions: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The agent's role, which opens every prompt.")
+    ] = None,
+    cwd: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where the program runs. Default: here.")] = None,
+    concurrency: Annotated[int | None, typer.Option("--concurrency", "-j", help="Tasks at once. Default: 1.")] = None,
     time_limit: Annotated[
-        str, typer.Option("--time-limit", "--timeout", metavar="TIME", help="For one run: minutes, or 90s, 2h.")
-    ] = "60",
-    drain: Annotated[bool, typer.Option("--drain", help="Stop when the queue is empty.")] = False,
+        str | None, _time("--time-limit", "--timeout", help="For one run: minutes, or 90s, 2h. Default: 60.")
+    ] = None,
+    drain: Annotated[bool | None, typer.Option("--drain", help="Stop when the queue is empty.")] = None,
     done_on_exit: Annotated[
-        bool, typer.Option("--done-on-exit", help="Exit 0 finishes a task that has no check.")
-    ] = False,
-    lease: Annotated[str, typer.Option(metavar="TIME", help="How long a task waits for a worker that died.")] = "5",
-    backoff: Annotated[str, typer.Option(metavar="TIME", help="The wait before the first retry.")] = "10s",
-    json_input: Annotated[bool, typer.Option("--json-input", help="Pass the claim as JSON, not as a prompt.")] = False,
+        bool | None, typer.Option("--done-on-exit", help="Exit 0 finishes a task that has no check.")
+    ] = None,
+    lease: Annotated[str | None, _time(help="How long a task waits for a worker that died. Default: 5.")] = None,
+    backoff: Annotated[str | None, _time(help="The wait before the first retry. Default: 10s.")] = None,
+    json_input: Annotated[
+        bool | None, typer.Option("--json-input", help="Pass the claim as JSON, not as a prompt.")
+    ] = None,
 ) -> None:
     """Turn a program into an agent: claim a task, run the program, record the outcome, and repeat.
 
@@ -38,21 +52,27 @@ def command(
     stands. Exit 0 alone finishes a task only if its check passes or with --done-on-exit. Exit 75 means rate-limited.
     Anything else is a failed attempt, and the third blocks the task and escalates.
 
+    Options that are not given come from [workers.AGENT] in config.toml.
+
     \b
     Examples:
       taskctl work --as coder -- claude -p
       taskctl work --as builder --concurrency 4 --drain --done-on-exit -- ./build.sh
     """
     require_own_process()
+    from taskctl.config.host import load_config
+    from taskctl.config.identity import named_caller
     from taskctl.worker.loop import Worker
-    from taskctl.worker.options import Options
+    from taskctl.worker.options import options_for
 
-    if not shutil.which(program[0]):
-        raise Invalid(f"Cannot run {one_line(program[0])}: there is no such program, or it is not executable")
-    options = Options.parse(
-        {"command": program, "concurrency": concurrency, "time_limit": time_limit, "lease": lease, "backoff": backoff}
-        | {"drain": drain, "done_on_exit": done_on_exit, "json_input": json_input}
-    )
+    flags = {"runner": runner, "instructions": instructions, "cwd": cwd, "concurrency": concurrency}
+    flags |= {"time_limit": time_limit, "lease": lease, "backoff": backoff}
+    flags |= {"drain": drain, "done_on_exit": done_on_exit, "json_input": json_input}
+    # Through a server, the token alone may name the agent.
+    agent = named_caller(current().agent) or current().call("board_info")["caller"]
+    options = options_for(load_config(), agent, program or [], flags)
+    if not shutil.which(name := options.runner or options.command[0]):
+        raise Invalid(f"Cannot run {one_line(name)}: there is no such program, or it is not executable")
     report = _print_for_people if current().format == "table" else lambda event: print_lines([event])
     # A shell starts a background job with SIGINT ignored, and `nohup` means its SIGHUP to stay so.
     hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
