@@ -1,5 +1,6 @@
 """JSON as taskctl reads and prints it."""
 
+import json
 from typing import Any
 
 import orjson
@@ -7,6 +8,12 @@ import orjson
 from taskctl.errors import Invalid
 
 Json = dict[str, Any]
+NO_BREAK_SPACE = "a no-break space (U+00A0); type an ordinary space"
+_SLIPS = {
+    "\xa0": NO_BREAK_SPACE,
+    **dict.fromkeys(("//", "/*"), "a comment, which JSON does not allow; remove it"),
+    **dict.fromkeys("“”„‘’", 'a curly quote; type a straight one (")'),
+}
 
 
 def dumps(value: Any) -> bytes:
@@ -18,7 +25,13 @@ def loads(text: str | bytes, what: str) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
-        raise Invalid(f"{what} is not valid JSON: {error}") from None
+        raise Invalid(f"{what} is not valid JSON: {named_fault(error) or error}") from None
+
+
+def named_fault(error: json.JSONDecodeError) -> str | None:
+    """What the parser stopped at, where that is a known slip which it would call an unexpected character."""
+    name = next((name for start, name in _SLIPS.items() if error.doc.startswith(start, error.pos)), None)
+    return name and f"line {error.lineno}, column {error.colno} has {name}"
 
 
 def plain(value: Any) -> Any:
