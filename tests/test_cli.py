@@ -30,7 +30,7 @@ def error_of(result):
         (["task", "status", "", "done"], 2, "invalid", "empty"),
         (["task", "get", "1", "--colour"], 2, "invalid", "--colour"),
         (["task", "lst"], 2, "invalid", "Did you mean list"),
-        (["task", "create", "x", "--assign", ""], 2, "invalid", "agent id"),
+        (["task", "create", "x", "--assign", ""], 2, "invalid", "empty"),
         (["task", "create", "x", "--after", ""], 2, "invalid", "empty"),
         (["task", "create", "x", "--due", "03/04/2027"], 2, "invalid", "ambiguous"),
         (["task", "create", "x" * 1001], 2, "invalid", "1,000 characters"),

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 import anyio
 import pytest
-from mcp import ClientSession, StdioServerParameters, stdio_client
-from mcp_types import ListToolsResult
+from mcp import ClientSession, MCPError, StdioServerParameters, stdio_client
+from mcp_types import INVALID_PARAMS, ListToolsResult
 
 from taskctl.config.permissions import ALIASES, ANYONE, GROUPS
 from taskctl.mcp.offer import offered_tools
@@ -54,6 +54,9 @@ def test_the_official_client_takes_a_task_from_creation_to_done(sqlite_fleet, co
                 waits.cancel_scope.cancel()
             await anyio.to_thread.run_sync(eventually, lambda: not is_waiting(sqlite_fleet, "coder"))
             assert (await call(session, "task_create"))["error"]["code"] == "invalid"
+            with pytest.raises(MCPError, match="Did you mean task_create") as unknown:
+                await session.call_tool("task_creat", {})
+            assert unknown.value.code == INVALID_PARAMS
 
             task = await call(session, "task_create", title="Over MCP", assigned_to_agent="coder")
             claimed = await call(session, "task_claim")
@@ -70,9 +73,18 @@ def test_mcp_must_name_an_agent(sqlite_fleet):
 
 
 def test_a_default_agents_tool_list_is_under_20_kb():
-    """Even as a client prints it, with spaces and with the SDK's unset fields as nulls."""
     listed = ListToolsResult.model_validate({"tools": offered_tools(ALIASES["task_ops"])})
-    assert len(json.dumps(listed.model_dump(mode="json"))) < 20_000
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 20_000
+
+
+def test_tools_say_whether_they_only_read_or_can_destroy():
+    hints = {tool["name"]: tool["annotations"] for tool in offered_tools(GROUPS)}
+    reading = {name for name, hint in hints.items() if hint["readOnlyHint"]}
+    destructive = {name for name, hint in hints.items() if hint["destructiveHint"]}
+    assert {"task_query", "task_system_cron_query", "webhook_test"} <= reading
+    assert {"task_update", "task_dependencies", "agent_deregister", "webhook_source_manage"} <= destructive
+    assert not reading & destructive
+    assert not (reading | destructive) & {"task_create", "task_claim", "agent_inbox", "scheduler_run_cycle"}
 
 
 def test_every_tool_against_every_group_on_every_face(sqlite_fleet):

@@ -102,6 +102,9 @@ def _arguments(action: Action, by_name: dict[str, Parameter], typed: Json) -> Js
     arguments = _document(typed.get("__document"))
     for name, parameter in by_name.items():
         value = _value(parameter, typed[name.lower()], typed.get(f"{name.lower()}__file"))
+        if value == "" and parameter.kind not in _READ_FROM_FILES:
+            # A tool would take it as not given, but in a shell it is more likely a variable that was never set.
+            raise Invalid(f"{name}: the value is empty", fields={name: "empty"})
         if value is not None:
             arguments[name] = value
     for name in typed.get("__clear") or ():

@@ -12,6 +12,7 @@ from taskctl.formats.values import AgentId, Count, FilledText, Name, Zone, one_o
 
 _Schedule = Annotated[TypedSchedule, Flags("--cron --every")]
 _Message = Annotated[FilledText, Flags("-m")]
+_WakeMode = Annotated[str, one_of("now", "next-heartbeat", synonyms={"scheduled": "next-heartbeat"})]
 _WHEN = 'When: "0 9 * * mon-fri", "every 15m", or {kind, expr, tz, everyMs}'
 
 
@@ -40,9 +41,7 @@ class JobFields(Sourced):
     sessionTarget: Annotated[Annotated[str, one_of("main", "isolated")] | None, Flags("--session")] = optional(
         "OpenClaw's session"
     )
-    wakeMode: Annotated[Annotated[str, one_of("now", "next-heartbeat")] | None, Flags("--wake")] = optional(
-        "For OpenClaw's own jobs"
-    )
+    wakeMode: Annotated[_WakeMode | None, Flags("--wake")] = optional("For OpenClaw's own jobs")
 
     def new_schedule(self, current: Json | None, board_zone: str) -> Json | None:
         """None if it is to stay as it is. A new expression keeps the job's zone."""

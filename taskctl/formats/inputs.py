@@ -75,6 +75,21 @@ class Input(BaseModel):
             message = "; ".join(f"{place}: {reason}" if place else reason for place, reason in faults.items())
             raise Invalid(message, fields={place: reason for place, reason in faults.items() if place}) from None
 
+    @classmethod
+    def parse_ignoring_blanks(cls, data: dict[str, Any], clock: Clock) -> Self:
+        """Models fill in every parameter, with "" or 0 for no value. Where that would be refused, it is not given."""
+        blanks = {key for key, value in data.items() if value in ("", 0) and value is not False}
+        if not blanks:
+            return cls.parse(data, clock)
+        data = {key: value for key, value in data.items() if key in cls.model_fields or key not in blanks}
+        try:
+            return cls.parse(data, clock)
+        except Invalid as error:
+            at_fault = blanks & {place.partition(".")[0] for place in error.fields}
+            if not (unset := {key for key in at_fault if not cls.model_fields[key].is_required()}):
+                raise
+        return cls.parse_ignoring_blanks({key: value for key, value in data.items() if key not in unset}, clock)
+
     def given(self, *without: str) -> dict[str, Any]:
         """The fields that the caller set."""
         return self.model_dump(include=self.model_fields_set - set(without))

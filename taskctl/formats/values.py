@@ -20,6 +20,8 @@ STATUSES = OPEN_STATUSES + CLOSED_STATUSES
 MAX_MINUTES = 10 * 366 * 24 * 60
 
 _STATUS_SYNONYMS = {"canceled": "cancelled", "completed": "done", "started": "in_progress"}
+# The plugin's own, which its agents are told to send.
+_STATUS_SYNONYMS |= {"unblocked": "todo", "waiting": "blocked"}
 _PRIORITY_SYNONYMS = {"medium": "normal", "critical": "urgent"} | {
     prefix + str(number): name for number, name in PRIORITY_NAMES.items() for prefix in ("", "p")
 }

@@ -42,7 +42,17 @@ def _described(tool: str, actions: dict[str | None, Action]) -> Json:
     }
     needed = {"required": schema["required"]} if schema["required"] else {}
     brief = {"type": "object", "properties": parameters} | needed
-    return {"name": tool, "description": tool_description(actions), "inputSchema": brief}
+    return {"name": tool, "description": tool_description(actions), "inputSchema": brief} | _annotations(actions)
+
+
+def _annotations(actions: dict[str | None, Action]) -> Json:
+    """Clients ask a person before a call by these. Without them, every tool counts as destructive."""
+    hints = {
+        "readOnlyHint": all(action.is_read_only for action in actions.values()),
+        "destructiveHint": any(action.is_destructive for action in actions.values()),
+        "openWorldHint": False,
+    }
+    return {"annotations": hints}
 
 
 def _brief(parameter: Json, said_elsewhere: bool) -> Json:

@@ -8,13 +8,14 @@ import anyio.to_thread
 import mcp_types as types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 
 from taskctl import __version__
 from taskctl.client.connect import connect_with_stop
-from taskctl.errors import Forbidden, as_taskctl_error
+from taskctl.errors import Forbidden, as_taskctl_error, did_you_mean
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.mcp.offer import INSTRUCTIONS, offered_tools
-from taskctl.tools.catalog import resolve
+from taskctl.tools.catalog import all_tools, resolve
 from taskctl.tools.declaration import Action
 
 # Apart from anyio's own threads, which read stdin, so that waiting calls cannot keep a cancellation from being read.
@@ -42,6 +43,9 @@ async def _serve(agent: str, with_defaults: Callable[[Action, Json], Json]) -> N
         return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in offered_tools(groups)])
 
     async def call_tool(_context: Any, request: types.CallToolRequestParams) -> types.CallToolResult:
+        if request.name not in all_tools():
+            advice = did_you_mean(request.name, all_tools())
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {request.name[:100]!r}. {advice}")
         try:
             action, given = resolve(request.name, request.arguments or {})
             if not action.listed:

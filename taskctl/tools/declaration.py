@@ -15,6 +15,11 @@ from taskctl.store.transaction import Tx
 # That runs after the commit, in the caller's own process, and opens its own transactions on `tx.board`.
 Outcome = Json | Callable[[], Json]
 Handler = TypeVar("Handler", bound=Callable[[Tx, Any], Outcome])
+_REMOVING_VERBS = {"delete", "remove", "deregister", "clean"}
+
+
+def _is_for_reading(group: str) -> bool:
+    return group.endswith(("_read", "system", "anyone"))
 
 
 class NoInput(Input):
@@ -51,6 +56,20 @@ class Action:
     @property
     def summary(self) -> str:
         return " ".join(self.description.partition("\n\n")[0].split())
+
+    @property
+    def is_read_only(self) -> bool:
+        """Work that is left until after the commit may write, unless the group is one for reading."""
+        defers = get_type_hints(self.function)["return"] != Json
+        return not self.writes and (_is_for_reading(self.group) or not defers)
+
+    @property
+    def is_destructive(self) -> bool:
+        """Whether it can remove or overwrite what somebody stored."""
+        return self.edits or not _REMOVING_VERBS.isdisjoint([self.name, *self.tool.split("_")])
+
+    def parse(self, given: Json, tx: Tx) -> Input:
+        return self.model.parse_ignoring_blanks(given, tx) if self.listed else self.model.parse(given, tx)
 
     def arguments(self, given: Json) -> Json:
         """What to pass to `Session.call` for this action."""
@@ -97,7 +116,7 @@ def action(
             positional=tuple(word.lower() for word in usage.split() if word.isupper()),
             function=function,
             examples=examples,
-            writes=not group.endswith(("_read", "system", "anyone")) if writes is None else writes,
+            writes=not _is_for_reading(group) if writes is None else writes,
             listed=listed and group != OPERATOR,
             columns=tuple(columns.split()),
             edits=edits,

@@ -47,7 +47,7 @@ class Session:
                 return None
             require_group(tx, action)
             tx.sink = sink
-            outcome = action.function(tx, action.model.parse(given, tx))
+            outcome = action.function(tx, action.parse(given, tx))
             if callable(outcome):
                 require_own_process()
             return outcome

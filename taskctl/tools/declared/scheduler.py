@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from pydantic import model_validator
+
 from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Minutes
@@ -13,6 +15,12 @@ from taskctl.tools.declaration import NoInput, Outcome, action
 class Cycle(Input):
     urgent_only: bool = optional("Only escalate and dispatch urgent tasks", False)
     dry_run: bool = optional("Show what it would do, and change nothing", False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _full_is_the_default(cls, data: Json) -> Json:
+        """The plugin's scheduler agent is told to send `"action": "full"`."""
+        return {key: value for key, value in data.items() if (key, value) != ("action", "full")}
 
 
 class Stuck(Input):
