@@ -15,6 +15,8 @@ _PERMISSIONS = "permissions."
 
 def all_settings(settings: BoardSettings) -> list[Json]:
     rows = [("timezone", settings.timezone, "The zone in which times are typed and shown")]
+    for name in ("quiet_hours", "daily_report"):
+        rows.append((name, getattr(settings, name), BoardSettings.model_fields[name].description or ""))
     for name, field in SchedulerSettings.model_fields.items():
         rows.append((f"scheduler.{name}", getattr(settings.scheduler, name), field.description or ""))
     listed = [{"key": key, "value": value, "description": description} for key, value, description in rows]
@@ -37,7 +39,10 @@ def change_setting(tx: Tx, key: str, value: Any) -> None:
         return
     key = one_setting(tx.settings, key)["key"]
     section, _, name = key.partition(".")
-    changes = {section: tx.settings.scheduler.model_dump() | {name: value}} if name else {key: _zone(value)}
+    if name:
+        changes = {section: tx.settings.scheduler.model_dump() | {name: value}}
+    else:
+        changes = {key: _zone(value) if key == "timezone" else value}
     save_settings(tx, changes, {"key": key, "value": value})
 
 

@@ -5,13 +5,32 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from taskctl.errors import Invalid
 from taskctl.formats.inputs import Input
 from taskctl.formats.times import within_range
 from taskctl.formats.values import AgentId, Span, one_of
+
+
+def _web_address(typed: str) -> str:
+    url = typed.strip()
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in url:
+        raise ValueError("should be an address such as https://tasks.example.com")
+    return url
+
+
+def _site_root(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.path.strip("/") or parts.query or parts.fragment or parts.username:
+        raise ValueError("should be only the scheme, host and port, such as https://tasks.example.com")
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 
 class DatabaseConfig(Input):
@@ -21,6 +40,12 @@ class DatabaseConfig(Input):
 class ServerConfig(Input):
     host: str = "127.0.0.1"
     port: int = Field(default=18790, ge=0, le=65535)
+    # Where a person's browser reaches the server. With it, alerts carry links.
+    public_url: Annotated[WebAddress, AfterValidator(_site_root)] | None = None
+
+
+class SchedulerConfig(Input):
+    heartbeat_url: WebAddress | None = Field(default=None, repr=False)
 
 
 class WebhooksConfig(Input):
@@ -36,6 +61,8 @@ class TransportConfig(Input):
     target: str | None = None
     channel: str | None = None
     account: str | None = None
+    # Another transport, tried while this one fails.
+    fallback: str | None = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -84,11 +111,19 @@ class WorkerConfig(Input):
 class ConfigFile(Input):
     database: DatabaseConfig = Field(default_factory=DatabaseConfig)
     server: ServerConfig = Field(default_factory=ServerConfig)
+    scheduler: SchedulerConfig = Field(default_factory=SchedulerConfig)
     webhooks: WebhooksConfig = Field(default_factory=WebhooksConfig)
     transports: dict[str, TransportConfig] = Field(default_factory=dict)
     checks: dict[str, CheckConfig] = Field(default_factory=dict)
     # By agent.
     workers: dict[AgentId, WorkerConfig] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _fallbacks_exist(self) -> Self:
+        for name, transport in self.transports.items():
+            if transport.fallback is not None and transport.fallback not in self.transports.keys() - {name}:
+                raise ValueError(f"transports.{name}.fallback: {transport.fallback[:60]!r} is not another transport")
+        return self
 
 
 @dataclass

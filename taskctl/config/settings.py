@@ -1,5 +1,6 @@
 """The settings that live in the database and hold for the whole board."""
 
+import re
 from functools import lru_cache
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from taskctl.config.permissions import ALIASES, GROUPS
 from taskctl.formats.inputs import Input, optional
+from taskctl.formats.times import parse_clock
 from taskctl.formats.values import AgentId, Count, Minutes, one_of, split_commas
 
 Grants = Annotated[
@@ -15,6 +17,28 @@ Grants = Annotated[
     AfterValidator(lambda names: list(dict.fromkeys(names))),
 ]
 AtLeastOne = Field(ge=1)
+
+
+def _unless_off(typed: object) -> object:
+    return None if typed is False or str(typed).strip().lower() in ("", "none", "null", "off") else typed
+
+
+def _time_of_day(typed: str) -> str:
+    return "00:00" if typed.strip() == "24:00" else parse_clock(typed).strftime("%H:%M")
+
+
+def _daily_span(typed: str) -> str:
+    ends = re.split("[-–—]| to ", typed)
+    if len(ends) != 2:
+        raise ValueError("should be two times of day, such as 22:00-07:00, or none")
+    start, end = map(_time_of_day, ends)
+    if start == end:
+        raise ValueError("should not start and end at the same time")
+    return f"{start}-{end}"
+
+
+TimeOfDay = Annotated[str, AfterValidator(_time_of_day)]
+DailySpan = Annotated[str, AfterValidator(_daily_span)]
 
 
 class SchedulerSettings(Input):
@@ -40,6 +64,12 @@ class SchedulerSettings(Input):
 class BoardSettings(Input):
     timezone: str
     paused: bool = False
+    quiet_hours: Annotated[DailySpan | None, BeforeValidator(_unless_off)] = optional(
+        "When a person gets only urgent alerts, such as 22:00-07:00; or none"
+    )
+    daily_report: Annotated[TimeOfDay | None, BeforeValidator(_unless_off)] = optional(
+        "When the report is sent to a person each day, such as 07:30; or none"
+    )
     permissions: dict[str, Grants] = {"*": ["task_ops"], "scheduler": ["full"]}  # noqa: RUF012
     scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)
 
