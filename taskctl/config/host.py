@@ -12,7 +12,9 @@ from pydantic import AfterValidator, Field, model_validator
 from taskctl.errors import Invalid
 from taskctl.formats.inputs import Input
 from taskctl.formats.times import within_range
-from taskctl.formats.values import AgentId, Span, one_of
+from taskctl.formats.values import AgentId, ProjectName, Span, one_of
+
+DEFAULT_LANDING_BRANCH = "taskctl/landed"
 
 
 def _web_address(typed: str) -> str:
@@ -108,6 +110,18 @@ class WorkerConfig(Input):
         return self
 
 
+class ProjectConfig(Input):
+    path: str = Field(min_length=1)
+    land_on: str = Field(DEFAULT_LANDING_BRANCH, min_length=1)
+    # The branch whose commits the landing branch takes in. By default, the one that it started from.
+    follow: str | None = Field(None, min_length=1)
+    check: str | None = None
+    reviewer: AgentId | None = None
+    setup: list[str] = Field([], repr=False)
+    remote: str | None = Field(None, pattern=r"^[^-]", repr=False)
+    worktrees: bool = True
+
+
 class ConfigFile(Input):
     database: DatabaseConfig = Field(default_factory=DatabaseConfig)
     server: ServerConfig = Field(default_factory=ServerConfig)
@@ -115,6 +129,7 @@ class ConfigFile(Input):
     webhooks: WebhooksConfig = Field(default_factory=WebhooksConfig)
     transports: dict[str, TransportConfig] = Field(default_factory=dict)
     checks: dict[str, CheckConfig] = Field(default_factory=dict)
+    projects: dict[ProjectName, ProjectConfig] = Field(default_factory=dict)
     # By agent.
     workers: dict[AgentId, WorkerConfig] = Field(default_factory=dict)
 

@@ -78,6 +78,14 @@ def parse_agent_id(text: str) -> str:
     return HUMAN if name.lower() == HUMAN else name
 
 
+def parse_project_name(text: str) -> str:
+    """It also names a folder, so it is kept to one case and to safe characters."""
+    name = text.strip().lower()
+    if not re.fullmatch(r"\w[\w.-]{0,59}", name):
+        raise ValueError(f"{text[:60]!r} is not a project's name: use 1 to 60 letters, digits and . _ -")
+    return name
+
+
 def _number(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("should be a number")
@@ -160,6 +168,7 @@ Name = Annotated[str, _line(limits.NAME_CHARACTERS)]
 Names = Annotated[list[Name], BeforeValidator(split_commas), AfterValidator(_distinct_tags)]
 Capabilities = Annotated[Names, AfterValidator(lambda names: sorted({name.casefold() for name in names}))]
 AgentId = Annotated[str, AfterValidator(parse_agent_id)]
+ProjectName = Annotated[str, AfterValidator(parse_project_name)]
 Text = Annotated[str, AfterValidator(_within_text_limit), Kind("long_text")]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
 JsonObject = Annotated[dict[str, Any], AfterValidator(_within_text_limit), WithJsonSchema({"type": "object"})]
