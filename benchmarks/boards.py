@@ -10,6 +10,7 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from taskctl.store.bulk import advance_counter, prepare_insert
+from taskctl.store.derived import derive_rows
 from taskctl.store.search import search_rows, task_search
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
@@ -69,6 +70,7 @@ def fill(fleet: Fleet, size: Size) -> None:
             prepare_insert(tx, tasks, batch)()
             prepare_insert(tx, task_search, search_rows(batch))()
         advance_counter(tx, tasks)
+        derive_rows(tx.connection)
         if index:
             tx.execute(sa.text(f"SET LOCAL maintenance_work_mem = '1GB'; {index}"))
 

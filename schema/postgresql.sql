@@ -1,11 +1,5 @@
 -- Written by `python -m scripts.generate`. For reading: taskctl sets up an empty database by itself.
 
-CREATE TABLE taskctl_version (
-    version_num VARCHAR(32) NOT NULL,
-    CONSTRAINT taskctl_version_pkc PRIMARY KEY (version_num)
-);
--- Running upgrade  -> 0001
-
 CREATE TABLE agents (
     agent_id TEXT COLLATE "C" NOT NULL,
     display_name TEXT COLLATE "C",
@@ -174,12 +168,17 @@ CREATE TABLE tasks (
     closed_at TIMESTAMP WITH TIME ZONE,
     last_activity_at TIMESTAMP WITH TIME ZONE NOT NULL,
     waiting_since TIMESTAMP WITH TIME ZONE NOT NULL,
+    unblocks_itself BOOLEAN NOT NULL,
+    project TEXT COLLATE "C",
+    reviewer TEXT COLLATE "C",
+    branch TEXT COLLATE "C",
+    landed_commit TEXT COLLATE "C",
     status_note TEXT COLLATE "C",
     description TEXT COLLATE "C",
     metadata JSON NOT NULL,
     PRIMARY KEY (id),
+    CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'review', 'done', 'cancelled')),
     CONSTRAINT ck_tasks_priority CHECK (priority BETWEEN 1 AND original_priority AND original_priority <= 4),
-    CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'done', 'cancelled')),
     FOREIGN KEY(parent_task_id) REFERENCES tasks (id)
 );
 CREATE INDEX ix_tasks_ageing ON tasks (status, waiting_since) WHERE status = 'todo' AND priority > 1;
@@ -187,12 +186,12 @@ CREATE INDEX ix_tasks_closed ON tasks (closed_at, id, status, created_at) WHERE 
 CREATE INDEX ix_tasks_created ON tasks (created_at);
 CREATE INDEX ix_tasks_deadline ON tasks (deadline) WHERE closed_at IS NULL AND deadline IS NOT NULL;
 CREATE INDEX ix_tasks_external_ref ON tasks (external_ref_id) WHERE external_ref_id IS NOT NULL;
+CREATE UNIQUE INDEX ix_tasks_idempotency ON tasks (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE INDEX ix_tasks_not_before ON tasks (not_before) WHERE status = 'todo' AND not_before IS NOT NULL;
 CREATE INDEX ix_tasks_parent ON tasks (parent_task_id) WHERE parent_task_id IS NOT NULL;
 CREATE INDEX ix_tasks_queue ON tasks (assigned_to_agent, (CASE WHEN original_priority = 1 THEN 0 ELSE priority END), (deadline IS NULL), deadline, created_at, id) WHERE status = 'todo';
 CREATE INDEX ix_tasks_status ON tasks (status, assigned_to_agent, original_priority);
 CREATE INDEX ix_tasks_urgent ON tasks (last_activity_at) WHERE closed_at IS NULL AND original_priority = 1;
-CREATE UNIQUE INDEX ix_tasks_idempotency ON tasks (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE UNIQUE INDEX ix_tasks_uuid ON tasks (uuid);
 
 CREATE TABLE tokens (
@@ -238,8 +237,8 @@ CREATE TABLE contradictions (
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
 CREATE UNIQUE INDEX ix_contradictions_board ON contradictions (key) WHERE status = 'open' AND task_id IS NULL;
+CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
 CREATE UNIQUE INDEX ix_contradictions_task ON contradictions (task_id, key) WHERE status = 'open';
 
 CREATE TABLE escalations (
@@ -267,10 +266,10 @@ CREATE TABLE escalations (
     FOREIGN KEY(task_id) REFERENCES tasks (id),
     FOREIGN KEY(rule_id) REFERENCES escalation_rules (id) ON DELETE SET NULL
 );
+CREATE UNIQUE INDEX ix_escalations_agent_cause ON escalations (rule_id, from_agent) WHERE cause_since IS NOT NULL AND task_id IS NULL;
 CREATE INDEX ix_escalations_due ON escalations (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX ix_escalations_status ON escalations (status, to_agent);
 CREATE INDEX ix_escalations_task ON escalations (task_id);
-CREATE UNIQUE INDEX ix_escalations_agent_cause ON escalations (rule_id, from_agent) WHERE cause_since IS NOT NULL AND task_id IS NULL;
 CREATE UNIQUE INDEX ix_escalations_task_cause ON escalations (rule_id, task_id) WHERE cause_since IS NOT NULL;
 
 CREATE TABLE handoffs (
@@ -287,11 +286,26 @@ CREATE TABLE handoffs (
     decisions JSON NOT NULL,
     constraints JSON NOT NULL,
     next_action TEXT COLLATE "C",
+    run_id BIGINT,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-CREATE INDEX ix_handoffs_task ON handoffs (task_id, id);
 CREATE UNIQUE INDEX ix_handoffs_pending ON handoffs (task_id) WHERE status = 'pending';
+CREATE INDEX ix_handoffs_task ON handoffs (task_id, id);
+
+CREATE TABLE implied_dependencies (
+    task_id BIGINT NOT NULL,
+    depends_on_task_id BIGINT NOT NULL,
+    parent_task_id BIGINT NOT NULL,
+    dependency_type TEXT COLLATE "C" NOT NULL,
+    is_dropped BOOLEAN NOT NULL,
+    PRIMARY KEY (task_id, depends_on_task_id, parent_task_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id),
+    FOREIGN KEY(depends_on_task_id) REFERENCES tasks (id),
+    FOREIGN KEY(parent_task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_implied_dependencies_parent ON implied_dependencies (parent_task_id);
+CREATE INDEX ix_implied_dependencies_prerequisite ON implied_dependencies (depends_on_task_id);
 
 CREATE TABLE offers (
     task_id BIGINT NOT NULL,
@@ -332,21 +346,30 @@ CREATE TABLE runs (
     slot BIGINT,
     previous_assignee TEXT COLLATE "C",
     started_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    lease_seconds BIGINT NOT NULL,
-    lease_expires_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    lease_seconds BIGINT,
+    lease_expires_at TIMESTAMP WITH TIME ZONE,
     time_limit_at TIMESTAMP WITH TIME ZONE,
     ended_at TIMESTAMP WITH TIME ZONE,
     ended_by TEXT COLLATE "C",
     outcome TEXT COLLATE "C",
     exit_code BIGINT,
     output TEXT COLLATE "C",
+    role TEXT COLLATE "C" NOT NULL,
+    input_tokens BIGINT,
+    cached_tokens BIGINT,
+    output_tokens BIGINT,
+    cost_usd DOUBLE PRECISION,
+    model TEXT COLLATE "C",
+    session_id TEXT COLLATE "C",
+    commit TEXT COLLATE "C",
+    unseen_updates JSON,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
 CREATE INDEX ix_runs_agent ON runs (agent_id, ordinal);
 CREATE INDEX ix_runs_in_slot ON runs (lease_expires_at) WHERE slot IS NOT NULL;
-CREATE INDEX ix_runs_task ON runs (task_id, id);
 CREATE UNIQUE INDEX ix_runs_live ON runs (task_id) WHERE ended_at IS NULL;
+CREATE INDEX ix_runs_task ON runs (task_id, id);
 
 CREATE TABLE task_comments (
     id BIGSERIAL NOT NULL,
@@ -390,10 +413,10 @@ CREATE TABLE webhook_log (
     PRIMARY KEY (id),
     FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE SET NULL
 );
+CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_id) WHERE delivery_id IS NOT NULL;
 CREATE INDEX ix_webhook_log_handled ON webhook_log (created_at) WHERE processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL;
 CREATE INDEX ix_webhook_log_source ON webhook_log (source_id, id);
 CREATE INDEX ix_webhook_log_status ON webhook_log (processing_status, id);
-CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_id) WHERE delivery_id IS NOT NULL;
 
 CREATE TABLE webhook_templates (
     id BIGSERIAL NOT NULL,
@@ -456,9 +479,3 @@ DO $$ BEGIN
                 WITH (gin_pending_list_limit = 512);
         EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR undefined_file OR undefined_object THEN NULL;
         END $$;
-ALTER TABLE tasks SET (autovacuum_analyze_scale_factor = 0, autovacuum_analyze_threshold = 500);
-DO $$ BEGIN
-                EXECUTE 'ALTER TABLE webhook_log ALTER COLUMN body SET COMPRESSION lz4';
-            EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL;
-            END $$;
-INSERT INTO taskctl_version (version_num) VALUES ('0001') RETURNING taskctl_version.version_num;

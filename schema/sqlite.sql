@@ -1,11 +1,5 @@
 -- Written by `python -m scripts.generate`. For reading: taskctl sets up an empty database by itself.
 
-CREATE TABLE taskctl_version (
-    version_num VARCHAR(32) NOT NULL,
-    CONSTRAINT taskctl_version_pkc PRIMARY KEY (version_num)
-);
--- Running upgrade  -> 0001
-
 CREATE TABLE agents (
     agent_id TEXT NOT NULL,
     display_name TEXT,
@@ -169,12 +163,17 @@ CREATE TABLE tasks (
     closed_at DATETIME,
     last_activity_at DATETIME NOT NULL,
     waiting_since DATETIME NOT NULL,
+    unblocks_itself BOOLEAN NOT NULL,
+    project TEXT,
+    reviewer TEXT,
+    branch TEXT,
+    landed_commit TEXT,
     status_note TEXT,
     description TEXT,
     metadata JSON NOT NULL,
     PRIMARY KEY (id),
+    CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'review', 'done', 'cancelled')),
     CONSTRAINT ck_tasks_priority CHECK (priority BETWEEN 1 AND original_priority AND original_priority <= 4),
-    CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'done', 'cancelled')),
     FOREIGN KEY(parent_task_id) REFERENCES tasks (id)
 );
 CREATE INDEX ix_tasks_ageing ON tasks (status, waiting_since) WHERE status = 'todo' AND priority > 1;
@@ -182,12 +181,12 @@ CREATE INDEX ix_tasks_closed ON tasks (closed_at, id, status, created_at) WHERE 
 CREATE INDEX ix_tasks_created ON tasks (created_at);
 CREATE INDEX ix_tasks_deadline ON tasks (deadline) WHERE closed_at IS NULL AND deadline IS NOT NULL;
 CREATE INDEX ix_tasks_external_ref ON tasks (external_ref_id) WHERE external_ref_id IS NOT NULL;
+CREATE UNIQUE INDEX ix_tasks_idempotency ON tasks (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE INDEX ix_tasks_not_before ON tasks (not_before) WHERE status = 'todo' AND not_before IS NOT NULL;
 CREATE INDEX ix_tasks_parent ON tasks (parent_task_id) WHERE parent_task_id IS NOT NULL;
 CREATE INDEX ix_tasks_queue ON tasks (assigned_to_agent, (CASE WHEN original_priority = 1 THEN 0 ELSE priority END), (deadline IS NULL), deadline, created_at, id) WHERE status = 'todo';
 CREATE INDEX ix_tasks_status ON tasks (status, assigned_to_agent, original_priority);
 CREATE INDEX ix_tasks_urgent ON tasks (last_activity_at) WHERE closed_at IS NULL AND original_priority = 1;
-CREATE UNIQUE INDEX ix_tasks_idempotency ON tasks (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE UNIQUE INDEX ix_tasks_uuid ON tasks (uuid);
 
 CREATE TABLE tokens (
@@ -231,8 +230,8 @@ CREATE TABLE contradictions (
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
 CREATE UNIQUE INDEX ix_contradictions_board ON contradictions ("key") WHERE status = 'open' AND task_id IS NULL;
+CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
 CREATE UNIQUE INDEX ix_contradictions_task ON contradictions (task_id, "key") WHERE status = 'open';
 
 CREATE TABLE escalations (
@@ -260,10 +259,10 @@ CREATE TABLE escalations (
     FOREIGN KEY(task_id) REFERENCES tasks (id),
     FOREIGN KEY(rule_id) REFERENCES escalation_rules (id) ON DELETE SET NULL
 );
+CREATE UNIQUE INDEX ix_escalations_agent_cause ON escalations (rule_id, from_agent) WHERE cause_since IS NOT NULL AND task_id IS NULL;
 CREATE INDEX ix_escalations_due ON escalations (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX ix_escalations_status ON escalations (status, to_agent);
 CREATE INDEX ix_escalations_task ON escalations (task_id);
-CREATE UNIQUE INDEX ix_escalations_agent_cause ON escalations (rule_id, from_agent) WHERE cause_since IS NOT NULL AND task_id IS NULL;
 CREATE UNIQUE INDEX ix_escalations_task_cause ON escalations (rule_id, task_id) WHERE cause_since IS NOT NULL;
 
 CREATE TABLE handoffs (
@@ -280,11 +279,26 @@ CREATE TABLE handoffs (
     decisions JSON NOT NULL,
     constraints JSON NOT NULL,
     next_action TEXT,
+    run_id BIGINT,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-CREATE INDEX ix_handoffs_task ON handoffs (task_id, id);
 CREATE UNIQUE INDEX ix_handoffs_pending ON handoffs (task_id) WHERE status = 'pending';
+CREATE INDEX ix_handoffs_task ON handoffs (task_id, id);
+
+CREATE TABLE implied_dependencies (
+    task_id INTEGER NOT NULL,
+    depends_on_task_id INTEGER NOT NULL,
+    parent_task_id INTEGER NOT NULL,
+    dependency_type TEXT NOT NULL,
+    is_dropped BOOLEAN NOT NULL,
+    PRIMARY KEY (task_id, depends_on_task_id, parent_task_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id),
+    FOREIGN KEY(depends_on_task_id) REFERENCES tasks (id),
+    FOREIGN KEY(parent_task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_implied_dependencies_parent ON implied_dependencies (parent_task_id);
+CREATE INDEX ix_implied_dependencies_prerequisite ON implied_dependencies (depends_on_task_id);
 
 CREATE TABLE offers (
     task_id INTEGER NOT NULL,
@@ -325,21 +339,30 @@ CREATE TABLE runs (
     slot BIGINT,
     previous_assignee TEXT,
     started_at DATETIME NOT NULL,
-    lease_seconds BIGINT NOT NULL,
-    lease_expires_at DATETIME NOT NULL,
+    lease_seconds BIGINT,
+    lease_expires_at DATETIME,
     time_limit_at DATETIME,
     ended_at DATETIME,
     ended_by TEXT,
     outcome TEXT,
     exit_code BIGINT,
     output TEXT,
+    role TEXT NOT NULL,
+    input_tokens BIGINT,
+    cached_tokens BIGINT,
+    output_tokens BIGINT,
+    cost_usd DOUBLE,
+    model TEXT,
+    session_id TEXT,
+    "commit" TEXT,
+    unseen_updates JSON,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
 CREATE INDEX ix_runs_agent ON runs (agent_id, ordinal);
 CREATE INDEX ix_runs_in_slot ON runs (lease_expires_at) WHERE slot IS NOT NULL;
-CREATE INDEX ix_runs_task ON runs (task_id, id);
 CREATE UNIQUE INDEX ix_runs_live ON runs (task_id) WHERE ended_at IS NULL;
+CREATE INDEX ix_runs_task ON runs (task_id, id);
 
 CREATE TABLE task_comments (
     id INTEGER NOT NULL,
@@ -382,10 +405,10 @@ CREATE TABLE webhook_log (
     body BLOB,
     FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE SET NULL
 );
+CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_id) WHERE delivery_id IS NOT NULL;
 CREATE INDEX ix_webhook_log_handled ON webhook_log (created_at) WHERE processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL;
 CREATE INDEX ix_webhook_log_source ON webhook_log (source_id, id);
 CREATE INDEX ix_webhook_log_status ON webhook_log (processing_status, id);
-CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_id) WHERE delivery_id IS NOT NULL;
 
 CREATE TABLE webhook_templates (
     id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
@@ -440,4 +463,3 @@ CREATE TABLE webhook_outcomes (
 CREATE INDEX ix_webhook_outcomes_reference ON webhook_outcomes (external_ref) WHERE external_ref IS NOT NULL;
 CREATE INDEX ix_webhook_outcomes_task ON webhook_outcomes (task_id);
 CREATE VIRTUAL TABLE task_search USING fts5(folded, tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0);
-INSERT INTO taskctl_version (version_num) VALUES ('0001') RETURNING version_num;

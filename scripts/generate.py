@@ -1,16 +1,19 @@
-"""Writes schema/, completions/ and docs/reference.md. Run it as `python -m scripts.generate [FOLDER]`."""
+"""Writes schema/, completions/, the row types and the reference. Run it as `python -m scripts.generate [FOLDER]`."""
 
 import io
 import json
 import sys
-from itertools import groupby
 from pathlib import Path
 
-from alembic import command
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from sqlalchemy.schema import CreateIndex, CreateTable
 
+from scripts import rows
 from scripts.reference import reference
 from taskctl.cli.shell_scripts import SCRIPTS
-from taskctl.store.migrate import alembic_config
+from taskctl.store.migrations.versions import v0001_initial
+from taskctl.store.tables import all_tables
 from taskctl.tools.catalog import all_tools
 from taskctl.tools.schemas import input_schema, tool_description
 
@@ -19,15 +22,18 @@ _NOTICE = "Written by `python -m scripts.generate`."
 _COMPLETION_FILES = {"bash": "taskctl.bash", "zsh": "_taskctl", "fish": "taskctl.fish"}
 
 
-def migration_sql(dialect: str) -> str:
+def schema_sql(dialect: str) -> str:
     output = io.StringIO()
-    command.upgrade(alembic_config(dialect_name=dialect, output_buffer=output), "head", sql=True)
-    lines = [line.rstrip().replace("\t", "    ") for line in output.getvalue().strip().splitlines()]
-    # SQLAlchemy keeps a table's indexes in a set, whose order differs from run to run.
-    runs = groupby(filter(None, lines), lambda line: line.startswith(("CREATE INDEX", "CREATE UNIQUE INDEX")))
-    sql = "\n".join(line for are_indexes, run in runs for line in (sorted(run) if are_indexes else run))
+    context = MigrationContext.configure(dialect_name=dialect, opts={"as_sql": True, "output_buffer": output})
+    with Operations.context(context):
+        for table in all_tables().sorted_tables:
+            context.execute(CreateTable(table))
+            for index in sorted(table.indexes, key=lambda index: index.name):
+                context.execute(CreateIndex(index))
+        v0001_initial._create_search_index()
+    lines = [line.rstrip().replace("\t", "    ") for line in output.getvalue().splitlines()]
     heading = f"-- {_NOTICE} For reading: taskctl sets up an empty database by itself."
-    return f"{heading}\n{sql}\n".replace("\nCREATE TABLE", "\n\nCREATE TABLE")
+    return "\n".join([heading, *filter(None, lines), ""]).replace("\nCREATE TABLE", "\n\nCREATE TABLE")
 
 
 def tools_schema() -> str:
@@ -45,8 +51,9 @@ def tools_schema() -> str:
 
 
 def generated_files() -> dict[str, str]:
-    files = {f"schema/{dialect}.sql": migration_sql(dialect) for dialect in ("sqlite", "postgresql")}
+    files = {f"schema/{dialect}.sql": schema_sql(dialect) for dialect in ("sqlite", "postgresql")}
     files |= {f"completions/{name}": SCRIPTS[shell] + "\n" for shell, name in _COMPLETION_FILES.items()}
+    files[rows.PATH] = rows.row_types()
     return files | {"schema/tools.schema.json": tools_schema(), "docs/reference.md": reference()}
 
 

@@ -34,6 +34,7 @@ def value_for(column, number):
         sa.LargeBinary: bytes(range(256)) * number,
         sa.Boolean: number == 0,
         sa.Integer: 2**40 + number,
+        sa.Float: number / 3,
         sa.Text: f"{TEXTS[number]}{number}" if is_key else TEXTS[number],
     }
     return next(value for kind, value in by_type.items() if isinstance(column.type, kind))

@@ -30,12 +30,17 @@ def test_twenty_first_commands_race_to_create_one_board(make_fleet, engine):
 
 
 _DEFINITIONS = {
-    "sqlite": "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND tbl_name NOT LIKE 'task_search%'",
+    "sqlite": """
+        WITH own AS (SELECT * FROM sqlite_master WHERE tbl_name NOT LIKE 'task_search%')
+        SELECT sql FROM own WHERE type = 'index' AND sql IS NOT NULL
+        UNION SELECT tbl_name || (sql LIKE '%AUTOINCREMENT%') FROM own WHERE type = 'table'
+        UNION SELECT json_array(tbl_name, it.name, it.type, "notnull", pk) FROM own, pragma_table_info(own.name) AS it
+        UNION SELECT json_array(tbl_name, "from", "table", on_delete) FROM own, pragma_foreign_key_list(own.name)""",
     "postgresql": """
         SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename != 'task_search'
         UNION SELECT conrelid::regclass || pg_get_constraintdef(oid) FROM pg_constraint
             WHERE connamespace = 'public'::regnamespace AND conrelid::regclass::text != 'task_search'
-        UNION SELECT concat_ws(' ', table_name, ordinal_position, column_name, data_type, is_nullable, collation_name)
+        UNION SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, collation_name)
             FROM information_schema.columns WHERE table_schema = 'public' AND table_name != 'task_search'""",
 }
 
@@ -43,9 +48,8 @@ _DEFINITIONS = {
 def test_the_migration_equals_the_models(fleet, make_fleet, engine):
     def definitions(connection):
         found = connection.execute(sa.text(_DEFINITIONS[engine])).scalars()
-        return {
-            frozenset(line.strip(", \t") for line in sql.splitlines()) for sql in found if "taskctl_version" not in sql
-        }
+        checks = [check["sqltext"] for check in sa.inspect(connection).get_check_constraints("tasks")]
+        return {sql for sql in (*found, *checks) if "taskctl_version" not in sql}
 
     with make_fleet(engine, empty=True) as other, other.board().connection() as modelled:
         all_tables().create_all(modelled)

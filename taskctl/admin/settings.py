@@ -40,7 +40,7 @@ def change_setting(tx: Tx, key: str, value: Any) -> None:
     key = one_setting(tx.settings, key)["key"]
     section, _, name = key.partition(".")
     if name:
-        changes = {section: tx.settings.scheduler.model_dump() | {name: value}}
+        changes: Json = {section: tx.settings.scheduler.model_dump() | {name: value}}
     else:
         changes = {key: _zone(value) if key == "timezone" else value}
     save_settings(tx, changes, {"key": key, "value": value})

@@ -121,14 +121,16 @@ class Board:
 
     def _begin(self, connection: sa.Connection, write: bool) -> Tx:
         query = _OPENING_QUERY.format(clock=self.engine.clock_sql)
+        opening = None
         try:
             opening = self.engine.begin(connection, write, query, caller=self.caller).one()
         except sa.exc.DBAPIError as error:
-            # Nothing has been done yet, so it is safe to replace a stale connection or set up an empty database.
             if isinstance(self.engine.translate(error), Unavailable) and not error.connection_invalidated:
                 raise
+        if opening is None or opening[0] != revision.CURRENT:
+            # Nothing has been done yet, so it is safe to replace a stale connection, or to set up or upgrade the board.
             _roll_back(connection)
-            revision.set_up_if_empty(self.engine, connection, self.config.fixed_now)
+            revision.make_current(self.engine, connection, self.config.fixed_now)
             opening = self.engine.begin(connection, write, query, caller=self.caller).one()
         found_revision, stored_settings, rehearsal, server_now, first_lapse, registered, last_seen = opening
         revision.require_current(found_revision)

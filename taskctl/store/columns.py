@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Dialect
@@ -60,6 +60,17 @@ def partial_index(name: str, *columns: Any, where: str, unique: bool = False) ->
 
 def table_of(model: type[SQLModel]) -> sa.Table:
     return SQLModel.metadata.tables[str(model.__tablename__)]
+
+
+if TYPE_CHECKING:
+    Typed = TypeVar("Typed")
+
+    class TableOf(sa.Table, Generic[Typed]):
+        """A table, and the type of its rows."""
+
+
+def typed_table_of(model: type[SQLModel], row_type: "type[Typed]") -> "TableOf[Typed]":
+    return cast("TableOf[Typed]", table_of(model))
 
 
 def constant(value: str | int) -> sa.ColumnElement[Any]:

@@ -1,5 +1,6 @@
 """SQL that the two engines spell differently."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -71,6 +72,16 @@ def among(column: sa.ColumnElement[Any], values: str | list[Any]) -> sa.ColumnEl
     return _in_list(
         column, sa.bindparam(values, type_=_List()) if isinstance(values, str) else sa.literal(values, _List())
     )
+
+
+def walk(connection: sa.Connection, recursive_query: sa.Executable, /, **parameters: Any) -> Sequence[Any]:
+    """With stale statistics PostgreSQL would scan the whole table at each step of the recursion."""
+    if connection.dialect.name != "postgresql":
+        return connection.execute(recursive_query, parameters).all()
+    connection.exec_driver_sql("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
+    rows = connection.execute(recursive_query, parameters).all()
+    connection.exec_driver_sql("SET LOCAL enable_hashjoin TO DEFAULT; SET LOCAL enable_mergejoin TO DEFAULT")
+    return rows
 
 
 class json_object(_Spelled):

@@ -1,5 +1,8 @@
 """Brings a database to the current format, in one transaction under the write lock."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ from taskctl.config.settings import BoardSettings
 from taskctl.errors import Conflict
 from taskctl.formats.times import zone_name
 from taskctl.store import revision
+from taskctl.store.derived import derive_rows
 from taskctl.store.engine import Engine
 from taskctl.store.tables import all_tables
 from taskctl.store.tables.board import board
@@ -40,17 +44,47 @@ def alembic_config(**attributes: Any) -> Config:
 
 def upgrade(engine: Engine, connection: sa.Connection, fixed_now: datetime | None) -> str | None:
     """Returns the revision that it found. Of several first commands, one sets up and the rest find it done."""
-    engine.begin(connection, True, "SELECT 1").close()
-    found = revision.stored(connection)
-    revision.refuse_newer(found)
-    if found is None:
-        _refuse_foreign_tables(engine, connection)
-    if found != revision.CURRENT:
-        command.upgrade(alembic_config(connection=connection), "head")
-    if found is None:
-        _seed(connection, fixed_now)
-    connection.exec_driver_sql("COMMIT")
+    with _without_foreign_keys(connection):
+        engine.begin(connection, True, "SELECT 1").close()
+        found = revision.stored(connection)
+        revision.refuse_newer(found)
+        if found is None:
+            _refuse_foreign_tables(engine, connection)
+        elif found != revision.CURRENT and engine.name == "sqlite":
+            _save_copy(engine, Path(f"{engine.location}.{found}.bak"))
+        if found != revision.CURRENT:
+            command.upgrade(alembic_config(connection=connection), "head")
+        if found is None:
+            _seed(connection, fixed_now)
+        elif found != revision.CURRENT:
+            derive_rows(connection)
+        connection.exec_driver_sql("COMMIT")
     return found
+
+
+@contextmanager
+def _without_foreign_keys(connection: sa.Connection) -> Iterator[None]:
+    """SQLite rebuilds a table to alter it, and can switch the keys only outside a transaction."""
+    if connection.dialect.name != "sqlite":
+        yield
+        return
+    connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
+    try:
+        yield
+    except BaseException:
+        # Closing it rolls back, and keeps it out of the pool.
+        connection.invalidate()
+        raise
+    connection.exec_driver_sql("PRAGMA foreign_keys=ON")
+
+
+def _save_copy(engine: Engine, path: Path) -> None:
+    """From a second connection, while the first holds the write lock. The copy gets its name once it is whole."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder, engine.connect() as reader:
+        partial = Path(folder, path.name)
+        partial.touch(0o600)
+        reader.exec_driver_sql("VACUUM INTO ?", (str(partial),))
+        partial.replace(path)
 
 
 def _refuse_foreign_tables(engine: Engine, connection: sa.Connection) -> None:

@@ -7,7 +7,9 @@ import sqlalchemy as sa
 from taskctl.errors import Conflict
 from taskctl.store.engine import Engine
 
-CURRENT = "0001"
+CURRENT = "0002"
+# The earlier formats, whose boards and exports still open.
+RELEASED = ("0001",)
 VERSION_TABLE = "taskctl_version"
 
 
@@ -38,8 +40,10 @@ def require_current(found: str | None) -> None:
         raise Conflict(f"This board has format {found}; this taskctl needs {CURRENT}", "Run: taskctl db upgrade")
 
 
-def set_up_if_empty(engine: Engine, connection: sa.Connection, fixed_now: datetime | None) -> None:
-    if (found := stored(connection)) is not None:
+def make_current(engine: Engine, connection: sa.Connection, fixed_now: datetime | None) -> None:
+    """Sets up an empty database, and upgrades a SQLite board. On PostgreSQL other hosts may run the older taskctl."""
+    found = stored(connection)
+    if found is not None and not (found in RELEASED and engine.name == "sqlite"):
         require_current(found)
         return
     from taskctl.store.migrate import upgrade

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
@@ -19,9 +19,11 @@ from taskctl.store.tables.tasks import work_logs
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board
+    from taskctl.store.columns import TableOf
 
 Row = dict[str, Any]
 Result = TypeVar("Result")
+Typed = TypeVar("Typed")
 RowSink = Callable[[list[Row]], None]
 
 
@@ -83,14 +85,12 @@ class Tx:
         rows = self.rows(statement, **parameters)
         return rows[0] if rows else None
 
-    def walk(self, recursive_query: sa.Executable) -> list[Row]:
-        """With stale statistics PostgreSQL would scan the whole table at each step of the recursion."""
-        if self.board.engine.name != "postgresql":
-            return self.rows(recursive_query)
-        self.connection.exec_driver_sql("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
-        rows = self.rows(recursive_query)
-        self.connection.exec_driver_sql("SET LOCAL enable_hashjoin TO DEFAULT; SET LOCAL enable_mergejoin TO DEFAULT")
-        return rows
+    def rows_as(self, kind: type[Typed], statement: sa.Executable, /, **parameters: Any) -> list[Typed]:
+        """For mypy alone: the statement selects the columns of that row type that its readers use."""
+        return cast("list[Typed]", self.rows(statement, **parameters))
+
+    def row_as(self, kind: type[Typed], statement: sa.Executable, /, **parameters: Any) -> Typed | None:
+        return cast("Typed | None", self.row(statement, **parameters))
 
     def value(self, statement: sa.Executable, /, **parameters: Any) -> Any:
         return self.connection.execute(statement, parameters).scalar()
@@ -102,15 +102,27 @@ class Tx:
         """Returns how many rows it changed."""
         return self.connection.execute(statement, parameters).rowcount
 
-    def find(self, table: sa.Table, key: int | str) -> Row | None:
+    @overload
+    def find(self, table: "TableOf[Typed]", key: int | str) -> Typed | None: ...
+    @overload
+    def find(self, table: sa.Table, key: int | str) -> Row | None: ...
+    def find(self, table: sa.Table, key: int | str) -> Any:
         return self.row(_statements(table).select, _key=key)
 
-    def get(self, table: sa.Table, key: int | str, noun: str) -> Row:
+    @overload
+    def get(self, table: "TableOf[Typed]", key: int | str, noun: str) -> Typed: ...
+    @overload
+    def get(self, table: sa.Table, key: int | str, noun: str) -> Row: ...
+    def get(self, table: sa.Table, key: int | str, noun: str) -> Any:
         if (row := self.find(table, key)) is None:
             raise NotFound(f"There is no {noun} {key}")
         return row
 
-    def insert(self, table: sa.Table, row: Row) -> Row:
+    @overload
+    def insert(self, table: "TableOf[Typed]", row: Row) -> Typed: ...
+    @overload
+    def insert(self, table: sa.Table, row: Row) -> Row: ...
+    def insert(self, table: sa.Table, row: Row) -> Any:
         """Returns the row as stored, with its id and defaults."""
         return self.rows(_statements(table).insert_returning, **row)[0]
 

@@ -17,6 +17,7 @@ from taskctl.tasks.ownership import require_may_authorise_after_hours
 # Of the keys that taskctl makes itself. A caller who took one first would suppress a scheduled task.
 OWN_KEY_PREFIX = "taskctl:"
 _BY_KEY = tasks.select().where(among(tasks.c.idempotency_key, "keys"), tasks.c.idempotency_key.is_not(None))
+_UNSET: Row = {str(column.name): None for column in tasks.c if column.nullable}
 _EXISTING = sa.select(tasks.c.id).where(among(tasks.c.id, "ids"))
 
 
@@ -39,7 +40,7 @@ def new_row(tx: Tx, new: NewTask, creator: str, *, untrusted: bool = False) -> R
     """Every column but the id."""
     # Work in progress always has a holder.
     assignee = new.assigned_to_agent or (creator if new.status == "in_progress" else None)
-    row = {name: value for name, value in vars(new).items() if name in tasks.c}
+    row = _UNSET | {name: value for name, value in vars(new).items() if name in tasks.c}
     row |= dict.fromkeys(("created_at", "updated_at", "status_changed_at", "last_activity_at", "waiting_since"), tx.now)
     return row | {
         "uuid": str(uuid4()),
@@ -51,7 +52,7 @@ def new_row(tx: Tx, new: NewTask, creator: str, *, untrusted: bool = False) -> R
         "untrusted": untrusted,
         "escalation_level": 0,
         "closed_at": tx.now if new.status in CLOSED_STATUSES else None,
-        "status_note": None,
+        "unblocks_itself": False,
     }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskctl.errors import Conflict
+from taskctl.store.constructs import walk
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Tx
 
@@ -25,11 +26,11 @@ def refuse_parent_cycle(tx: Tx, task_id: int, parent: int) -> None:
 def _refuse(tx: Tx, what: str, task_id: int, other: int, source: Any, target: Any, counts: Any) -> None:
     """Walks back from the task through all that lead to it, looking for the one that it is to point at."""
     reached = sa.select(source.label("source"), target.label("target")).where(target == task_id, counts)
-    walk = reached.cte(recursive=True)
-    walk = walk.union(sa.select(source, target).where(target == walk.c.source, counts))
+    edges = reached.cte(recursive=True)
+    edges = edges.union(sa.select(source, target).where(target == edges.c.source, counts))
     leading_to = defaultdict(list)
-    for edge in tx.walk(walk.select().order_by(walk.c.source)):
-        leading_to[edge["target"]].append(edge["source"])
+    for edge in walk(tx.connection, edges.select().order_by(edges.c.source)):
+        leading_to[edge.target].append(edge.source)
     next_step, frontier = {task_id: task_id}, [task_id]
     for node in frontier:
         for earlier in leading_to[node]:

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskctl.formats.jsonio import Json
-from taskctl.store.constructs import among
+from taskctl.store.constructs import among, walk
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.queue import DEPENDENCIES_WITH_PREREQUISITES, IS_OPEN, IS_UNMET
@@ -45,9 +45,9 @@ def graph_around(tx: Tx, task_id: int) -> Json:
 
 def _reached(tx: Tx, task_id: int, source: Any, target: Any) -> list[int]:
     """UNION visits each task once, however many paths lead to it."""
-    walk = sa.select(tasks.c.id).where(tasks.c.id == task_id).cte(recursive=True)
-    walk = walk.union(sa.select(target).where(source == walk.c.id, _edges.dependency_type != "related"))
-    return [task["id"] for task in tx.walk(walk.select())]
+    found = sa.select(tasks.c.id).where(tasks.c.id == task_id).cte(recursive=True)
+    found = found.union(sa.select(target).where(source == found.c.id, _edges.dependency_type != "related"))
+    return [task.id for task in walk(tx.connection, found.select())]
 
 
 def _graph(tx: Tx, statement: sa.Executable, ids: set[int]) -> Json:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from taskctl.formats.values import HUMAN
 from taskctl.store.board import Board
 from taskctl.store.constructs import among
+from taskctl.store.derived import derive_rows
 from taskctl.store.tables.comments import task_comments
 from taskctl.store.tables.tasks import task_dependencies, tasks, work_logs
 from taskctl.store.transaction import Row, Tx
@@ -69,6 +70,7 @@ class Loader:
         self.report.afterwards[:0] = forecast(self.tx, self._tally)
         if self.report.imported.total() and not self.report.dry_run:
             self.writer.finish()
+            derive_rows(self.tx.connection, self.new_ids)
             self.tx.emit("board.imported", {"source": self.report.source} | self.report.imported)
 
     def _load_batch(self, batch: list[tuple[Record, Row]], with_history: bool) -> None:

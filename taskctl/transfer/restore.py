@@ -19,6 +19,7 @@ from taskctl.formats.text import count
 from taskctl.store import bulk, revision
 from taskctl.store.board import Board
 from taskctl.store.columns import Instant
+from taskctl.store.derived import derive_rows
 from taskctl.store.tables import all_tables
 from taskctl.store.tables.board import board as board_table
 from taskctl.store.tables.board import events
@@ -61,6 +62,8 @@ def restore_board(board: Board, spool: Spool, report: Report) -> None:
             )
         if not report.dry_run:
             writer.finish()
+            if header["revision"] != revision.CURRENT:
+                derive_rows(tx.connection)
             for name, last_id in header["last_ids"].items():
                 bulk.advance_counter(tx, tables[name], last_id)
 
@@ -86,10 +89,10 @@ def _verified_header(spool: Spool) -> Json:
             f"{spool.name} does not begin with the header of a taskctl export",
             "Give the UTF-8 file that `taskctl export` wrote. If it is compressed: zcat FILE | taskctl import board -",
         )
-    if header.get("version") != VERSION or header.get("revision") != revision.CURRENT:
+    if header.get("version") != VERSION or header.get("revision") not in (*revision.RELEASED, revision.CURRENT):
         raise Conflict(
             f"{spool.name} has version {header.get('version')} and format {header.get('revision')}; "
-            f"this taskctl reads version {VERSION} and format {revision.CURRENT}",
+            f"this taskctl reads version {VERSION} and formats up to {revision.CURRENT}",
             "It was written by a newer taskctl. Upgrade taskctl on this host.",
         )
     for line in lines:
@@ -131,7 +134,7 @@ def _restore_table(writer: Writer, table: sa.Table, entries: Iterator[tuple[Json
         for batch in in_batches(entries, lambda entry: entry[1]):
             rows = [_decoded(entry, decoders, writer.tx, report) for entry, _ in batch]
             for name in own_references:
-                forward[name] += [(row["id"], row.pop(name)) for row in rows if (row[name] or 0) > row["id"]]
+                forward[name] += [(row["id"], row.pop(name)) for row in rows if (row.get(name) or 0) > row["id"]]
             writer.insert(table, rows)
             total += len(rows)
     for name, references in forward.items():
@@ -149,6 +152,7 @@ def _decoder(column: sa.Column[Any]) -> Callable[[str], Any] | None:
 def _decoded(entry: Json, decoders: dict[str, Callable[[str], Any]], tx: Tx, report: Report) -> Row:
     row: Row = entry["row"]
     for name, decode in decoders.items():
-        if row[name] is not None:
+        # A column that an older format lacks takes its default.
+        if row.get(name) is not None:
             row[name] = decode(row[name])
     return stand_in(entry["table"], row, entry["withheld"], tx.now, report) if "withheld" in entry else row

@@ -57,6 +57,8 @@ class Handoff(Stored, table=True):
     decisions: list[str] = column(JSON, default=[])
     constraints: list[str] = column(JSON, default=[])
     next_action: str | None = column(TEXT, null=True)
+    # The run whose start accepted it. It may still be rejected during that run.
+    run_id: int | None = column(INTEGER, null=True)
 
 
 class Output(Stored, table=True):

@@ -1,4 +1,4 @@
-"""Claims on tasks, and the processes that are waiting to make one."""
+"""Each start of a task, and the processes that are waiting to claim one."""
 
 from datetime import datetime
 
@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from taskctl.store.columns import (
     BOOLEAN,
     INTEGER,
+    JSON,
     TEXT,
     TIME,
     Stored,
@@ -32,7 +33,7 @@ class Run(Stored, table=True):
     agent_id: str = column(TEXT)
     # Its place among its agent's runs, so that the hourly cap takes one look-up and no count.
     ordinal: int = column(INTEGER, default=0)
-    # Whether it counts toward its task's caps. A rate-limited run does not, nor one from before a fresh start.
+    # Whether it counts toward its task's caps. Not if preempted or rate-limited, nor after a fresh start.
     counted: bool = column(BOOLEAN, default=True)
     worker_id: str | None = column(TEXT, null=True)
     # Set until the worker reports that the program has exited, which may be after the run has ended.
@@ -40,8 +41,9 @@ class Run(Stored, table=True):
     # Who gets the task back if the lease lapses.
     previous_assignee: str | None = column(TEXT, null=True)
     started_at: datetime = column(TIME)
-    lease_seconds: int = column(INTEGER)
-    lease_expires_at: datetime = column(TIME)
+    # A run that was started with `task status` has no lease.
+    lease_seconds: int | None = column(INTEGER, null=True)
+    lease_expires_at: datetime | None = column(TIME, null=True)
     # Set for a worker's run: until then its task is not stuck, and only the worker renews its lease.
     time_limit_at: datetime | None = column(TIME, null=True)
     ended_at: datetime | None = column(TIME, null=True)
@@ -49,6 +51,19 @@ class Run(Stored, table=True):
     outcome: str | None = column(TEXT, null=True)
     exit_code: int | None = column(INTEGER, null=True)
     output: str | None = column(TEXT, null=True)
+    # work or review.
+    role: str = column(TEXT, default="work")
+    # With cache writes, and without the cache reads that `cached_tokens` counts.
+    input_tokens: int | None = column(INTEGER, null=True)
+    cached_tokens: int | None = column(INTEGER, null=True)
+    output_tokens: int | None = column(INTEGER, null=True)
+    # Null where it is not known.
+    cost_usd: float | None = column(sa.Double(), null=True)
+    model: str | None = column(TEXT, null=True)
+    session_id: str | None = column(TEXT, null=True)
+    commit: str | None = column(TEXT, null=True)
+    # Comments and rewrites that its agent has yet to see.
+    unseen_updates: list[str] | None = column(JSON, null=True)
 
 
 class Puller(Stored, table=True):

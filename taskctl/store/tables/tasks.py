@@ -23,7 +23,9 @@ from taskctl.store.columns import (
 class Task(Stored, table=True):
     __tablename__ = "tasks"
     __table_args__ = (
-        sa.CheckConstraint("status IN ('todo', 'in_progress', 'blocked', 'done', 'cancelled')", name="ck_tasks_status"),
+        sa.CheckConstraint(
+            "status IN ('todo', 'in_progress', 'blocked', 'review', 'done', 'cancelled')", name="ck_tasks_status"
+        ),
         sa.CheckConstraint(
             "priority BETWEEN 1 AND original_priority AND original_priority <= 4", name="ck_tasks_priority"
         ),
@@ -85,7 +87,12 @@ class Task(Stored, table=True):
     last_activity_at: datetime = column(TIME)
     # The later of its last activity and its last rise in priority.
     waiting_since: datetime = column(TIME)
-    # Long text comes last, so that SQLite need not step over it to reach the rest.
+    # It was blocked for its prerequisites or subtasks, and returns to todo once they no longer hold it.
+    unblocks_itself: bool = column(BOOLEAN, default=False)
+    project: str | None = column(TEXT, null=True)
+    reviewer: str | None = column(TEXT, null=True)
+    branch: str | None = column(TEXT, null=True)
+    landed_commit: str | None = column(TEXT, null=True)
     status_note: str | None = column(TEXT, null=True)
     description: str | None = column(TEXT, null=True)
     metadata_: dict[str, Any] = column(JSON, name="metadata", default={})
@@ -121,6 +128,25 @@ class TaskDependency(Stored, table=True):
     created_at: datetime = column(TIME)
 
 
+class ImpliedDependency(Stored, table=True):
+    """What a task waits for because of a parent. `store/hierarchy.py` derives these rows."""
+
+    __tablename__ = "implied_dependencies"
+    __table_args__ = (
+        sa.Index("ix_implied_dependencies_prerequisite", "depends_on_task_id"),
+        sa.Index("ix_implied_dependencies_parent", "parent_task_id"),
+    )
+
+    task_id: int = reference("tasks.id", primary_key=True)
+    depends_on_task_id: int = reference("tasks.id", primary_key=True)
+    # The task itself, which waits for a subtask; or the ancestor whose prerequisite it inherits.
+    parent_task_id: int = reference("tasks.id", primary_key=True)
+    dependency_type: str = column(TEXT)
+    # It would close a cycle, so it holds nothing.
+    is_dropped: bool = column(BOOLEAN, default=False)
+
+
 tasks = table_of(Task)
 work_logs = table_of(WorkLog)
 task_dependencies = table_of(TaskDependency)
+implied_dependencies = table_of(ImpliedDependency)

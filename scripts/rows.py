@@ -1,0 +1,34 @@
+"""Writes taskctl/store/rows.py from the tables' models. Run it as `python -m scripts.rows`."""
+
+from pathlib import Path
+
+from taskctl.store.tables.agents import Agent
+from taskctl.store.tables.escalations import Escalation
+from taskctl.store.tables.messages import Message
+from taskctl.store.tables.runs import Run
+from taskctl.store.tables.tasks import Task
+
+PATH = "taskctl/store/rows.py"
+_HEADING = '''"""The core rows as types that mypy checks. Written from the models by `python -m scripts.rows`."""
+
+from datetime import datetime
+from typing import Any, TypedDict
+'''
+
+
+def _spelled(annotation: object) -> str:
+    text = annotation.__name__ if type(annotation) is type else str(annotation)
+    return text.replace("datetime.", "").replace("typing.", "")
+
+
+def row_types() -> str:
+    classes = [
+        f"class {model.__name__}(TypedDict):\n"
+        + "".join(f"    {name.rstrip('_')}: {_spelled(kind)}\n" for name, kind in model.__annotations__.items())
+        for model in (Task, Run, Agent, Escalation, Message)
+    ]
+    return "\n\n".join([_HEADING, *classes])
+
+
+if __name__ == "__main__":
+    (Path(__file__).parent.parent / PATH).write_text(row_types())

@@ -1,0 +1,75 @@
+"""The second format. Like the first, it imports nothing that may change."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+from taskctl.store.migrations.versions.v0001_initial import BOOLEAN, ID, INTEGER, JSON, TEXT, _index
+
+revision = "0002"
+down_revision = "0001"
+
+_STATUSES = "status IN ('todo', 'in_progress', 'blocked', 'review', 'done', 'cancelled')"
+
+
+def upgrade() -> None:
+    _tasks()
+    _runs()
+
+
+def _tasks() -> None:
+    if op.get_context().dialect.name == "sqlite":
+        _rebuild("tasks", {"'blocked', 'done'": "'blocked', 'review', 'done'"})
+    else:
+        op.drop_constraint("ck_tasks_status", "tasks")
+        op.create_check_constraint("ck_tasks_status", "tasks", _STATUSES)
+    _add("tasks", *(sa.Column(name, TEXT) for name in ("project", "reviewer", "branch", "landed_commit")))
+    _add("tasks", sa.Column("unblocks_itself", BOOLEAN, nullable=False, server_default=sa.false()))
+    op.create_table(
+        "implied_dependencies",
+        sa.Column("task_id", ID, sa.ForeignKey("tasks.id"), primary_key=True),
+        sa.Column("depends_on_task_id", ID, sa.ForeignKey("tasks.id"), primary_key=True),
+        sa.Column("parent_task_id", ID, sa.ForeignKey("tasks.id"), primary_key=True),
+        sa.Column("dependency_type", TEXT, nullable=False),
+        sa.Column("is_dropped", BOOLEAN, nullable=False),
+    )
+    _index("ix_implied_dependencies_prerequisite", "implied_dependencies", "depends_on_task_id")
+    _index("ix_implied_dependencies_parent", "implied_dependencies", "parent_task_id")
+
+
+def _runs() -> None:
+    if op.get_context().dialect.name == "sqlite":
+        leases = ("lease_seconds BIGINT", "lease_expires_at DATETIME")
+        _rebuild("runs", {f"{column} NOT NULL": column for column in leases})
+    else:
+        op.alter_column("runs", "lease_seconds", nullable=True)
+        op.alter_column("runs", "lease_expires_at", nullable=True)
+    _add(
+        "runs",
+        sa.Column("role", TEXT, nullable=False, server_default="work"),
+        *(sa.Column(name, INTEGER) for name in ("input_tokens", "cached_tokens", "output_tokens")),
+        sa.Column("cost_usd", sa.Double()),
+        *(sa.Column(name, TEXT) for name in ("model", "session_id", "commit")),
+        sa.Column("unseen_updates", JSON),
+    )
+    _add("handoffs", sa.Column("run_id", INTEGER))
+
+
+def _add(table: str, *columns: sa.Column[Any]) -> None:
+    for column in columns:
+        op.add_column(table, column)
+
+
+def _rebuild(table: str, edits: dict[str, str]) -> None:
+    """SQLite cannot alter a constraint. Its manual's way is to copy the table, while foreign keys are off."""
+    found = sa.text("SELECT sql FROM sqlite_master WHERE tbl_name = :name AND sql IS NOT NULL ORDER BY type DESC")
+    definition, *indexes = op.get_bind().execute(found, {"name": table}).scalars()
+    for old, new in edits.items():
+        definition = definition.replace(old, new)
+    op.execute(definition.replace(f"CREATE TABLE {table}", "CREATE TABLE rebuilt"))
+    op.execute(f"INSERT INTO rebuilt SELECT * FROM {table}")
+    op.drop_table(table)
+    op.rename_table("rebuilt", table)
+    for index in indexes:
+        op.execute(index)
