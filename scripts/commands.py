@@ -8,7 +8,7 @@ from typing import Any
 
 from taskctl.cli.app import root_command
 from taskctl.cli.groups import LazyGroup
-from taskctl.tools.catalog import action_for_command
+from taskctl.tools.catalog import usage_for
 from taskctl.tools.declaration import Action
 
 
@@ -39,4 +39,5 @@ def all_commands(group: Any = None, path: tuple[str, ...] = ()) -> Iterator[Comm
         text = f"{inspect.cleandoc(built.help or '')}\n{built.epilog or ''}".replace("\b", "")
         description, *rest = re.split(r"^Examples?:", text, maxsplit=1, flags=re.MULTILINE)
         examples = [line.strip() for line in "".join(rest).splitlines() if line.strip()]
-        yield Command((*path, name), built, action_for_command((*path, name)), description.strip(), examples)
+        usage = usage_for((*path, name))
+        yield Command((*path, name), built, usage and usage.action, description.strip(), examples)

@@ -29,7 +29,7 @@ def error_of(result):
         (["task", "get"], 2, "invalid", "id"),
         (["task", "status", "", "done"], 2, "invalid", "empty"),
         (["task", "get", "1", "--colour"], 2, "invalid", "--colour"),
-        (["task", "lst"], 2, "invalid", "Did you mean list"),
+        (["task", "lst"], 2, "invalid", "Did you mean `taskctl task list`"),
         (["task", "create", "x", "--assign", ""], 2, "invalid", "empty"),
         (["task", "create", "x", "--after", ""], 2, "invalid", "empty"),
         (["task", "create", "x", "--due", "03/04/2027"], 2, "invalid", "ambiguous"),

@@ -66,12 +66,13 @@ def parse(monkeypatch):
     token = CURRENT.set(Invocation())
 
     def parse_line(line):
+        CURRENT.set(Invocation())
         words = shlex.split(line)
         words = list(takewhile(lambda word: word not in ("|", "<", ">", ">>"), words[words.index("taskctl") + 1 :]))
         command, path = root_command(), ()
         while isinstance(command, LazyGroup):
             name, command, words = command.resolve_command(command.make_context("taskctl", list(words)), words)
-            path += (name,)
+            path += tuple(name.split())
         with command.make_context(path[-1], list(words)) as context, suppress(NotFound):
             # An example may name a file that is not here.
             if command.callback.__module__ == generated.__name__ and "-" not in words:

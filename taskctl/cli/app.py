@@ -12,9 +12,9 @@ from typer.completion import completion_init  # type: ignore[attr-defined]
 from typer.main import get_command
 
 from taskctl import __version__
-from taskctl.cli.global_options import global_options
-from taskctl.cli.groups import LazyGroup
-from taskctl.cli.invocation import CURRENT, Invocation, current
+from taskctl.cli.global_options import global_options, split_global_options
+from taskctl.cli.groups import LazyGroup, find_command
+from taskctl.cli.invocation import CURRENT, Invocation, Misuse, current
 from taskctl.cli.output import print_error
 from taskctl.errors import Invalid, TaskctlError, as_taskctl_error
 
@@ -32,6 +32,19 @@ class Root(LazyGroup):
         finally:
             CURRENT.reset(token)
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        options, words = split_global_options(args)
+        if words[0] in ("help", "version") and not ctx.resilient_parsing:
+            words = [*words[1:], f"--{words[0]}"]
+            if words[0].startswith("-"):
+                self.parse_args(ctx, words)
+        if (found := find_command(words)) is None:
+            return super().resolve_command(ctx, args)
+        name, command, rest = found
+        if not ctx.resilient_parsing:
+            current().command = command
+        return name, command, options + rest
+
     def _exit_code(self, args: Sequence[str]) -> int:
         try:
             return super().main(args, "taskctl", standalone_mode=False) or 0
@@ -41,22 +54,26 @@ class Root(LazyGroup):
         except typer.Abort:
             return 130
         except ClickException as usage:
-            failure = _usage_error(usage, args)
+            failure: TaskctlError = Misuse(usage.format_message())
         except Exception as error:
             if os.environ.get("TASKCTL_DEBUG"):
                 sys.__excepthook__(type(error), error, error.__traceback__)
             failure = as_taskctl_error(error)
+        if isinstance(failure, Misuse):
+            _choose_format(args)
+        if isinstance(failure, Misuse) or "required" in failure.fields.values():
+            from taskctl.cli.hints import example_of
+
+            failure.hint = failure.hint or example_of(current().command)
         print_error(failure)
         return failure.exit_code
 
 
-def _usage_error(usage: ClickException, args: Sequence[str]) -> TaskctlError:
-    # Parsing stopped before it had read the options that choose the format.
+def _choose_format(args: Sequence[str]) -> None:
+    """Parsing may have stopped before it had read the options that do."""
     for format_name, flag in (("json", "--as"), ("json", "--json"), ("table", "--table")):
         if flag in args:
             current().forced_format = format_name
-    context = getattr(usage, "ctx", None)
-    return Invalid(usage.format_message(), f"See: {context.command_path if context else 'taskctl'} --help")
 
 
 def _print_version(value: bool) -> None:
@@ -78,7 +95,7 @@ app = typer.Typer(
 @app.callback()
 def taskctl(
     version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+        bool, typer.Option("--version", "-V", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
     """Run a fleet of AI agents: tasks, dispatch, escalation, webhooks and cron."""

@@ -1,11 +1,13 @@
 """Completes task ids and agent names from the board."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from taskctl.cli.invocation import current
 from taskctl.errors import TaskctlError
 from taskctl.formats.text import one_line
+
+_AGENTS = ("agent_id", "agentId", "assigned_to", "reports_to", "agents", "recipient", "reviewer")
 
 
 def _rows(tool: str, fields: list[str], **filters: Any) -> list[dict[str, Any]]:
@@ -28,18 +30,7 @@ def complete_agent(incomplete: str) -> list[str]:
     return [agent["agent_id"] for agent in _rows("agent_query", ["agent_id"])]
 
 
-def completer_for(parameter: str, noun: str, choices: tuple[str, ...]) -> Callable[[str], Any] | None:
-    if choices:
-        return lambda incomplete: list(choices)
-    if parameter.endswith("task_id") or parameter == "depends_on" or (parameter, noun) == ("id", "task"):
-        return complete_task
-    if parameter.endswith("_agent") or parameter in (
-        "agent_id",
-        "agentId",
-        "assigned_to",
-        "reports_to",
-        "agents",
-        "recipient",
-    ):
-        return complete_agent
-    return None
+def offers(parameter: str, noun: str, incomplete: str) -> Sequence[str | tuple[str, str]]:
+    if parameter.endswith(("task_id", "task_ids")) or parameter == "depends_on" or (parameter, noun) == ("id", "task"):
+        return complete_task(incomplete)
+    return complete_agent(incomplete) if parameter.endswith("_agent") or parameter in _AGENTS else []

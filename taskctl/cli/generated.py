@@ -3,60 +3,80 @@
 import inspect
 import os
 from collections.abc import Callable, Iterator
+from types import MappingProxyType
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
-from taskctl.cli.completion import completer_for
+from taskctl.cli.arguments import Command
 from taskctl.cli.output import call_and_show
 from taskctl.errors import Invalid, did_you_mean
-from taskctl.formats.documents import STDIN, read_document, read_text
 from taskctl.formats.jsonio import Json, loads
-from taskctl.tools.declaration import Action
+from taskctl.tools.declaration import Action, Usage
 from taskctl.tools.parameters import Parameter, parameters_of
 
 _METAVARS = {"number": "N", "time": "TIME", "json": "JSON", "list": "A,B", "choice": "CHOICE"}
 _READ_FROM_FILES = ("long_text", "json")
+_STDIN = "-"
+# What else names the subject of a command, by its noun and parameter.
+_SUBJECT_FLAGS = {("task", "id"): ("--task", "--task-id"), ("agent", "agent_id"): ("--id", "--name")}
 
 
-def command_class(action: Action) -> type[TyperCommand]:
-    """Typer has no option whose value may be left out, so such a value is filled in before parsing."""
-    bare = {flag: it.bare for it in parameters_of(action.model) if it.bare for flag in it.flags}
-
-    class Generated(TyperCommand):
-        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-            pairs = zip(args, [*args[1:], "-"], strict=False)
-            filled = [f"{word}={bare[word]}" if word in bare and then.startswith("-") else word for word, then in pairs]
-            return super().parse_args(ctx, filled)
-
-    return Generated
-
-
-def function_for(action: Action) -> Callable[..., None]:
+def add_command(holder: typer.Typer, usage: Usage) -> None:
     """Values reach the input model as typed, so that they are forgiven and refused alike on every face."""
-    by_name = {parameter.name: parameter for parameter in parameters_of(action.model) if parameter.name != "fields"}
+    action = usage.action
+    by_name = {one.name: one for one in parameters_of(action.model) if one.name not in ("fields", *usage.fixed)}
+    fixed = {name: value for name, value in usage.fixed.items() if value}
 
     def command(**typed: Any) -> None:
-        call_and_show(action, _arguments(action, by_name, typed))
+        call_and_show(action, _arguments(action, by_name, typed) | fixed)
 
-    command.__signature__ = inspect.Signature(list(_signature(action, by_name)))  # type: ignore[attr-defined]
+    command.__signature__ = inspect.Signature(list(_signature(usage, by_name)))  # type: ignore[attr-defined]
     command.__annotations__ = {}
-    command.__doc__ = action.description
-    return command
+    command.__doc__ = usage.summary or f"An alias of `{' '.join(usage.stands_for)}`.\n\n{action.description}"
+    # \b keeps the lines from being rewrapped.
+    examples = "\b\nExamples:" + "".join(f"\n  taskctl {example}" for example in usage.examples)
+    holder.command(usage.stands_for[-1], cls=_command_class(usage, by_name), epilog=examples)(command)
 
 
-def _signature(action: Action, by_name: dict[str, Parameter]) -> Iterator[inspect.Parameter]:
-    for name in [*action.positional, *(name for name in by_name if name not in action.positional)]:
+def _command_class(usage: Usage, by_name: dict[str, Parameter]) -> type[Command]:
+    options = [one for one in by_name.values() if one.name not in usage.positional]
+
+    class Declared(Command):
+        slot_flags = MappingProxyType(
+            {
+                name: by_name[name].flags + _SUBJECT_FLAGS.get((usage.stands_for[0], name), ())
+                for name in usage.positional
+            }
+        )
+        id_runs = usage.id_runs
+        trailing = tuple(by_name[name].flags[-1] for name in usage.trailing)
+        bare = MappingProxyType({flag: one.bare for one in options if one.bare for flag in one.flags})
+        choice_flags = MappingProxyType(
+            {
+                "--" + choice.replace("_", "-"): (one.flags[-1], choice)
+                for one in by_name.values()
+                if one.name in ("status", "priority")
+                for choice in one.choices
+            }
+        )
+
+    return Declared
+
+
+def _signature(usage: Usage, by_name: dict[str, Parameter]) -> Iterator[inspect.Parameter]:
+    action = usage.action
+    for name in [*usage.positional, *(name for name in by_name if name not in usage.positional)]:
         parameter = by_name[name]
         kind = {"switch": bool, "list": list[str]}.get(parameter.kind, str)
         shared: Json = {
             "help": _help(parameter, action),
             "show_default": False,
-            "autocompletion": completer_for(name, action.command[0], parameter.choices),
+            "autocompletion": _completer(parameter, usage.stands_for[0]),
         }
-        if name in action.positional:
-            yield _keyword(name, kind, typer.Argument(metavar=name.upper(), **shared))
+        if name in usage.positional:
+            metavar = name.upper() + "..." * (name in usage.id_runs)
+            yield _keyword(name, kind, typer.Argument(metavar=metavar, **shared))
         elif parameter.kind == "switch":
             *short, full = parameter.flags
             negatable = action.edits or parameter.default is not False
@@ -72,6 +92,15 @@ def _signature(action: Action, by_name: dict[str, Parameter]) -> Iterator[inspec
         yield _file_option("__document", action.document_option, "Read these parameters from YAML or JSON.")
     if action.edits:
         yield _keyword("__clear", list[str], typer.Option("--clear", metavar="FIELD", help="Empty this field."))
+
+
+def _completer(parameter: Parameter, noun: str) -> Callable[[str], Any]:
+    def complete(incomplete: str) -> Any:
+        from taskctl.cli.completion import offers
+
+        return parameter.choices or offers(parameter.name, noun, incomplete)
+
+    return complete
 
 
 def _keyword(name: str, kind: Any, marker: Any) -> inspect.Parameter:
@@ -97,9 +126,9 @@ def _help(parameter: Parameter, action: Action) -> str:
 def _arguments(action: Action, by_name: dict[str, Parameter], typed: Json) -> Json:
     read = [key for key, parameter in by_name.items() if parameter.kind in _READ_FROM_FILES]
     sources = [typed[key.lower() + suffix] for key in read for suffix in ("", "__file")] + [typed.get("__document")]
-    if sources.count(STDIN) > 1:
+    if sources.count(_STDIN) > 1:
         raise Invalid("Only one value can come from stdin")
-    arguments = _document(typed.get("__document"))
+    arguments = {} if typed.get("__document") is None else _document(typed["__document"])
     for name, parameter in by_name.items():
         value = _value(parameter, typed[name.lower()], typed.get(f"{name.lower()}__file"))
         if value == "" and parameter.kind not in _READ_FROM_FILES:
@@ -109,6 +138,8 @@ def _arguments(action: Action, by_name: dict[str, Parameter], typed: Json) -> Js
             arguments[name] = value
     for name in typed.get("__clear") or ():
         parameter = _clearable(name, by_name)
+        if arguments.get(parameter.name):
+            raise Invalid(f"{parameter.name} was given twice: as a value and with --clear")
         arguments[parameter.name] = None if parameter.nullable else []
     return with_environment(action, arguments)
 
@@ -117,8 +148,10 @@ def with_environment(action: Action, arguments: Json) -> Json:
     return {name: os.environ[key] for name, key in action.environment.items() if os.environ.get(key)} | arguments
 
 
-def _document(path: str | None) -> Json:
-    document = {} if path is None else read_document(path)
+def _document(path: str) -> Json:
+    from taskctl.formats.documents import read_document
+
+    document = read_document(path)
     if not isinstance(document, dict):
         raise Invalid(f"{path} should hold keys and values")
     return {"_".join(key.lower().replace("-", " ").split()): value for key, value in document.items()}
@@ -129,8 +162,10 @@ def _value(parameter: Parameter, typed: Any, path: str | None) -> Any:
         return (typed if parameter.whole_items else ",".join(typed)) if typed else None
     if path is not None and typed is not None:
         raise Invalid(f"{parameter.name} was given twice: as a value and as a file")
-    if parameter.kind in _READ_FROM_FILES and (path is not None or typed == STDIN):
-        typed = read_text(STDIN if path is None else path)
+    if parameter.kind in _READ_FROM_FILES and (path is not None or typed == _STDIN):
+        from taskctl.formats.documents import read_text
+
+        typed = read_text(_STDIN if path is None else path)
     return loads(typed, parameter.name) if parameter.kind == "json" and typed is not None else typed
 
 

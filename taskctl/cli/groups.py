@@ -1,7 +1,8 @@
-"""Command groups that build a command only when it is used."""
+"""The tree of commands, each built only when it is used."""
 
 import importlib
 import os
+import re
 from functools import cache
 from typing import Any
 
@@ -9,30 +10,60 @@ import typer
 from typer.core import TyperGroup
 from typer.main import get_command
 
-from taskctl.cli import commands
+from taskctl.cli import aliases, commands
+from taskctl.cli.aliases import Path
+from taskctl.cli.arguments import Command
 from taskctl.cli.global_options import global_options
 from taskctl.cli.nouns import NOUNS
-from taskctl.errors import Invalid, did_you_mean
-
-Path = tuple[str, ...]
 
 
 class LazyGroup(TyperGroup):
+    """Lists what help and completion offer. `find_command` resolves what was typed."""
+
     path: Path = ()
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return _names_under(self.path)
+        names = [path[-1] for path in listed_paths() if path[:-1] == self.path]
+        return names if self.path else [*NOUNS, *sorted(names)]
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in self.commands and (command := _build((*self.path, cmd_name))):
-            self.commands[cmd_name] = command
-        return self.commands.get(cmd_name)
+        path = (*self.path, cmd_name)
+        return _group(cmd_name) if cmd_name in NOUNS and not self.path else _command(path) if _exists(path) else None
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
-            typed = " ".join((*self.path, args[0][:100]))
-            raise Invalid(f"There is no command `{typed}`", did_you_mean(args[0], self.list_commands(ctx)))
+            from taskctl.cli.hints import unknown_command
+
+            raise unknown_command(self.path, args)
         return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        from taskctl.cli.help import write_commands
+
+        write_commands(self, ctx, formatter)
+
+
+def find_command(words: list[str]) -> tuple[str, Any, list[str]] | None:
+    """The name of the command or group that the words mean, it, and its arguments."""
+    if found := aliases.resolve(words, _exists):
+        command = _command(found[0])
+        return " ".join(command.path), command, found[1]
+    noun = aliases.noun_of(words[0])
+    return (noun, _group(noun), words[1:]) if noun else None
+
+
+def listed_paths() -> list[Path]:
+    from taskctl.tools.catalog import all_usages
+
+    return list(dict.fromkeys([*(usage.command for usage in all_usages() if usage.summary), *_written_by_hand()]))
+
+
+def other_names() -> dict[Path, Path]:
+    """Each declared alias, and the command that help lists for it."""
+    from taskctl.tools.catalog import all_usages
+
+    declared = {usage.command: usage.stands_for for usage in all_usages() if not usage.summary}
+    return declared | _aliases_by_hand()
 
 
 @cache
@@ -47,38 +78,51 @@ def _written_by_hand() -> dict[Path, str]:
     return found
 
 
-def _names_under(path: Path) -> list[str]:
-    from taskctl.tools.catalog import all_actions
+@cache
+def _aliases_by_hand() -> dict[Path, Path]:
+    """Read from the modules' text, which costs far less than importing them."""
+    from taskctl.tools.catalog import commands_named_in, source_of
 
-    paths = dict.fromkeys([*(action.command for action in all_actions()), *_written_by_hand()])
-    names = [command[-1] for command in paths if command and command[:-1] == path]
-    return names if path else [*NOUNS, *sorted(names)]
+    return {
+        alias: path
+        for path, module in _written_by_hand().items()
+        for line in re.findall(r"\nALIASES = (\([^)]*\))", source_of(commands, module))
+        for alias in commands_named_in(line)
+    }
 
 
-def _build(path: Path) -> Any:
-    if len(path) == 1 and path[0] in NOUNS:
-        group = LazyGroup(
-            name=path[0],
-            help=NOUNS[path[0]],
-            no_args_is_help=True,
-            params=list(global_options()),
-            rich_markup_mode=None,
-        )
-        group.path = path
-        return group
+def _exists(path: Path) -> bool:
+    if path in _written_by_hand():
+        return True
+    from taskctl.tools.catalog import usage_for
+
+    return usage_for(path) is not None or path in _aliases_by_hand()
+
+
+@cache
+def _group(noun: str) -> LazyGroup:
+    group = LazyGroup(
+        name=noun, help=NOUNS[noun], no_args_is_help=True, params=list(global_options()), rich_markup_mode=None
+    )
+    group.path = (noun,)
+    return group
+
+
+@cache
+def _command(path: Path) -> Any:
     holder = typer.Typer(add_completion=False, rich_markup_mode=None)
     if module_name := _written_by_hand().get(path):
         module = importlib.import_module(f"{commands.__name__}.{module_name}")
-        holder.command(path[-1], context_settings=getattr(module, "CONTEXT_SETTINGS", None))(module.command)
+        settings = getattr(module, "CONTEXT_SETTINGS", None)
+        holder.command(path[-1], cls=Command, context_settings=settings)(module.command)
     else:
-        from taskctl.cli.generated import command_class, function_for
-        from taskctl.tools.catalog import action_for_command
+        from taskctl.cli.generated import add_command
+        from taskctl.tools.catalog import usage_for
 
-        if (action := action_for_command(path)) is None:
-            return None
-        # \b keeps the lines from being rewrapped.
-        examples = "\b\nExamples:" + "".join(f"\n  taskctl {example}" for example in action.examples)
-        holder.command(path[-1], cls=command_class(action), epilog=examples)(function_for(action))
-    command = get_command(holder)
+        if (usage := usage_for(path)) is None:
+            return _command(_aliases_by_hand()[path])
+        add_command(holder, usage)
+    command: Any = get_command(holder)
     command.params += global_options()
+    command.path = path
     return command

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from taskctl.errors import Forbidden
+from taskctl.errors import Forbidden, Invalid
 from taskctl.formats.jsonio import Json
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board
     from taskctl.tools.session import Client
+
+
+class Misuse(Invalid):
+    """A command line that could not be read."""
 
 
 @dataclass
@@ -21,6 +25,8 @@ class Invocation:
     # json, jsonl, csv or table, where an option forces one.
     forced_format: str | None = None
     fields: tuple[str, ...] = ()
+    # Click's command, once it is known.
+    command: Any = None
 
     @property
     def format(self) -> str:

@@ -1,4 +1,4 @@
-"""The command groups, in the order that help lists them."""
+"""The command groups, and how help arranges the commands."""
 
 NOUNS = {
     "task": "Create, find and move tasks.",
@@ -25,4 +25,23 @@ NOUNS = {
     "import": "Bring in tasks from other systems, or restore a backup.",
     "db": "Inspect and upgrade the database.",
     "warm": "Inspect or stop the helper process that keeps calls quick.",
+}
+
+# The headings under which help lists a group's commands, the everyday ones first. "" is `taskctl` itself.
+HELP_GROUPS = {
+    "": {
+        "Every day": "task status report escalation tui",
+        "Run agents": "up work agent project usage budget pause resume",
+        "For agents": "prime handoff dep worklog output contradiction whoami",
+        "Work that arrives by itself": "template cron webhook webhook-source webhook-template",
+        "Set up": "demo setup service config rule transport permission token completion",
+        "Operate": "doctor serve scheduler message system import export db warm",
+        "For programs": "call mcp events",
+    },
+    "task": {
+        "Add and change": "create plan update assign unassign comment delete",
+        "Find": "list get search ready mine why summary graph",
+        "Work": "claim start done block cancel reopen status worktree wait",
+        "Review": "logs diff approve reject runs comments history",
+    },
 }

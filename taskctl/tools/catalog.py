@@ -2,14 +2,16 @@
 
 import importlib
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import cache
+from types import ModuleType
 
 from taskctl.errors import Invalid, did_you_mean
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import choose
 from taskctl.tools import declared
-from taskctl.tools.declaration import COMMANDS, TOOLS, Action
+from taskctl.tools.declaration import COMMANDS, TOOLS, Action, Usage, spellings
 
 
 @cache
@@ -17,10 +19,31 @@ def _modules() -> list[str]:
     return sorted(name[:-3] for name in os.listdir(declared.__path__[0]) if name.endswith(".py") and name[0] != "_")
 
 
-def _load_until(found: Callable[[], bool], likely_name: str) -> None:
-    if found():
-        return
-    for module in sorted(_modules(), key=lambda name: -len(os.path.commonprefix([name, likely_name]))):  # noqa: RUF071
+def source_of(package: ModuleType, module: str) -> str:
+    with open(f"{package.__path__[0]}/{module}.py", encoding="utf-8") as file:
+        return file.read()
+
+
+def commands_named_in(source: str) -> Iterator[tuple[str, ...]]:
+    for words in re.findall(r'"([a-z][a-z|-]*(?: [a-z][a-z|-]*){0,2})[ "]', source):
+        yield from spellings(words)
+
+
+@cache
+def _index() -> dict[str | tuple[str, ...], list[str]]:
+    """The modules that may declare each tool and command. Reading their text costs far less than importing them."""
+    index: dict[str | tuple[str, ...], list[str]] = {}
+    for module in _modules():
+        for declaration in source_of(declared, module).split("\n@action(")[1:]:
+            _, tool, rest = declaration.partition("\ndef ")[0].split('"', 2)
+            index.setdefault(tool.partition(".")[0], []).append(module)
+            for command in commands_named_in(rest):
+                index.setdefault(command, []).append(module)
+    return index
+
+
+def _load_until(found: Callable[[], bool], name: str | tuple[str, ...]) -> None:
+    for module in () if found() else _index().get(name, ()):
         importlib.import_module(f"{declared.__name__}.{module}")
         if found():
             return
@@ -28,7 +51,8 @@ def _load_until(found: Callable[[], bool], likely_name: str) -> None:
 
 @cache
 def all_tools() -> dict[str, dict[str | None, Action]]:
-    _load_until(lambda: False, "")
+    for module in _modules():
+        importlib.import_module(f"{declared.__name__}.{module}")
     return dict(sorted(TOOLS.items()))
 
 
@@ -36,15 +60,20 @@ def all_actions() -> list[Action]:
     return [action for actions in all_tools().values() for action in actions.values()]
 
 
-def action_for_command(command: tuple[str, ...]) -> Action | None:
-    _load_until(lambda: command in COMMANDS, "_".join(command))
+def all_usages() -> list[Usage]:
+    all_tools()
+    return sorted(COMMANDS.values(), key=lambda usage: usage.action.tool)
+
+
+def usage_for(command: tuple[str, ...]) -> Usage | None:
+    _load_until(lambda: command in COMMANDS, command)
     return COMMANDS.get(command)
 
 
 def resolve(tool: str, arguments: Json) -> tuple[Action, Json]:
     """The action that a call names, and its arguments without `action`."""
     _load_until(lambda: tool in TOOLS, tool)
-    if tool not in TOOLS:
+    if tool not in TOOLS and tool not in all_tools():
         raise Invalid(f"There is no tool {tool[:100]!r}", did_you_mean(tool, all_tools()))
     actions = TOOLS[tool]
     if None in actions:

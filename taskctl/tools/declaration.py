@@ -1,9 +1,10 @@
 """What declaring an action means."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any, TypeVar, get_type_hints
 
 from taskctl.config.permissions import OPERATOR
@@ -76,8 +77,68 @@ class Action:
         return given | {"action": self.name} if self.name else given
 
 
+@dataclass(frozen=True)
+class Usage:
+    """One way to type an action: its own command, a shortcut, or an alias."""
+
+    action: Action
+    command: tuple[str, ...]
+    positional: tuple[str, ...]
+    # The positional parameters that take a run of ids.
+    id_runs: tuple[str, ...]
+    # Options whose values may instead follow the positional ones.
+    trailing: tuple[str, ...]
+    # Parameters that it sets, and so does not offer. An empty value only leaves the option out.
+    fixed: Mapping[str, str]
+    # Empty for an alias, which help does not list.
+    summary: str
+    examples: tuple[str, ...]
+    stands_for: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """A second command for an action, which help lists."""
+
+    usage: str
+    summary: str
+    example: str
+    aliases: Sequence[str] = ()
+
+
 TOOLS: dict[str, dict[str | None, Action]] = {}
-COMMANDS: dict[tuple[str, ...], Action] = {}
+COMMANDS: dict[tuple[str, ...], Usage] = {}
+
+
+def spellings(usage: str) -> Iterator[tuple[str, ...]]:
+    """`task add|new TITLE` names the commands `task add` and `task new`."""
+    words = [word.split("|") for word in usage.split() if word.islower() and "=" not in word]
+    return product(*words) if words else iter(())
+
+
+def _positional(usage: str) -> tuple[str, ...]:
+    return tuple(word.lower().rstrip(".") for word in usage.split() if word.isupper() and word[0] != "[")
+
+
+def _add_commands(action: Action, listed: str, summary: str, examples: tuple[str, ...], aliases: Sequence[str]) -> None:
+    for usage in (listed, *aliases) if listed else ():
+        fixed = {
+            name: value for name, equals, value in (it.partition("=") for it in f"{listed} {usage}".split()) if equals
+        }
+        shape = usage if any(word.isupper() for word in usage.split()) else listed
+        for command in spellings(usage):
+            assert command not in COMMANDS, f"Two actions declare `{' '.join(command)}`"
+            COMMANDS[command] = Usage(
+                action=action,
+                command=command,
+                positional=tuple(name for name in _positional(shape) if name not in fixed),
+                id_runs=tuple(word[:-3].lower() for word in shape.split() if word.endswith("...")),
+                trailing=tuple(word[1:-1].lower() for word in shape.split() if word.startswith("[")),
+                fixed=fixed,
+                summary=summary if usage is listed else "",
+                examples=examples,
+                stands_for=next(spellings(listed)),
+            )
 
 
 def action(
@@ -85,6 +146,8 @@ def action(
     group: str,
     usage: str,
     *examples: str,
+    aliases: Sequence[str] = (),
+    shortcuts: Sequence[Shortcut] = (),
     writes: bool | None = None,
     listed: bool = True,
     columns: str = "",
@@ -97,6 +160,9 @@ def action(
 
     tool: `task_create`, or `task_query.get` for one of a tool's actions. A tool's actions share one module.
     usage: the command, then its positional parameters in capitals: `task status TASK_ID STATUS`. Empty for none.
+        `[NOTE]` is an option whose value may also stand there, and `TASK_ID...` takes a run of ids.
+    aliases: other usages, which help does not list: `task add|new`, or `cron enable enabled=true` with a value
+        fixed. One that names no positional parameters has those of `usage`.
     writes: whether it takes the write lock. By default, unless the group is for reading.
     listed: whether MCP offers it. Operator actions never are.
     columns: what a person is shown of each row, or of its one result.
@@ -112,8 +178,8 @@ def action(
             tool=tool_name,
             name=name or None,
             group=group,
-            command=tuple(word for word in usage.split() if word.islower()),
-            positional=tuple(word.lower() for word in usage.split() if word.isupper()),
+            command=next(spellings(usage), ()),
+            positional=_positional(usage),
             function=function,
             examples=examples,
             writes=not _is_for_reading(group) if writes is None else writes,
@@ -125,8 +191,9 @@ def action(
             environment=environment or {},
         )
         TOOLS.setdefault(tool_name, {})[declared.name] = declared
-        if declared.command:
-            COMMANDS[declared.command] = declared
+        _add_commands(declared, usage, declared.description, examples, aliases)
+        for one in shortcuts:
+            _add_commands(declared, one.usage, one.summary, (one.example,), one.aliases)
         return function
 
     return declare

@@ -4,6 +4,8 @@ import typer
 
 from taskctl.cli.shell_scripts import SCRIPTS
 
+ALIASES = ("completions",)
+
 
 def command(
     shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(case_sensitive=False, help="Your shell.")],

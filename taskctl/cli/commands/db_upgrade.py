@@ -3,6 +3,8 @@ from taskctl.cli.output import show
 from taskctl.programs.own_process import require_own_process
 from taskctl.store import revision
 
+ALIASES = ("init|migrate", "db init|migrate")
+
 
 def command() -> None:
     """Bring the board to this taskctl's format, in one transaction.

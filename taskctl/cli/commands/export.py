@@ -7,6 +7,8 @@ from taskctl.cli.output import print_bytes
 from taskctl.errors import Invalid, Unavailable
 from taskctl.programs.own_process import require_own_process
 
+ALIASES = ("backup|dump", "db backup|export|dump")
+
 
 def command(
     with_secrets: Annotated[

@@ -1,5 +1,7 @@
 from taskctl.cli.importing import DryRun, File, reporting
 
+ALIASES = ("restore", "db restore")
+
 
 def command(file: File, dry_run: DryRun = False) -> None:
     """Restore what `taskctl export` wrote, exactly, to an empty board on either engine.

@@ -12,6 +12,8 @@ from taskctl.programs.own_process import require_own_process
 from taskctl.tools.catalog import resolve
 from taskctl.tools.session import require_group
 
+ALIASES = ("dispatch|tick", "scheduler tick|cycle|once")
+
 
 def _what_happened(report: Json) -> Json:
     """Only the steps that did something, with a row for each agent that was given work."""

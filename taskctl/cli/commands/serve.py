@@ -7,6 +7,8 @@ from taskctl.cli.output import show
 from taskctl.errors import Invalid
 from taskctl.programs.own_process import require_own_process
 
+ALIASES = ("server",)
+
 
 def command(
     host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,

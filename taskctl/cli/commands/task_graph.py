@@ -7,6 +7,8 @@ from taskctl.cli.invocation import current
 from taskctl.cli.output import show
 from taskctl.errors import Invalid
 
+ALIASES = ("task tree", "dep tree|graph")
+
 
 def command(
     task_id: Annotated[

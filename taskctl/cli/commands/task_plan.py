@@ -7,6 +7,8 @@ from taskctl.cli.output import show
 from taskctl.errors import Invalid
 from taskctl.formats.documents import read_document
 
+ALIASES = ("apply", "task apply|import")
+
 
 def command(file: Annotated[str, typer.Argument(help="YAML or JSON, or - for stdin.")]) -> None:
     """Create a whole graph of tasks in one transaction.

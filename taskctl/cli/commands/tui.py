@@ -7,6 +7,8 @@ from taskctl.cli.invocation import current
 from taskctl.errors import Invalid
 from taskctl.programs.own_process import require_own_process
 
+ALIASES = ("ui|board|dashboard|top",)
+
 
 def command(
     light: Annotated[

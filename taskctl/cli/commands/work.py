@@ -15,6 +15,8 @@ from taskctl.programs.own_process import require_own_process
 # Whatever follows the program's name is the program's, with or without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
+ALIASES = ("worker", "agent run|work")
+
 
 def _time(*flags: str, help: str) -> Any:
     return typer.Option(*flags, metavar="TIME", help=help)

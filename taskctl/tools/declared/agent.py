@@ -71,13 +71,20 @@ def deregister(tx: Tx, args: OwnAgent) -> Json:
     "agent set AGENT_ID",
     "agent set coder --start 9:00 --end 17:00 --days mon-fri --capability python,sql --slots 2",
     edits=True,
+    aliases=("agent hours|config",),
 )
 def set_availability(tx: Tx, args: Availability) -> Json:
     """Set an agent's hours, capacity, capabilities and transport."""
     return _shown(tx, registry.save_agent(tx, args.agent_id, args.given("agent_id")))
 
 
-@action("agent_status_update", "agents_write", "agent status STATUS", "agent status off_duty --as coder")
+@action(
+    "agent_status_update",
+    "agents_write",
+    "agent status STATUS",
+    "agent status off_duty --as coder",
+    aliases=("agent set-status", "agent pause|disable AGENT_ID status=off_duty"),
+)
 def update_status(tx: Tx, args: StatusUpdate) -> Json:
     """Set an agent's status."""
     agent_id = registry.subject_agent(tx, args.agent_id)
@@ -88,7 +95,13 @@ def update_status(tx: Tx, args: StatusUpdate) -> Json:
     return _shown(tx, registry.save_agent(tx, agent_id, {"current_status": args.status, "current_task_id": task_id}))
 
 
-@action("agent_heartbeat", "agents_write", "agent heartbeat AGENT_ID", "agent heartbeat --as coder")
+@action(
+    "agent_heartbeat",
+    "agents_write",
+    "agent heartbeat AGENT_ID",
+    "agent heartbeat --as coder",
+    aliases=("heartbeat", "agent ping", "task heartbeat|renew"),
+)
 def heartbeat(tx: Tx, args: OwnAgent) -> Json:
     """Show that an agent is alive, and renew its claims."""
     agent_id = _heard_from(tx, args.agent_id)
@@ -97,7 +110,7 @@ def heartbeat(tx: Tx, args: OwnAgent) -> Json:
     return {"agent_id": agent_id, "last_heartbeat": tx.now}
 
 
-@action("agent_query.list", "agents_read", "agent list", "agent list", columns=_COLUMNS)
+@action("agent_query.list", "agents_read", "agent list", "agent list", columns=_COLUMNS, aliases=("workers",))
 def list_all(tx: Tx, args: Agents) -> Json:
     """List agents."""
     return page_of(args, registry.describe_agents(tx, tx.rows(registry.ALL_AGENTS)), long=("metadata",))

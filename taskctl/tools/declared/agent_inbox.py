@@ -10,7 +10,14 @@ class Inbox(Input):
     peek: bool = optional("Leave them unread", False)
 
 
-@action("agent_inbox", "agents_write", "agent inbox", "agent inbox --as coder", columns="id kind text")
+@action(
+    "agent_inbox",
+    "agents_write",
+    "agent inbox",
+    "agent inbox --as coder",
+    columns="id kind text",
+    aliases=("inbox|mail", "agent messages"),
+)
 def inbox(tx: Tx, args: Inbox) -> Json:
     """Read the caller's messages that no transport has delivered, and mark them read."""
     from taskctl.delivery.inbox import read_inbox

@@ -33,7 +33,7 @@ class Entry(Holder):
     groups: Grants = required("Groups or aliases")
 
 
-@action("board_info", ANYONE, "whoami", "whoami --as coder", listed=False)
+@action("board_info", ANYONE, "whoami", "whoami --as coder", listed=False, aliases=("me|info",))
 def info(tx: Tx, args: NoInput) -> Json:
     """Show who is calling, what they may do, and the board's time."""
     return {
@@ -45,7 +45,15 @@ def info(tx: Tx, args: NoInput) -> Json:
     }
 
 
-@action("config_query.list", "system", "config list", "config list", listed=False, columns="key value description")
+@action(
+    "config_query.list",
+    "system",
+    "config list",
+    "config list",
+    listed=False,
+    columns="key value description",
+    aliases=("config show",),
+)
 def list_all(tx: Tx, args: Listing) -> Json:
     """List the board's settings."""
     return page_of(args, settings.all_settings(tx.settings))
@@ -64,14 +72,14 @@ def set_one(tx: Tx, args: Setting) -> Json:
     return settings.one_setting(tx.settings, args.key)
 
 
-@action("board_pause", OPERATOR, "pause", "pause")
+@action("board_pause", OPERATOR, "pause", "pause", aliases=("scheduler pause", "system pause"))
 def pause(tx: Tx, args: NoInput) -> Json:
     """Stop all dispatch, claims and wake jobs. Running tasks go on."""
     settings.save_settings(tx, {"paused": True}, {"key": "paused", "value": True})
     return {"paused": True}
 
 
-@action("board_resume", OPERATOR, "resume", "resume")
+@action("board_resume", OPERATOR, "resume", "resume", aliases=("unpause", "scheduler resume", "system resume"))
 def resume(tx: Tx, args: NoInput) -> Json:
     """Start dispatch, claims and wake jobs again."""
     settings.save_settings(tx, {"paused": False}, {"key": "paused", "value": False})
@@ -124,13 +132,25 @@ def set_entry(tx: Tx, args: Entry) -> Json:
     return _entry(tx, settings.change_permissions(tx, args.agent_id, args.groups))
 
 
-@action("permission_manage.grant", OPERATOR, "permission grant AGENT_ID GROUPS", "permission grant lead agents_admin")
+@action(
+    "permission_manage.grant",
+    OPERATOR,
+    "permission grant AGENT_ID GROUPS",
+    "permission grant lead agents_admin",
+    aliases=("permission add", "grant"),
+)
 def grant(tx: Tx, args: Entry) -> Json:
     """Add groups to those that an agent has."""
     return _entry(tx, settings.change_permissions(tx, args.agent_id, _granted(tx, args.agent_id) + args.groups))
 
 
-@action("permission_manage.revoke", OPERATOR, "permission revoke AGENT_ID GROUPS", "permission revoke bot tasks_write")
+@action(
+    "permission_manage.revoke",
+    OPERATOR,
+    "permission revoke AGENT_ID GROUPS",
+    "permission revoke bot tasks_write",
+    aliases=("permission remove",),
+)
 def revoke(tx: Tx, args: Entry) -> Json:
     """Take groups from those that an agent has."""
     kept = permissions.expand(_granted(tx, args.agent_id)) - permissions.expand(args.groups)

@@ -74,6 +74,7 @@ def get(tx: Tx, args: OneContradiction) -> Json:
     "contradiction resolve ID",
     "contradiction resolve 2 --accept coder",
     'contradiction resolve 2 --value "PATCH /users/{id}" --note "Neither is right"',
+    aliases=("contradiction settle|close",),
 )
 def resolve_one(tx: Tx, args: Resolution) -> Json:
     """Settle a contradiction, so that its task can finish."""

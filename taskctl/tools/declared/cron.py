@@ -53,7 +53,14 @@ def list_all(tx: Tx, args: Jobs) -> Outcome:
     return page_of(args, overview.soonest_first(templates, jobs.listed(tx, args.agent_id)))
 
 
-@action("cron_preview", ANYONE, "cron preview EXPR", 'cron preview "30 2 * * *" --tz America/Toronto', listed=False)
+@action(
+    "cron_preview",
+    ANYONE,
+    "cron preview EXPR",
+    'cron preview "30 2 * * *" --tz America/Toronto',
+    listed=False,
+    aliases=("cron next",),
+)
 def preview(tx: Tx, args: Preview) -> Json:
     """Show the next times at which a cron expression fires."""
     schedule = {"kind": "cron", "expr": args.expr, "tz": args.tz or tx.settings.timezone}
@@ -96,7 +103,14 @@ def update(tx: Tx, args: JobChanges) -> Outcome:
     return partial(_openclaw(tx).update, args) if args.source == "openclaw" else jobs.update(tx, args)
 
 
-@action("task_system_cron_manage.toggle", "cron_admin", "cron toggle ID", "cron toggle 1", "cron toggle 1 --no-enabled")
+@action(
+    "task_system_cron_manage.toggle",
+    "cron_admin",
+    "cron toggle ID",
+    "cron toggle 1",
+    "cron toggle 1 --no-enabled",
+    aliases=("cron enable|resume enabled=true", "cron disable|pause enabled=false"),
+)
 def toggle(tx: Tx, args: Toggle) -> Outcome:
     """Turn a wake job on or off."""
     return partial(_openclaw(tx).toggle, args) if args.source == "openclaw" else jobs.toggle(tx, args)

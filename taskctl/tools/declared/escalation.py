@@ -46,8 +46,9 @@ class Escalations(Listing):
 @action(
     "escalation_trigger",
     "escalation_write",
-    "escalation trigger TASK_ID",
+    "escalation trigger TASK_ID [REASON]",
     'escalation trigger 7 --reason "May I drop the old table?" --as coder',
+    aliases=("escalation create|raise|ask|open", "escalate|ask", "task escalate|ask"),
 )
 def trigger(tx: Tx, args: Question) -> Json:
     """Ask a person, or another agent, for a decision."""
@@ -64,8 +65,15 @@ def trigger(tx: Tx, args: Question) -> Json:
 @action(
     "escalation_respond",
     "escalation_write",
-    "escalation respond ESCALATION_ID RESPONSE",
+    "escalation respond ESCALATION_ID RESPONSE [MESSAGE]",
     'escalation respond 3 resolve --message "Yes, go ahead"',
+    aliases=(
+        "escalation resolve|answer|reply|close response=resolve",
+        "answer|reply|respond response=resolve",
+        "escalation ack|acknowledge response=acknowledge",
+        "ack response=acknowledge",
+        "escalation take-over|takeover|take response=take_over",
+    ),
 )
 def respond(tx: Tx, args: Response) -> Json:
     """Answer an escalation. Resolving one returns its blocked task to todo."""

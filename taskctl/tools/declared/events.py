@@ -41,6 +41,7 @@ def query(tx: Tx, args: Changes) -> Outcome:
     "task wait 7 8 --timeout 600",
     listed=False,
     columns="id title status status_note",
+    aliases=("task await",),
 )
 def wait(tx: Tx, args: Waiting) -> Outcome:
     """Block until the tasks are done or cancelled."""

@@ -56,7 +56,13 @@ def get(tx: Tx, args: MessageRef) -> Json:
 
 
 @action(
-    "message_retry", "scheduler_admin", "message retry ID", "message retry 12", "message retry --all-dead", listed=False
+    "message_retry",
+    "scheduler_admin",
+    "message retry ID",
+    "message retry 12",
+    "message retry --all-dead",
+    listed=False,
+    aliases=("message resend",),
 )
 def retry(tx: Tx, args: Retry) -> Json:
     """Queue a failed message again, for the next cycle."""

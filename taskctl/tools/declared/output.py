@@ -43,7 +43,11 @@ class Outputs(Listing):
 
 
 @action(
-    "output_record", "tasks_write", "output record KEY VALUE", 'output record api "POST /users" --task 7 --as coder'
+    "output_record",
+    "tasks_write",
+    "output record KEY VALUE",
+    'output record api "POST /users" --task 7 --as coder',
+    aliases=("output add|set|put",),
 )
 def record(tx: Tx, args: NewOutput) -> Json:
     """Record the caller's latest value for a key."""
@@ -56,6 +60,7 @@ def record(tx: Tx, args: NewOutput) -> Json:
     "output check KEY",
     "output check api --task 7 --agents coder,reviewer",
     problem=lambda report: not report["consistent"],
+    aliases=("output compare|verify",),
 )
 def check(tx: Tx, args: Check) -> Json:
     """Compare agents' values. A contradiction escalates, and keeps its task from becoming done."""

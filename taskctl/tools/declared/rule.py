@@ -62,7 +62,14 @@ def create(tx: Tx, args: NewRule) -> Json:
     return rule
 
 
-@action(f"{_TOOL}.update", _GROUP, "rule update ID", "rule update 2 --timeout 2h", edits=True)
+@action(
+    f"{_TOOL}.update",
+    _GROUP,
+    "rule update ID",
+    "rule update 2 --timeout 2h",
+    edits=True,
+    aliases=("rule enable enabled=true", "rule disable enabled=false"),
+)
 def update(tx: Tx, args: RuleEdit) -> Json:
     """Change a rule."""
     before, changes = _rule(tx, args.id), args.given("id")

@@ -21,7 +21,7 @@ class Days(Input):
     days: Annotated[Count, Field(ge=1, le=36500)] = optional("How far back", 7)
 
 
-@action("task_system_health", "system", "system health", "system health")
+@action("task_system_health", "system", "system health", "system health", aliases=("health", "system status"))
 def health(tx: Tx, args: NoInput) -> Json:
     """Check the database and the scheduler."""
     engine = tx.board.engine
@@ -44,7 +44,7 @@ def health(tx: Tx, args: NoInput) -> Json:
     }
 
 
-@action("task_system_stats", "system", "system stats", "system stats --days 30")
+@action("task_system_stats", "system", "system stats", "system stats --days 30", aliases=("stats", "task stats"))
 def stats(tx: Tx, args: Days) -> Json:
     """Give the completion rate, and the mean time from creation to done."""
     return statistics(tx, args.days)

@@ -40,7 +40,22 @@ class Search(TaskFilter):
     query: Title = required("Text in the title or description")
 
 
-@action("task_query.list", "tasks_read", "task list", "task list --assignee coder --status open", columns=_COLUMNS)
+@action(
+    "task_query.list",
+    "tasks_read",
+    "task list",
+    "task list --assignee coder --status open",
+    columns=_COLUMNS,
+    aliases=(
+        "task all",
+        "task blocked status=blocked",
+        "task overdue overdue=true",
+        "task active|running status=in_progress",
+        "ps status=in_progress",
+        "task completed status=done",
+        "task subtasks|children PARENT_TASK_ID",
+    ),
+)
 def list_all(tx: Tx, args: TaskFilter) -> Json:
     """List tasks, open ones first."""
     return list_tasks(tx, args)
@@ -54,26 +69,42 @@ def get(tx: Tx, args: OneTask) -> Json:
     return task_context(tx, args.fetch(tx))
 
 
-@action("task_query.my_tasks", "tasks_read", "task mine", "task mine --as coder", columns=_COLUMNS)
+@action(
+    "task_query.my_tasks", "tasks_read", "task mine", "task mine --as coder", columns=_COLUMNS, aliases=("task my",)
+)
 def mine(tx: Tx, args: TaskFilter) -> Json:
     """List the caller's open tasks."""
     whose = {"assigned_to": args.agent_id or args.assigned_to or tx.caller, "status": args.status or OPEN_STATUSES}
     return list_tasks(tx, args.model_copy(update=whose))
 
 
-@action("task_query.search", "tasks_read", "task search QUERY", 'task search "login page"', columns=_COLUMNS)
+@action(
+    "task_query.search",
+    "tasks_read",
+    "task search QUERY",
+    'task search "login page"',
+    columns=_COLUMNS,
+    aliases=("task find|grep|query",),
+)
 def search(tx: Tx, args: Search) -> Json:
     """Find tasks by a substring, in any letter case."""
     return list_tasks(tx, args)
 
 
-@action("task_query.ready", "tasks_read", "task ready", "task ready --assignee coder", columns=_COLUMNS)
+@action(
+    "task_query.ready",
+    "tasks_read",
+    "task ready",
+    "task ready --assignee coder",
+    columns=_COLUMNS,
+    aliases=("task next|queue",),
+)
 def ready(tx: Tx, args: TaskFilter) -> Json:
     """List the tasks that could start now."""
     return list_tasks(tx, args, only_ready=True)
 
 
-@action("task_query.why", "tasks_read", "task why ID", "task why 7")
+@action("task_query.why", "tasks_read", "task why ID", "task why 7", aliases=("task explain",))
 def why(tx: Tx, args: OneTask) -> Json:
     """Say why a task is not running."""
     from taskctl.dispatch.why import explain

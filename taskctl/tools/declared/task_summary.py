@@ -7,7 +7,7 @@ from taskctl.tasks.summary import summarise
 from taskctl.tools.declaration import action
 
 
-@action("task_summary", "tasks_read", "task summary", "task summary --from monday")
+@action("task_summary", "tasks_read", "task summary", "task summary --from monday", aliases=("task count|counts",))
 def summary(tx: Tx, args: Period) -> Json:
     """Count tasks by status, and open ones by priority and agent. Dates select by creation."""
     return summarise(tx, args)

@@ -100,6 +100,7 @@ def create(tx: Tx, args: NewTemplate) -> Json:
     'template update 1 --cron "30 8 * * *"',
     "template update 1 --no-enabled",
     edits=True,
+    aliases=("template enable|resume enabled=true", "template disable|pause enabled=false"),
 )
 def update(tx: Tx, args: TemplateChanges) -> Json:
     """Change a template."""

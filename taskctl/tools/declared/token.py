@@ -36,7 +36,7 @@ def list_all(tx: Tx, args: Tokens) -> Json:
     return page(tx, args, TOKENS.where(*equal_to(tokens, agent_id=args.agent_id)))
 
 
-@action(f"{TOKEN_TOOL}.revoke", OPERATOR, "token revoke ID", "token revoke 3")
+@action(f"{TOKEN_TOOL}.revoke", OPERATOR, "token revoke ID", "token revoke 3", aliases=("token delete",))
 def revoke(tx: Tx, args: OneToken) -> Json:
     """Revoke a token, which also ends its open waits and streams."""
     return revoke_token(tx, args.id)

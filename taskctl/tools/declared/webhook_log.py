@@ -84,6 +84,7 @@ def _of_source(tx: Tx, source: str | None) -> list[sa.ColumnElement[Any]]:
     "webhook list",
     "webhook list --source github --unmatched",
     columns="id created_at source event_name processing_status created_task_id error_message",
+    aliases=("webhook log|logs|events|deliveries",),
 )
 def list_all(tx: Tx, args: Events) -> Json:
     """List webhook events, the newest first."""
@@ -120,6 +121,7 @@ def variables(tx: Tx, args: Paths) -> Json:
     "webhook replay WEBHOOK_LOG_ID",
     "webhook replay 12",
     "webhook replay --unmatched --source github",
+    aliases=("webhook retry|redeliver",),
 )
 def replay_events(tx: Tx, args: Replay) -> Outcome:
     """Run stored events through today's templates, duplicating no task."""

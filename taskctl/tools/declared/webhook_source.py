@@ -53,6 +53,7 @@ def get(tx: Tx, args: OneSource) -> Json:
     "webhook-source create NAME",
     'webhook-source create "Our CI" --slug ci',
     "webhook-source create Stripe --scheme stripe --secret-file stripe-secret.txt",
+    aliases=("webhook create",),
 )
 def create(tx: Tx, args: SourceFields) -> Json:
     """Add a source. A generated secret is shown this once."""
@@ -66,6 +67,11 @@ def create(tx: Tx, args: SourceFields) -> Json:
     "webhook-source update ci --no-enabled",
     "webhook-source update ci --rotate-secret",
     edits=True,
+    aliases=(
+        "webhook-source enable enabled=true",
+        "webhook-source disable enabled=false",
+        "webhook-source rotate|rotate-secret rotate_secret=true",
+    ),
 )
 def update(tx: Tx, args: SourceChanges) -> Json:
     """Change a source."""

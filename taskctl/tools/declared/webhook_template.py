@@ -87,6 +87,7 @@ def create(tx: Tx, args: NewTemplate) -> Json:
     "webhook-template update 2 --assign coder",
     edits=True,
     document_option="--file",
+    aliases=("webhook-template enable enabled=true", "webhook-template disable enabled=false"),
 )
 def update(tx: Tx, args: TemplateChanges) -> Json:
     """Change a template."""

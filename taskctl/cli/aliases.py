@@ -1,0 +1,99 @@
+"""Which command is meant: the habits of gh, beads, Taskwarrior and kubectl that hold for every command.
+
+An alias of one command is declared with that command.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+
+from taskctl.cli.nouns import NOUNS
+
+Path = tuple[str, ...]
+
+_OTHER_NOUNS = {
+    "task": "issue ticket todo",
+    "dep": "dependency dependencies",
+    "worklog": "time work-log",
+    "escalation": "question alert",
+    "rule": "escalation-rule",
+    "contradiction": "conflict",
+    "cron": "schedule job",
+    "template": "recurring task-template",
+    "webhook": "hook",
+    "webhook-source": "source",
+    "message": "outbox",
+    "config": "setting",
+    "permission": "perm",
+    "db": "database",
+    "project": "repo",
+    "usage": "cost spend spending",
+}
+_NOUN_OF = {word: noun for noun in NOUNS for word in (noun, *_OTHER_NOUNS.get(noun, "").split())}
+# A verb that a noun lacks stands for the first of its row that the noun has.
+_SAME_VERBS = [
+    row.split()
+    for row in (
+        "list ls",
+        "get show view describe inspect info details",
+        "create add new register",
+        "update set edit modify mod change configure",
+        "delete remove rm del deregister unregister",
+    )
+]
+
+
+def resolve(words: list[str], exists: Callable[[Path], bool]) -> tuple[Path, list[str]] | None:
+    """The command that the words name, and its arguments."""
+    return next(((path, rest) for path, rest in _readings(words) if exists(path)), None)
+
+
+def noun_of(word: str) -> str | None:
+    return _NOUN_OF.get(word) or _NOUN_OF.get(word.removesuffix("s"))
+
+
+def is_id(word: str) -> bool:
+    return all(part.strip().removeprefix("#").isdecimal() for part in word.split(","))
+
+
+def verbs_like(verb: str) -> list[str]:
+    return list(dict.fromkeys([verb, *(other for row in _SAME_VERBS if verb in row for other in row)]))
+
+
+def _readings(words: list[str]) -> Iterator[tuple[Path, list[str]]]:
+    """The likeliest first."""
+    first, second = _plain(words[0]), _plain(words[1]) if words[1:] else ""
+    if noun := noun_of(first):
+        yield from _under(noun, words[1:], is_plural=first.endswith("s"))
+        return
+    if noun := noun_of(second):  # `list agents`, `get task 7`
+        if second.endswith("s") and "get" in verbs_like(first) and (not words[2:] or words[2].startswith("-")):
+            yield (noun, "list"), words[2:]
+        yield from (((noun, verb), words[2:]) for verb in verbs_like(first))
+    if first == "status" and words[1:] and is_id(words[1]):
+        yield ("task", "status"), words[1:]
+    yield (first,), words[1:]
+    yield from _under("task", words)
+
+
+def _under(noun: str, words: list[str], is_plural: bool = False) -> Iterator[tuple[Path, list[str]]]:
+    if not words or words[0].startswith("-"):  # `agents`, `usage --by task`
+        if {"--help", "-h"}.isdisjoint(words):
+            yield (noun,), words
+            if is_plural or words:
+                yield (noun, "list"), words
+        return
+    ids = list(takewhile(is_id, words))  # `task 7 done`
+    verb, *rest = words[len(ids) :] or [""]
+    verb = _plain(verb)
+    if rest and rest[0] in ("add", "remove", "rm", "list"):  # `task tag add 7 bug`
+        yield from (((noun, verb, one), [*ids, *rest[1:]]) for one in verbs_like(rest[0]))
+    yield from (((noun, one), [*ids, *rest]) for one in verbs_like(verb))
+    # `webhook source list`, `task dep add 8 7`
+    if inner := noun_of(f"{noun}-{verb}") or (noun == "task" and noun_of(verb)):
+        yield from _under(inner, [*ids, *rest], verb.endswith("s"))
+    if ids:  # `task 7`
+        yield from ((path, words) for path in ((noun,), (noun, "get"), (noun, "list")))
+
+
+def _plain(word: str) -> str:
+    return word[:100].lower().replace("_", "-")

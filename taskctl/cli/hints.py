@@ -1,0 +1,68 @@
+"""What to tell someone who guessed a command or an option wrongly."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from taskctl.cli import aliases
+from taskctl.cli.aliases import Path
+from taskctl.cli.groups import listed_paths, other_names
+from taskctl.cli.invocation import Misuse
+from taskctl.cli.nouns import NOUNS
+
+# High enough that a word is matched for being a slip of the keys, not for sharing a few letters.
+_LIKENESS = 0.75
+
+
+def unknown_command(group: Path, args: list[str]) -> Misuse:
+    word = args[0][:100].lower()
+    meanings = {path: path for path in listed_paths()} | other_names()
+    found = _near(word, group, meanings) or [path for path in meanings if path[-1] == word]
+    if found:
+        choices = [f"`taskctl {' '.join(path)}`" for path in dict.fromkeys(meanings.get(it, it) for it in found)]
+        hint = f"Did you mean {' or '.join(choices[:4])}?"
+    elif group:
+        hint = f"Use one of: {', '.join(path[-1] for path in listed_paths() if path[:-1] == group)}."
+    else:
+        hint = "See: taskctl --help"
+    return Misuse(f"There is no command `{' '.join((*group, args[0][:100]))}`", hint)
+
+
+def _near(word: str, group: Path, meanings: Mapping[Path, Path]) -> list[Path]:
+    spellings: dict[str, Path] = {} if group else {noun: (noun,) for noun in NOUNS}
+    # At the top, a task's verbs work too.
+    for under in (group, group or ("task",)):
+        here = [path for path in meanings if path[:-1] == under]
+        for spelling, path in [(it[-1], it) for it in here] + [
+            (v, it) for it in here for v in aliases.verbs_like(it[-1])
+        ]:
+            spellings.setdefault(spelling, path)
+    return [spellings[name] for name in _closest(word, list(spellings))]
+
+
+def _closest(word: str, names: list[str]) -> list[str]:
+    started = [name for name in names if name.startswith(word)] if len(word.strip("-")) > 1 else []
+    within = [part for part in re.split("[-_:]", word) if part in names]
+    return started or within or get_close_matches(word, names, n=1, cutoff=_LIKENESS)
+
+
+def unknown_option(ctx: Any, typed: str, meanings: Mapping[str, str | None]) -> Misuse:
+    """`meanings` gives the command's own option for each spelling, where it has one."""
+    options = {spelling.lstrip("-"): flag for spelling, flag in meanings.items() if flag and len(spelling) > 2}
+    near = dict.fromkeys(options[name] for name in _closest(typed[:100].lstrip("-").lower(), list(options)))
+    own = [one for one in ctx.command.params if one.param_type_name == "option" and one.expose_value]
+    flags = [next((it for it in one.opts if len(it) > 2), one.opts[0]) for one in own if "__" not in one.name]
+    if near:
+        hint = f"Did you mean {' or '.join(list(near)[:3])}?"
+    elif " " in typed:
+        hint = "Put -- before text that starts with a dash."
+    else:
+        hint = f"Its options are: {', '.join(flags)}." if flags else example_of(ctx.command)
+    return Misuse(f"`{ctx.command_path}` has no option {typed[:100]}", hint)
+
+
+def example_of(command: Any) -> str:
+    text = f"{command.help}\n{command.epilog}" if command else ""
+    found = re.search(r"^Examples?:\s+(.*)", text, re.MULTILINE)
+    return f"For example: {found[1]}" if found else "See: taskctl --help"

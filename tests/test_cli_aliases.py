@@ -1,0 +1,153 @@
+"""What people guess works, and a wrong guess is told what is right."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from taskctl.cli import generated
+from taskctl.cli.groups import find_command, listed_paths, other_names
+from taskctl.tools import catalog
+
+
+@pytest.fixture
+def fleet(sqlite_fleet):
+    return sqlite_fleet
+
+
+@pytest.fixture
+def meaning(fleet, monkeypatch):
+    """The tool call that a line would make, and as whom."""
+    from taskctl.cli.invocation import current
+
+    calls = []
+
+    def note(action, arguments):
+        invocation = current()
+        calls.append((action.tool, action.name, arguments, invocation.agent, invocation.format, invocation.fields))
+
+    def of(line):
+        result = fleet.cli(*shlex.split(line))
+        assert result.exit_code == 0, result.stderr
+        return calls.pop()
+
+    monkeypatch.setattr(generated, "call_and_show", note)
+    return of
+
+
+GUESSES = """
+ready = task ready
+ls = task list
+tasks --state open = task list --status open
+get tasks = task list
+describe task 7 = task get 7
+issue view 7 = task get 7
+task 7 = task get 7
+7 why = task why 7
+Task Show --task 7 = task get 7
+agents = agent list
+list agents = agent list
+task dep add 8 --on 7 = dep add 8 7
+deps 8 = dep list 8
+webhook source ls = webhook-source list
+task add --title Fix -l a --label b --blocked-by 3 -b Text = task create Fix --tag a,b --after 3 -d Text
+add Fix priority:high due:friday +bug = task create Fix -p high --due friday --tag bug
+task new Fix --urgent --agent coder = task create Fix -p urgent --assign coder
+task create Fix -p1 --parent_task_id=2 = task create Fix --priority 1 --parent 2
+task 7 modify --deadline friday = task update 7 --due friday
+task comment 2 -m Hello = task comment 2 Hello
+task assign 7 --to coder = task assign 7 coder
+task status 7 --status done --reason Merged = task status 7 done --note Merged
+status 7 done = task status 7 done
+escalation trigger 2 Why = escalation trigger 2 --reason Why
+ask 2 --question Why = escalation trigger 2 --reason Why
+answer 3 Yes = escalation respond 3 resolve --message Yes
+escalation ack 3 = escalation respond 3 acknowledge
+output check --key api = output check api
+output record --value 1 api = output record api 1
+inbox --agent coder = agent inbox --as coder
+task --as coder list -o csv = --csv task list --as coder
+task list --json id,title = task list --json --fields id --fields title
+rule rm 3 --force --yes = rule delete 3
+task list -n 5 --limit 5 = task list -n 5
+"""
+
+
+@pytest.mark.parametrize("line", GUESSES.strip().splitlines())
+def test_a_guess_makes_the_same_call_as_the_documented_command(meaning, line):
+    guess, documented = line.split(" = ")
+    assert meaning(guess) == meaning(documented)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("task create x -p high --priority low", "-p and --priority set the same thing"),
+        ("task create x -d one --body two", "different values"),
+        ("task create x --title y", "since --title was given"),
+        ("task create Fix the login", "needs quotes"),
+        ("task update 1 --triage --no-triage", "different values"),
+        ("task update 1 --due friday --clear deadline", "given twice"),
+        ("--as a task create x --as b", "--as was given twice"),
+        ("--csv task list --json", "different formats"),
+        ("events --since 1 --since 2", "--since was given twice"),
+        ("task create x --prioirty high", "Did you mean --priority?"),
+        ("task create x --lable bug", "Did you mean --tag?"),
+        ("task create x --colour red", "Its options are: --description"),
+        ("task create x --due", "needs a value"),
+        ("task comment -m Hello", "For example: taskctl task comment 7"),
+        ("task comment 1", "For example: taskctl task comment 7"),
+        ("escalation resolve --task 1", "no option --task"),
+        ("task shwo 1", "Did you mean `taskctl task get`?"),
+        ("serach x", "Did you mean `taskctl task search`?"),
+        ("agent claim", "Did you mean `taskctl task claim`?"),
+        ("rule frobnicate", "Use one of: list, get"),
+    ],
+)
+def test_a_wrong_guess_is_told_what_is_right_and_changes_nothing(fleet, line, words):
+    fleet.task()
+    result = fleet.cli(*shlex.split(line))
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert words in result.stderr
+    assert len(fleet.call("event_query")["items"]) == 1
+
+
+def test_an_alias_gives_its_fixed_value_to_the_tool(fleet):
+    rule = fleet.items("escalation_rules_manage", action="list")[0]["id"]
+    assert [fleet.json("rule", verb, rule)["enabled"] for verb in ("disable", "enable")] == [False, True]
+
+
+def test_every_command_and_alias_is_found_without_loading_the_rest():
+    for usage in catalog.all_usages():
+        module = usage.action.function.__module__.rpartition(".")[2]
+        assert module in catalog._index()[usage.command], "Write the usage as a literal inside @action(...)"
+        assert catalog._index()[usage.action.tool][0] == module
+
+
+def test_no_name_hides_another():
+    for path in [*listed_paths(), *other_names()]:
+        assert find_command(list(path))[1].path in (path, other_names().get(path))
+    assert other_names().keys().isdisjoint(listed_paths())
+
+
+def test_an_alias_loads_the_same_modules_as_its_command(fleet):
+    def loaded(*words):
+        program = f"import sys; from taskctl.cli.app import run; run({list(words)}); print(*sys.modules)"
+        output = subprocess.check_output([sys.executable, "-c", program], env=fleet.environment(), text=True)
+        answer, modules = output.splitlines()
+        assert json.loads(answer)["title"] == "x"
+        return set(modules.split())
+
+    plain = loaded("task", "create", "x")
+    assert loaded("add", "--title", "x", "--label", "bug") == plain
+    assert [name for name in plain if ".declared." in name] == ["taskctl.tools.declared.task_create"]
+
+
+def test_help_starts_with_the_everyday_commands_and_lists_no_alias(fleet):
+    text = fleet.cli("help").stdout
+    assert text == fleet.cli("--help").stdout
+    assert text.index("Every day:\n  task ") < text.index("  webhook ")
+    assert "  inbox " not in text
+    assert "Usage: taskctl task create" in fleet.cli("help", "task", "add").stdout
