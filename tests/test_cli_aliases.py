@@ -94,7 +94,7 @@ def test_a_guess_makes_the_same_call_as_the_documented_command(meaning, line):
         ("--csv task list --json", "different formats"),
         ("events --since 1 --since 2", "--since was given twice"),
         ("task create x --prioirty high", "Did you mean --priority?"),
-        ("task create x --lable bug", "Did you mean --tag?"),
+        ("task create x --lables bug", "Did you mean --tag"),
         ("task create x --colour red", "Its options are: --description"),
         ("task create x --due", "needs a value"),
         ("task comment -m Hello", "For example: taskctl task comment 7"),

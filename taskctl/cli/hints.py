@@ -44,7 +44,7 @@ def _near(word: str, group: Path, meanings: Mapping[Path, Path]) -> list[Path]:
 def _closest(word: str, names: list[str]) -> list[str]:
     started = [name for name in names if name.startswith(word)] if len(word.strip("-")) > 1 else []
     within = [part for part in re.split("[-_:]", word) if part in names]
-    return started or within or get_close_matches(word, names, n=1, cutoff=_LIKENESS)
+    return started or within or get_close_matches(word, names, n=2, cutoff=_LIKENESS)
 
 
 def unknown_option(ctx: Any, typed: str, meanings: Mapping[str, str | None]) -> Misuse:

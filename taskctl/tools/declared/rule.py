@@ -10,7 +10,7 @@ from taskctl.store.tables.escalations import escalation_rules, escalations
 from taskctl.store.transaction import Row, Tx
 from taskctl.tools.declaration import action
 
-_TOOL, _GROUP = "escalation_rules_manage", "escalation_admin"
+_GROUP = "escalation_admin"
 
 
 class RuleRef(Input):
@@ -31,7 +31,7 @@ def _rule(tx: Tx, rule_id: int) -> Row:
 
 
 @action(
-    f"{_TOOL}.list",
+    "escalation_rules_manage.list",
     _GROUP,
     "rule list",
     "rule list",
@@ -43,14 +43,14 @@ def list_all(tx: Tx, args: Listing) -> Json:
     return page(tx, args, escalation_rules.select().order_by(escalation_rules.c.id))
 
 
-@action(f"{_TOOL}.get", _GROUP, "rule get ID", "rule get 2", writes=False)
+@action("escalation_rules_manage.get", _GROUP, "rule get ID", "rule get 2", writes=False)
 def get(tx: Tx, args: RuleRef) -> Json:
     """Show a rule."""
     return _rule(tx, args.id)
 
 
 @action(
-    f"{_TOOL}.create",
+    "escalation_rules_manage.create",
     _GROUP,
     "rule create NAME",
     'rule create "Ops stuck" --trigger timeout --category ops --to lead --timeout 10',
@@ -63,7 +63,7 @@ def create(tx: Tx, args: NewRule) -> Json:
 
 
 @action(
-    f"{_TOOL}.update",
+    "escalation_rules_manage.update",
     _GROUP,
     "rule update ID",
     "rule update 2 --timeout 2h",
@@ -81,7 +81,7 @@ def update(tx: Tx, args: RuleEdit) -> Json:
     return after
 
 
-@action(f"{_TOOL}.delete", _GROUP, "rule delete ID", "rule delete 11")
+@action("escalation_rules_manage.delete", _GROUP, "rule delete ID", "rule delete 11")
 def delete(tx: Tx, args: RuleRef) -> Json:
     """Remove a rule. Its open automatic escalations expire."""
     rule = _rule(tx, args.id)
