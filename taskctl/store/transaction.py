@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
@@ -68,6 +68,10 @@ class Tx:
         """As of the start of the transaction."""
         return self.first_lease_expiry is not None and self.first_lease_expiry <= self.now
 
+    def as_caller(self, caller: str) -> "Tx":
+        """The same transaction as another caller sees it, for a batch of several callers' calls."""
+        return self if caller == self.caller else replace(self, board=replace(self.board, caller=caller))
+
     def actor(self, named: str | None) -> str:
         """Whom a change is recorded under. The operator may name anyone, an agent only itself."""
         if named is None or named == self.caller or self.is_operator:
@@ -103,14 +107,14 @@ class Tx:
         return self.connection.execute(statement, parameters).rowcount
 
     @overload
-    def find(self, table: "TableOf[Typed]", key: int | str) -> Typed | None: ...
+    def find(self, table: "TableOf[Typed]", key: int | str) -> Typed | None: ...  # type: ignore[overload-overlap]
     @overload
     def find(self, table: sa.Table, key: int | str) -> Row | None: ...
     def find(self, table: sa.Table, key: int | str) -> Any:
         return self.row(_statements(table).select, _key=key)
 
     @overload
-    def get(self, table: "TableOf[Typed]", key: int | str, noun: str) -> Typed: ...
+    def get(self, table: "TableOf[Typed]", key: int | str, noun: str) -> Typed: ...  # type: ignore[overload-overlap]
     @overload
     def get(self, table: sa.Table, key: int | str, noun: str) -> Row: ...
     def get(self, table: sa.Table, key: int | str, noun: str) -> Any:
@@ -119,7 +123,7 @@ class Tx:
         return row
 
     @overload
-    def insert(self, table: "TableOf[Typed]", row: Row) -> Typed: ...
+    def insert(self, table: "TableOf[Typed]", row: Row) -> Typed: ...  # type: ignore[overload-overlap]
     @overload
     def insert(self, table: sa.Table, row: Row) -> Row: ...
     def insert(self, table: sa.Table, row: Row) -> Any:
@@ -176,7 +180,11 @@ class Tx:
         """Happens at the commit. Call it sooner only to read back this transaction's own history."""
         self.insert_many(work_logs, self._logs)
         self.insert_many(events, self._events)
-        self._logs, self._events = [], []
+        self._forget()
+
+    def _forget(self) -> None:
+        self._logs.clear()
+        self._events.clear()
 
     def attempt(self, work: Callable[[], Result]) -> Result | Exception:
         """Runs work that may fail without stopping the rest. A lost database stops everything."""
@@ -198,7 +206,7 @@ class Tx:
             yield
             self.flush()
         except Exception:
-            self._logs, self._events = [], []
+            self._forget()
             if not self.connection.invalidated:
                 self._undo_attempt()
             raise

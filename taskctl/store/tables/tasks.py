@@ -39,6 +39,7 @@ class Task(Stored, table=True):
         partial_index("ix_tasks_deadline", "deadline", where="closed_at IS NULL AND deadline IS NOT NULL"),
         partial_index("ix_tasks_urgent", "last_activity_at", where="closed_at IS NULL AND original_priority = 1"),
         partial_index("ix_tasks_not_before", "not_before", where="status = 'todo' AND not_before IS NOT NULL"),
+        partial_index("ix_tasks_unblocks_itself", "id", where="unblocks_itself"),
         partial_index("ix_tasks_ageing", "status", "waiting_since", where="status = 'todo' AND priority > 1"),
         partial_index(
             "ix_tasks_queue",

@@ -26,6 +26,7 @@ def _tasks() -> None:
         op.create_check_constraint("ck_tasks_status", "tasks", _STATUSES)
     _add("tasks", *(sa.Column(name, TEXT) for name in ("project", "reviewer", "branch", "landed_commit")))
     _add("tasks", sa.Column("unblocks_itself", BOOLEAN, nullable=False, server_default=sa.false()))
+    _index("ix_tasks_unblocks_itself", "tasks", "id", where="unblocks_itself")
     op.create_table(
         "implied_dependencies",
         sa.Column("task_id", ID, sa.ForeignKey("tasks.id"), primary_key=True),
