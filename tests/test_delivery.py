@@ -1,13 +1,11 @@
 import json
-import os
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import pytest
-
 from taskctl.delivery.receipts import MAX_ATTEMPTS
 from tests.harness import eventually
+from tests.watching import is_gone, pid_in
 
 RECORD = 'cat > "wake.$TASKCTL_AGENT.$$"; echo "$TASKCTL_AGENT $TASKCTL_CHANNEL" >> woken'
 HOLD = 'echo $$ > "pid.$TASKCTL_AGENT"; n=0; while [ ! -e release ] && [ $((n += 1)) -lt 1200 ]; do sleep 0.05; done'
@@ -115,15 +113,22 @@ def test_a_long_turn_outlives_the_scheduler_and_is_interrupted_only_to_preempt(f
     eventually(lambda: not any(message["turn_until"] for message in messages(fleet)))
 
 
-def test_a_turn_ends_at_its_transports_limit(fleet):
-    transport(fleet, HOLD, more="max_minutes = 0.02")
+def test_a_turn_ends_at_its_transports_limit_with_its_children_in_other_groups(fleet):
+    transport(fleet, f"setsid sleep 90 & echo $! > child; {HOLD}", more="max_minutes = 0.02")
     fleet.set(wake_timeout_seconds=0)
     give_work(fleet, "a")
     fleet.cycle()
     eventually(lambda: messages(fleet)[0]["last_error"])
     assert (statuses(fleet), messages(fleet)[0]["turn_until"]) == (["sent"], None)
-    with pytest.raises(ProcessLookupError):
-        os.kill(int((fleet.home / "pid.a").read_text()), 0)
+    assert is_gone(pid_in(fleet.home / "pid.a")) and is_gone(pid_in(fleet.home / "child"))
+
+
+def test_a_wake_may_leave_its_agent_running_in_the_background(sqlite_fleet):
+    transport(sqlite_fleet, f"({HOLD}; touch finished) &")
+    give_work(sqlite_fleet, "a")
+    assert sqlite_fleet.cycle()["delivery"]["sent"] == 1
+    (sqlite_fleet.home / "release").touch()
+    eventually((sqlite_fleet.home / "finished").exists)
 
 
 def test_a_wake_is_recorded_though_its_scheduler_was_killed(fleet):

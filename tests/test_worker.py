@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import signal
 import subprocess
 import threading
@@ -276,6 +277,16 @@ def test_ctrl_c_releases_the_task(sqlite_fleet, number, exit_code):
     assert all(map(is_gone, pids))
     released = sqlite_fleet.get(task)
     assert (released["status"], released["assigned_to_agent"], released["not_before"]) == ("todo", None, None)
+
+
+def test_sigterm_is_obeyed_whichever_thread_is_handed_it(sqlite_fleet):
+    """As happens to a worker that is stopped, signalled and continued."""
+    sqlite_fleet.task()
+    with worker_process(sqlite_fleet, FAMILY) as process:
+        family(sqlite_fleet)
+        other_thread = min(set(map(int, os.listdir(f"/proc/{process.pid}/task"))) - {process.pid})
+        os.kill(other_thread, signal.SIGTERM)
+        assert process.wait(30) == 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])

@@ -8,6 +8,7 @@ from contextlib import suppress
 from uuid import uuid4
 
 from taskctl.config.host import HostConfig, TransportConfig
+from taskctl.config.secrets import secrets_of
 from taskctl.delivery import turn
 from taskctl.delivery.receipts import Receipt
 from taskctl.delivery.routing import Parcel
@@ -71,6 +72,7 @@ def _job(config: HostConfig, parcel: Parcel, transport: TransportConfig) -> Json
         else config.argv(transport.command),
         "cwd": str(config.path.parent),
         "text": parcel.text,
+        "secrets": secrets_of(config),
         "variables": {
             "TASKCTL_AGENT": parcel.recipient,
             "TASKCTL_CHANNEL": parcel.channel or "",
@@ -102,7 +104,7 @@ def _openclaw(
 
 def _run_command(config: HostConfig, job: Json) -> Iterator[Receipt]:
     environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-    supervisor = subprocess.Popen(
+    waiter = subprocess.Popen(
         [sys.executable, "-I", "-S", turn.__file__],
         env=environment | config.variables(),
         stdin=subprocess.PIPE,
@@ -110,15 +112,15 @@ def _run_command(config: HostConfig, job: Json) -> Iterator[Receipt]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    assert supervisor.stdin and supervisor.stdout
-    with suppress(BrokenPipeError), supervisor:
-        supervisor.stdin.write(dumps(job) + b"\n")
-        supervisor.stdin.flush()
-        for line in supervisor.stdout:
+    assert waiter.stdin and waiter.stdout
+    with suppress(BrokenPipeError), waiter:
+        waiter.stdin.write(dumps(job) + b"\n")
+        waiter.stdin.flush()
+        for line in waiter.stdout:
             receipt = Receipt(**loads(line, "A receipt"))
             yield receipt
-            supervisor.stdin.write(b"stored\n")
-            supervisor.stdin.flush()
+            waiter.stdin.write(b"stored\n")
+            waiter.stdin.flush()
             if receipt.running_for is None:
                 return
     raise DeliveryFailure("The process that ran the command was killed")

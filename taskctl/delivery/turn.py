@@ -1,4 +1,4 @@
-"""Runs one wake command, in a process that outlives the scheduler. Standard library only, so that it starts quickly.
+"""Waits for one wake command, in a process that outlives the scheduler. Standard library only, to start quickly.
 
 It reads a job from stdin, and writes a receipt to stdout when the command ends or has been waited for long enough.
 The scheduler answers once it has stored the receipt. If it has gone, this process has the receipt stored itself.
@@ -15,7 +15,9 @@ from typing import IO, Any
 if __name__ == "__main__":
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
 
-from taskctl.programs.processes import end_group, tail_of
+from taskctl.formats.redaction import Redactor, without_url_paths
+from taskctl.programs.guarded import Guarded
+from taskctl.programs.processes import tail_of
 
 # An argument that stands for the path of a file holding the message. No real argument can hold a NUL.
 MESSAGE_FILE = "\x00message-file"
@@ -34,31 +36,29 @@ def _report(job: dict[str, Any], **receipt: Any) -> None:
 
 def _run(job: dict[str, Any], message: IO[bytes], output: IO[bytes]) -> str | None:
     """How the command failed, or None."""
+    waited = min(job["wait_seconds"], job["max_seconds"])
     try:
-        process = subprocess.Popen(
+        command = Guarded(
             [message.name if argument == MESSAGE_FILE else argument for argument in job["argv"]],
+            job["max_seconds"] if job["waiting_delivers"] else waited,
+            # A wake command may start its agent in the background.
+            keep_leftovers=True,
             cwd=job["cwd"],
             env=os.environ | job["variables"],
             stdin=message,
             stdout=output,
             stderr=output,
-            start_new_session=True,
         )
+        if job["waiting_delivers"] and command.has_started() and not command.ends_within(waited):
+            _report(job, running_for=job["max_seconds"] - waited)
+        ending = command.wait()
     except OSError as error:
         return f"The command could not start: {error}"
-    waited = min(job["wait_seconds"], job["max_seconds"])
-    try:
-        process.wait(waited)
-    except subprocess.TimeoutExpired:
-        if job["waiting_delivers"]:
-            _report(job, running_for=job["max_seconds"] - waited)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(job["max_seconds"] - waited)
-        if process.poll() is None:
-            end_group(process)
-            return "The command was ended at its time limit"
-    if process.returncode:
-        return f"The command exited with {process.returncode}: {tail_of(output)[-500:]}"
+    if ending.how != "exited":
+        return "The command was ended at its time limit" if ending.how == "timed_out" else "The command was stopped"
+    if ending.exit_code:
+        said = without_url_paths(Redactor(job["secrets"]).redact(tail_of(output)))
+        return f"The command exited with {ending.exit_code}: {said[-500:]}"
     return None
 
 

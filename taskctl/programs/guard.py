@@ -1,6 +1,7 @@
 """Stands between taskctl and a command, and ends the command when taskctl dies, hangs or asks.
 
-Run as `python -I -S guard.py SOCKET_FD TIME_LIMIT DEADLINE GRACE COMMAND...`, with few imports so that it starts fast.
+Run as `python -I -S guard.py SOCKET_FD TIME_LIMIT DEADLINE GRACE LEFTOVERS COMMAND...`, with few imports so that it
+starts fast. LEFTOVERS is `keep` or `end`: what becomes of the children of a command that exits by itself.
 It reads later deadlines from the socket, one a line, and takes the socket's end as the order to stop.
 It writes the command's process id, and then how the command ended. `guarded.py` is the other side.
 """
@@ -13,7 +14,7 @@ import sys
 import time
 
 
-def main(link: int, time_limit: float, deadline: float, grace: float, command: list[str]) -> None:
+def main(link: int, time_limit: float, deadline: float, grace: float, leftovers: str, command: list[str]) -> None:
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
@@ -28,7 +29,8 @@ def main(link: int, time_limit: float, deadline: float, grace: float, command: l
     pid = process.pid
     _tell(link, str(pid))
     ending = _wait(pid, link, signals, time.monotonic() + time_limit, deadline)
-    _end_groups(_groups_under(pid), grace)
+    if (ending, leftovers) != ("exited", "keep"):
+        _end_groups(_groups_under(pid), grace)
     _tell(link, f"{ending} {os.waitstatus_to_exitcode(_statuses.get(pid, signal.SIGKILL))}")
 
 
@@ -124,4 +126,4 @@ def _tell(link: int, line: str) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3]), float(sys.argv[4]), sys.argv[5:])
+    main(int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3]), float(sys.argv[4]), sys.argv[5], sys.argv[6:])

@@ -1,4 +1,7 @@
-"""Running a command that cannot outlive this process, its time limit or its deadline. See `guard.py`."""
+"""Running a command that cannot outlive this process, its time limit or its deadline. See `guard.py`.
+
+Standard library only: `delivery/turn.py` loads it too.
+"""
 
 import math
 import os
@@ -12,8 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from taskctl.programs.processes import GRACE_SECONDS
-
+GRACE_SECONDS = 5
 _GUARD = (sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")))
 
 
@@ -35,16 +37,20 @@ class Guarded:
         *,
         deadline: float = math.inf,
         grace_seconds: float = GRACE_SECONDS,
+        keep_leftovers: bool = False,
         **options: Any,
     ) -> None:
-        """The deadline is a `time.time()`. The options are those of `subprocess.Popen`."""
+        """The deadline is a `time.time()`. The options are those of `subprocess.Popen`.
+
+        With `keep_leftovers`, a command that exits by itself may leave children running.
+        """
         self._program = command[0]
         self._link, theirs = socket.socketpair()
         with theirs:
             numbers = (theirs.fileno(), time_limit_seconds, deadline, grace_seconds)
             try:
                 self._guard = subprocess.Popen(
-                    [*_GUARD, *map(str, numbers), *command],
+                    [*_GUARD, *map(str, numbers), "keep" if keep_leftovers else "end", *command],
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,
                     **options,
@@ -60,6 +66,15 @@ class Guarded:
     def stop(self) -> None:
         with suppress(OSError):
             self._link.shutdown(socket.SHUT_WR)
+
+    def has_started(self) -> bool:
+        """Waits for the guard to try. If it could not, `wait` says why."""
+        return self._link.recv(1, socket.MSG_PEEK) not in (b"0", b"")
+
+    def ends_within(self, seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self._guard.wait(seconds)
+        return self._guard.returncode is not None
 
     def wait(self) -> Ending:
         """Returns once the command and its process group are gone. Raises OSError if it could not start."""

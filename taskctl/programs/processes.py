@@ -1,22 +1,9 @@
-"""Ending a command together with all that it started. Standard library only: `delivery/turn.py` loads it too."""
+"""The end of what a command printed into a file."""
 
 import os
-import signal
-import subprocess
-from contextlib import suppress
-from typing import IO, Any
+from typing import IO
 
-GRACE_SECONDS = 5
 OUTPUT_TAIL_BYTES = 4000
-
-
-def end_group(process: subprocess.Popen[Any]) -> None:
-    """For a process started with `start_new_session`. Asks first, then insists."""
-    for ending in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, ending)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(GRACE_SECONDS)
 
 
 def tail_of(output: IO[bytes]) -> str:

@@ -78,7 +78,9 @@ def _warnings(tx: Tx, status: Json, failure: str | None) -> list[str]:
     if status["timed_out_agents"]:
         warnings.append(f"Timed out, and given no work until heard from: {', '.join(status['timed_out_agents'][:20])}")
     if failure:
-        warnings.append(f"No person can be reached, because sending fails: {one_line(failure)}")
+        # A transport's own words are only for those who may list messages.
+        words = f": {one_line(failure)}" if "scheduler_read" in tx.groups else "."
+        warnings.append(f"No person can be reached, because sending fails{words}")
     elif not status["person_reachable"]:
         warnings.append("No person can be reached. Add [transports.human] to config.toml on the scheduler's host.")
     if status["dead_messages"]:

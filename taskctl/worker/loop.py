@@ -17,6 +17,7 @@ from taskctl.worker.options import Options
 
 _LONGEST_RETRY_SECONDS = 5
 _REPORTING_SECONDS = 3
+_SIGNAL_SECONDS = 0.2
 
 
 @dataclass
@@ -49,7 +50,9 @@ class Worker:
                 self._notice("notice", f"{name} takes only {slots} at once. The operator can raise that: {remedy}")
             for slot in self._slots:
                 threading.Thread(target=self._serve, args=(slot,), daemon=True).start()
-            self._stopping.wait()
+            # After a stop and a continue, any thread may be handed a signal, and that wakes no wait of this one.
+            while not self._stopping.wait(_SIGNAL_SECONDS):
+                pass
         finally:
             self._shut_down()
         if self._failure:

@@ -5,7 +5,7 @@ import os
 from taskctl.config.host import HostConfig, WorkerConfig
 from taskctl.errors import Invalid
 from taskctl.formats.jsonio import Json
-from taskctl.programs.processes import GRACE_SECONDS
+from taskctl.programs.guarded import GRACE_SECONDS
 
 _LONGEST_RENEWAL_GAP_SECONDS = 20
 _PATHS = ("instructions", "cwd")
