@@ -168,6 +168,10 @@ class HostConfig:
         }
         return {name: value for name, value in variables.items() if value}
 
+    def folder(self, typed: str) -> Path:
+        """A relative one is found beside `config.toml`."""
+        return (self.path.parent / os.path.expanduser(typed)).resolve()
+
     def argv(self, command: list[str]) -> list[str]:
         """A program given as a relative path is found beside `config.toml`."""
         program = os.path.expanduser(command[0])
