@@ -5,6 +5,7 @@ NOUNS = {
     "dep": "Make tasks wait for one another.",
     "worklog": "Record work, and report on time spent.",
     "agent": "Register agents, set their hours, and check their health.",
+    "project": "Give agents a Git repository to share.",
     "escalation": "Raise and answer calls for help.",
     "rule": "Decide what escalates, to whom, and how often.",
     "handoff": "Pass a task to another agent, with what it needs to know.",

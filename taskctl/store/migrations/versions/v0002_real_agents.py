@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from taskctl.store.migrations.versions.v0001_initial import BOOLEAN, ID, INTEGER, JSON, TEXT, _index
+from taskctl.store.migrations.versions.v0001_initial import BOOLEAN, ID, INTEGER, JSON, TEXT, TIME, _index
 
 revision = "0002"
 down_revision = "0001"
@@ -16,6 +16,7 @@ _STATUSES = "status IN ('todo', 'in_progress', 'blocked', 'review', 'done', 'can
 def upgrade() -> None:
     _tasks()
     _runs()
+    _reviews()
 
 
 def _tasks() -> None:
@@ -55,6 +56,30 @@ def _runs() -> None:
         sa.Column("unseen_updates", JSON),
     )
     _add("handoffs", sa.Column("run_id", INTEGER))
+
+
+def _reviews() -> None:
+    op.create_table(
+        "reviews",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("task_id", ID, sa.ForeignKey("tasks.id"), nullable=False),
+        *(sa.Column(name, TEXT, nullable=False) for name in ("status", "author")),
+        *(sa.Column(name, TEXT) for name in ("reviewer", "commit")),
+        *(sa.Column(name, INTEGER) for name in ("files", "insertions", "deletions")),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("decided_by", TEXT),
+        sa.Column("ended_at", TIME),
+        *(sa.Column(name, TEXT) for name in ("landed_on", "landing_clone", "tried_on", "waiting", "check_result")),
+        *(sa.Column(name, TEXT) for name in ("summary", "reason")),
+    )
+    _index("ix_reviews_open", "reviews", "task_id", where="ended_at IS NULL", unique=True)
+    _index("ix_reviews_task", "reviews", "task_id", "id")
+    _index("ix_reviews_landing", "reviews", "landing_clone", where="landing_clone IS NOT NULL")
+    op.create_table(
+        "worktrees",
+        sa.Column("task_id", ID, sa.ForeignKey("tasks.id"), primary_key=True),
+        sa.Column("clone", TEXT, nullable=False),
+    )
 
 
 def _add(table: str, *columns: sa.Column[Any]) -> None:
