@@ -8,8 +8,8 @@ from pathlib import Path
 from taskctl.config.host import HostConfig
 from taskctl.store.board import Board
 from taskctl.tools.session import Session
-from taskctl.tui.app import Shell
-from taskctl.tui.link import Link
+from taskctl.tui.api import Api
+from taskctl.tui.app import TaskctlApp
 
 NOW = datetime(2027, 1, 4, 9, 30, tzinfo=UTC)
 # Hours old, status, priority, assignee, deadline and title.
@@ -54,7 +54,7 @@ def fill(home: Path) -> Session:
 
 
 async def draw(session: Session) -> str:
-    shell = Shell(Link(session))
+    shell = TaskctlApp(Api(session))
     async with shell.run_test(size=(130, 25)) as pilot:
         await pilot.press("2", "right")
         await pilot.pause(1)

@@ -10,7 +10,8 @@ from textual.widgets import Input
 
 from taskctl.errors import TaskctlError
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Dialog
+from taskctl.tui.dialogs.base import Dialog
+from taskctl.tui.messages import PressKey, RunCommand
 
 # How long keys wait for the one before them to take effect. After that, slow work goes on in the background.
 _PATIENCE_SECONDS = 3
@@ -73,8 +74,11 @@ class KeyboardApp(App[TaskctlError | None]):
         if self.focused and self.focused.call_later(landed.set):
             await asyncio.wait([asyncio.ensure_future(landed.wait())], timeout=_PATIENCE_SECONDS)
 
-    def press(self, key: str) -> None:
-        self.post_message(events.Key(key, None if len(key) > 1 else key))
+    def on_press_key(self, message: PressKey) -> None:
+        self.post_message(events.Key(message.key, None if len(message.key) > 1 else message.key))
+
+    def on_run_command(self, message: RunCommand) -> None:
+        self.start(message.run)
 
     def start(self, run: Callable[[], Awaitable[object] | None]) -> None:
         if (rest := run()) is None:

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from rich.markdown import Heading, Markdown
 
 from taskctl.formats.text import printable
-from taskctl.tui.paint import shortened
+from taskctl.tui.formatting import shortened
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 

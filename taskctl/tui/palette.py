@@ -3,32 +3,28 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from rich.columns import Columns
 from rich.text import Text
 
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Pick, Reader
-
-if TYPE_CHECKING:
-    from taskctl.tui.app import Shell
+from taskctl.tui.dialogs.base import ask
+from taskctl.tui.dialogs.picker import Picker
+from taskctl.tui.dialogs.reader import Reader
+from taskctl.tui.tabs import Tab
+from taskctl.tui.views.base import View
 
 _IN_FORMS = {"tab ↓ ↑": "Another field", "← →": "Change a choice", "^s ⏎": "Save", "esc": "Cancel"}
 
 
-async def show_help(shell: "Shell") -> None:
+async def show_help(here: Sequence[Command], everywhere: Sequence[Command]) -> None:
     def keys_of(commands: Sequence[Command]) -> dict[str, str]:
-        return {
-            " ".join(it.shown_keys): it.label
-            for it in commands
-            if it.keys and not it.keys.isdigit() and shell.link.may(it.action)
-        }
+        return {" ".join(it.shown_keys): it.label for it in commands if it.keys and not it.keys.isdigit()}
 
     parts = {
-        "Here": keys_of(shell.view.commands()),
-        "Everywhere": {"1-9": "Go to a tab"} | keys_of(shell.global_commands()),
+        "Here": keys_of(here),
+        "Everywhere": {"1-9": "Go to a tab"} | keys_of(everywhere),
         "In forms": _IN_FORMS,
     }
     listed = [
@@ -41,25 +37,24 @@ async def show_help(shell: "Shell") -> None:
         )
         for heading, labels in parts.items()
     ]
-    await shell.ask(Reader("Keys", paint.sections(*listed)))
+    await ask(Reader("Keys", fmt.sections(*listed)))
 
 
-async def show_palette(shell: "Shell") -> None:
+async def choose_command(commands: Sequence[Command], tabs: Sequence[Tab], view: View) -> Command | None:
     def task_by_number(typed: str) -> tuple[Text, Command] | None:
         if found := re.fullmatch(r"#?([0-9]{1,18})", typed):
-            return Text(f"Open task #{found[1]}"), Command("", "", partial(shell.open_task, int(found[1])))
+            return Text(f"Open task #{found[1]}"), Command("", "", partial(view.open_task, int(found[1])))
         return None
 
     pages = [
-        Command("", f"Go to {tab.title} › {page}", partial(shell.show, tab.title, page))
-        for tab in shell.tabs
+        Command("", f"Go to {tab.title} › {page}", partial(view.go_to, tab.title, page))
+        for tab in tabs
         for page in tab.pages
         if page
     ]
     options = [
-        (Text.assemble(f"{it.label:<44}", ("".join(it.shown_keys[:1]), paint.MUTED)), it)
-        for it in [*shell.commands(), *pages]
+        (Text.assemble(f"{it.label:<44}", ("".join(it.shown_keys[:1]), fmt.MUTED)), it)
+        for it in [*commands, *pages]
         if not it.is_movement
     ]
-    if chosen := await shell.ask(Pick("Commands, or a task's number", options, task_by_number)):
-        shell.start(chosen.run)
+    return await ask(Picker("Commands, or a task's number", options, task_by_number))

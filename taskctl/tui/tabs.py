@@ -3,7 +3,8 @@
 import importlib
 from dataclasses import dataclass, field
 
-from taskctl.tui.live import View
+from taskctl.tui.api import Api
+from taskctl.tui.views.base import View
 
 
 @dataclass
@@ -17,10 +18,10 @@ class Tab:
     def __post_init__(self) -> None:
         self.page = next(iter(self.pages))
 
-    def view_of(self, page: str) -> View:
+    def view_of(self, page: str, api: Api) -> View:
         if page not in self.views:
             module = importlib.import_module(f"taskctl.tui.views.{self.module}")
-            self.views[page] = getattr(module, self.pages[page])()
+            self.views[page] = getattr(module, self.pages[page])(api)
         return self.views[page]
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from taskctl.formats.inputs import Clock
 from taskctl.formats.jsonio import Json
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
 
 _FACTS = """status_note deadline not_before category tags requires check estimated_minutes actual_minutes
 external_ref_type external_ref_id after_hours_auth triage created_by_agent created_at closed_at metadata"""
@@ -19,23 +19,23 @@ Entry = tuple[str, str, str | None, Text, str | None]
 
 
 def brief(task: Json, task_id: int | None = None) -> Text:
-    number = Text(f"#{task_id or task['id']}", paint.MUTED)
-    return paint.joined(number, paint.status(task["status"]), task["title"], between=" ")
+    number = Text(f"#{task_id or task['id']}", fmt.MUTED)
+    return fmt.joined(number, fmt.status(task["status"]), task["title"], between=" ")
 
 
 def headline(clock: Clock, task: Json) -> Text:
-    state = paint.joined(
-        paint.status(task["status"]),
-        paint.cell(clock, task, "priority"),
-        paint.line(task["assigned_to_agent"], "cyan") or Text("unassigned", paint.MUTED),
-        paint.deadline(clock, task),
+    state = fmt.joined(
+        fmt.status(task["status"]),
+        fmt.cell(clock, task, "priority"),
+        fmt.line(task["assigned_to_agent"], "cyan") or Text("unassigned", fmt.MUTED),
+        fmt.deadline(clock, task),
         Text("text from outside", "yellow") if task["untrusted"] else None,
     )
-    return paint.lines([Text.assemble((f"#{task['id']} ", paint.MUTED), paint.line(task["title"], "bold")), state])
+    return fmt.lines([Text.assemble((f"#{task['id']} ", fmt.MUTED), fmt.line(task["title"], "bold")), state])
 
 
 def facts(clock: Clock, task: Json) -> Table:
-    return paint.details(clock, task, [name for name in _FACTS.split() if task[name]])
+    return fmt.details(clock, task, [name for name in _FACTS.split() if task[name]])
 
 
 def description(task: Json) -> RenderableType | None:
@@ -47,19 +47,19 @@ def description(task: Json) -> RenderableType | None:
 def what_happened(clock: Clock, entry: Json) -> Text:
     """Takes a work log entry, or an event's data."""
     minutes = entry.get("time_spent_minutes")
-    time = Text(paint.duration(minutes), "magenta") if minutes else None
-    return paint.joined(paint.status(entry.get("status_to")), time, entry.get("notes"))
+    time = Text(fmt.duration(minutes), "magenta") if minutes else None
+    return fmt.joined(fmt.status(entry.get("status_to")), time, entry.get("notes"))
 
 
 def timeline(clock: Clock, task: Json, most: int | None = None) -> Table | None:
     """Logs, comments, runs, handoffs and escalations together, the newest first."""
     entries = sorted(_entries(clock, task), key=lambda entry: entry[0])[::-1][:most]
     table = Table.grid(padding=(0, 1))
-    table.add_column(style=paint.MUTED, no_wrap=True, justify="right")
+    table.add_column(style=fmt.MUTED, no_wrap=True, justify="right")
     table.add_column(overflow="fold")
     for moment, kind, who, what, body in entries:
-        head = paint.joined(paint.line(who, "cyan"), paint.line(kind.replace("_", " "), "bold"), what, between=" ")
-        table.add_row(paint.when(clock, moment), paint.lines([head, paint.block(body)] if body else [head]))
+        head = fmt.joined(fmt.line(who, "cyan"), fmt.line(kind.replace("_", " "), "bold"), what, between=" ")
+        table.add_row(fmt.when(clock, moment), fmt.lines([head, fmt.block(body)] if body else [head]))
     return table if entries else None
 
 
@@ -80,7 +80,7 @@ def _entries(clock: Clock, task: Json) -> Iterator[Entry]:
             )
     for comment in task["comments"]:
         marks = ["internal"] * comment["is_internal"] + ["from outside"] * comment["untrusted"]
-        yield comment["created_at"], "comment", comment["author"], paint.line(marks, "yellow"), comment["content"]
+        yield comment["created_at"], "comment", comment["author"], fmt.line(marks, "yellow"), comment["content"]
     for run in task["runs"]:
         code = None if run["exit_code"] is None else f"exit {run['exit_code']}"
         tail = "\n".join((run["output"] or "").strip().splitlines()[-_OUTPUT_LINES:])
@@ -88,13 +88,13 @@ def _entries(clock: Clock, task: Json) -> Iterator[Entry]:
             run["started_at"],
             f"run {run['id']}",
             run["agent_id"],
-            paint.joined(run["outcome"] or "running", code),
+            fmt.joined(run["outcome"] or "running", code),
             tail,
         )
     for handoff in task["handoffs"]:
-        notes = "\n".join(f"{paint.label(it)}: {paint.plain_text(handoff[it])}" for it in _HANDOFF if handoff.get(it))
-        what = paint.joined(f"to {handoff['to_agent']}", paint.status(handoff["status"]))
+        notes = "\n".join(f"{fmt.label(it)}: {fmt.plain_text(handoff[it])}" for it in _HANDOFF if handoff.get(it))
+        what = fmt.joined(f"to {handoff['to_agent']}", fmt.status(handoff["status"]))
         yield handoff["created_at"], "handoff", handoff["from_agent"], what, notes
     for it in escalations:
-        what = paint.joined(f"to {it['to_agent']}", paint.status(it["status"]))
+        what = fmt.joined(f"to {it['to_agent']}", fmt.status(it["status"]))
         yield it["created_at"], f"escalation {it['id']}", it["from_agent"], what, it["reason"]

@@ -5,14 +5,14 @@ import time
 
 from textual import events
 
-from taskctl.tui.app import Shell
-from taskctl.tui.link import Link
-from taskctl.tui.live import Live
+from taskctl.tui.api import Api
+from taskctl.tui.app import TaskctlApp
+from taskctl.tui.widgets.loader import Loader
 
 
 class Driver:
     def __init__(self, client, size):
-        self.app = Shell(Link(client))
+        self.app = TaskctlApp(Api(client))
         self._runner = asyncio.Runner()
         self._session = self.app.run_test(size=size, notifications=True)
 
@@ -50,7 +50,7 @@ class Driver:
         self.app.call_later(handled.append, True)
 
         def is_loading():
-            return any(live.is_loading for screen in self.app.screen_stack for live in screen.query(Live))
+            return any(live.is_loading for screen in self.app.screen_stack for live in screen.query(Loader))
 
         self.until(lambda: not self.app.is_running or (handled and not self.app.is_busy and not is_loading()))
         # What was loaded reaches the screen only with the next layout.
@@ -58,7 +58,7 @@ class Driver:
 
     def until(self, condition):
         async def wait():
-            give_up_at = time.monotonic() + 60
+            give_up_at = time.monotonic() + 30
             await asyncio.sleep(0.02)
             while not condition():
                 assert self.app.is_running and time.monotonic() < give_up_at, f"it never happened:\n{self.text}"

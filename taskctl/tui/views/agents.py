@@ -8,25 +8,26 @@ from rich.text import Text
 from taskctl.formats.inputs import Clock
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Pick
-from taskctl.tui.listing import Column, ListView
-from taskctl.tui.task_actions import ROW_FIELDS, TaskActions, named, pick_agent
+from taskctl.tui.dialogs.base import ask, confirm
+from taskctl.tui.dialogs.picker import Picker
 from taskctl.tui.task_text import brief
+from taskctl.tui.views.table import Column, TableView
+from taskctl.tui.views.task_actions import ROW_FIELDS, TaskActions, named, pick_agent
 
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _FACTS = "display_name role last_seen_at paused_until timezone capabilities reports_to transport max_runs_per_hour"
 
 
 def _state(clock: Clock, agent: Json) -> Text:
-    return paint.status("silent" if agent["is_silent"] else agent["current_status"])
+    return fmt.status("silent" if agent["is_silent"] else agent["current_status"])
 
 
 def _load(clock: Clock, agent: Json) -> Text:
     running, slots = len(agent["active_tasks"]), agent["max_concurrent_tasks"]
     filled = min(running, slots) if slots <= 4 else -(-4 * min(running, slots) // slots)
-    return Text.assemble(f"{running}/{slots} ", ("■" * filled, "cyan"), ("□" * (min(slots, 4) - filled), paint.MUTED))
+    return Text.assemble(f"{running}/{slots} ", ("■" * filled, "cyan"), ("□" * (min(slots, 4) - filled), fmt.MUTED))
 
 
 def _days(numbers: list[int] | None) -> str:
@@ -39,10 +40,10 @@ def _hours(clock: Clock, agent: Json) -> Text:
     start, end = agent["working_hours_start"], agent["working_hours_end"]
     times = f"{start or '00:00'}-{end or '24:00'}".replace(":00", "") if start or end else ""
     hours = f"{times} {_days(agent['working_days'])}".strip() or "always"
-    return Text(hours) if agent["in_hours"] else Text(f"☾ {hours}", paint.MUTED)
+    return Text(hours) if agent["in_hours"] else Text(f"☾ {hours}", fmt.MUTED)
 
 
-class Agents(ListView):
+class Agents(TableView):
     action = "agent_query.list"
     areas = ("agent", "task")
     key = "agent_id"
@@ -61,7 +62,7 @@ class Agents(ListView):
 
     async def fetch(self, **page: Any) -> Json:
         found = await super().fetch(**page)
-        silent = {it["agent_id"] for it in (await self.link.call("agent_health_check"))["timed_out"]}
+        silent = {it["agent_id"] for it in (await self.api.call("agent_health_check"))["timed_out"]}
         return found | {"items": [it | {"is_silent": it["agent_id"] in silent} for it in found["items"]]}
 
     def row_commands(self) -> list[Command]:
@@ -77,57 +78,55 @@ class Agents(ListView):
 
     async def _open_tasks(self, agent: Json, **page: Any) -> list[Json]:
         question = {"assigned_to": agent["agent_id"], "status": "open", "fields": ROW_FIELDS}
-        return await self.link.items("task_query.list", **question, **page)
+        return await self.api.items("task_query.list", **question, **page)
 
     async def describe(self, row: Json) -> RenderableType:
-        state = paint.joined(_state(self.link, row), _load(self.link, row), _hours(self.link, row))
+        state = fmt.joined(_state(self.api, row), _load(self.api, row), _hours(self.api, row))
         advice = Text("It is silent. In the list, m moves its work.", "yellow") if row["is_silent"] else None
         tasks = await self._open_tasks(row, limit=25)
-        return paint.sections(
-            ("", paint.lines([paint.line(row["agent_id"], "bold"), state])),
+        return fmt.sections(
+            ("", fmt.lines([fmt.line(row["agent_id"], "bold"), state])),
             ("", advice),
-            ("", paint.details(self.link, row, _FACTS.split())),
-            ("Open tasks", paint.lines(map(brief, tasks), wrap=False)),
+            ("", fmt.details(self.api, row, _FACTS.split())),
+            ("Open tasks", fmt.lines(map(brief, tasks), wrap=False)),
         )
 
     async def _create(self) -> None:
-        if agent := await self.shell.form("New agent", "agent_availability_set"):
+        if agent := await self.form("New agent", "agent_availability_set"):
             self.rows.seek(agent["agent_id"])
 
     async def _edit(self, agent: Json) -> None:
         editing, fixed = agent | {"working_days": _days(agent["working_days"])}, {"agent_id": agent["agent_id"]}
-        await self.shell.form(f"Edit {agent['agent_id']}", "agent_availability_set", fixed=fixed, editing=editing)
+        await self.form(f"Edit {agent['agent_id']}", "agent_availability_set", fixed=fixed, editing=editing)
 
     async def _set_status(self, agent: Json) -> None:
-        options = [(paint.status(it), it) for it in ("available", "busy", "off_duty", "observation", "maintenance")]
-        if status := await self.shell.ask(Pick(f"Status of {agent['agent_id']}", options)):
-            await self.link.call("agent_status_update", agent_id=agent["agent_id"], status=status)
-            self.shell.say(f"{agent['agent_id']} is {status.replace('_', ' ')}")
+        options = [(fmt.status(it), it) for it in ("available", "busy", "off_duty", "observation", "maintenance")]
+        if status := await ask(Picker(f"Status of {agent['agent_id']}", options)):
+            await self.api.call("agent_status_update", agent_id=agent["agent_id"], status=status)
+            self.say(f"{agent['agent_id']} is {status.replace('_', ' ')}")
 
     async def _give_task(self, agent: Json) -> None:
         def by_number(typed: str) -> tuple[Text, Json] | None:
-            return (paint.line(f"Task {typed}"), {"id": typed.lstrip("#")}) if typed.lstrip("#").isdigit() else None
+            return (fmt.line(f"Task {typed}"), {"id": typed.lstrip("#")}) if typed.lstrip("#").isdigit() else None
 
-        waiting = await self.link.items("task_query.list", unassigned=True, status="open", fields=ROW_FIELDS, limit=200)
+        waiting = await self.api.items("task_query.list", unassigned=True, status="open", fields=ROW_FIELDS, limit=200)
         options = [(brief(task), task) for task in waiting]
-        if task := await self.shell.ask(
-            Pick(f"Give {agent['agent_id']} a task, or type its number", options, by_number)
-        ):
-            await TaskActions(self.shell, [task]).assign(agent["agent_id"])
+        if task := await ask(Picker(f"Give {agent['agent_id']} a task, or type its number", options, by_number)):
+            await TaskActions(self, [task]).assign(agent["agent_id"])
 
     async def _move_work(self, agent: Json) -> None:
         name, tasks = agent["agent_id"], await self._open_tasks(agent, all=True)
         if not tasks:
-            self.shell.say(f"{name} has no open tasks")
-        elif (
-            heir := await pick_agent(self.shell, f"Move {name}'s work to", without=name)
-        ) and await self.shell.confirm(f"Move {named(tasks)} from {name} to {heir}? Work in progress starts again."):
-            await TaskActions(self.shell, tasks).assign(heir)
+            self.say(f"{name} has no open tasks")
+        elif (heir := await pick_agent(self, f"Move {name}'s work to", without=name)) and await confirm(
+            f"Move {named(tasks)} from {name} to {heir}? Work in progress starts again."
+        ):
+            await TaskActions(self, tasks).assign(heir)
 
     async def _show_tasks(self, agent: Json) -> None:
-        await self.shell.show("Tasks", filters={"assigned_to": agent["agent_id"]})
+        await self.go_to("Tasks", filters={"assigned_to": agent["agent_id"]})
 
     async def _remove(self, agent: Json) -> None:
-        if await self.shell.confirm(f"Remove {agent['agent_id']} and release its open tasks?"):
-            released = (await self.link.call("agent_deregister", agent_id=agent["agent_id"]))["released_tasks"]
-            self.shell.say(f"Removed {agent['agent_id']} and released {count(len(released), 'task')}")
+        if await confirm(f"Remove {agent['agent_id']} and release its open tasks?"):
+            released = (await self.api.call("agent_deregister", agent_id=agent["agent_id"]))["released_tasks"]
+            self.say(f"Removed {agent['agent_id']} and released {count(len(released), 'task')}")

@@ -11,11 +11,13 @@ from textual.widgets import Static
 
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import STATUSES
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
+from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.rows import Rows
-from taskctl.tui.searchable import Searchable
-from taskctl.tui.task_actions import FILTERS, ROW_FIELDS, TaskActions
+from taskctl.tui.messages import PressKey
+from taskctl.tui.views.searchable import SearchableView
+from taskctl.tui.views.task_actions import FILTERS, ROW_FIELDS, TaskActions
+from taskctl.tui.widgets.rows import Rows
 
 _NARROWEST_LANE = 20
 _ADVICE = {
@@ -40,43 +42,43 @@ class Lane(Vertical):
 
     async def _fetch(self, **page: Any) -> Json:
         question = self.board.filters | {"query": self.board.search or None, "status": self.status}
-        return await self.board.link.call(self.board.action, fields=ROW_FIELDS, **question, **page)
+        return await self.board.api.call(self.board.action, fields=ROW_FIELDS, **question, **page)
 
     def _when_empty(self) -> str:
         return "Nothing matches." if self.board.is_narrowed else _ADVICE[self.status]
 
     def _card(self, task: Json, width: int) -> list[Text]:
-        clock, width = self.board.link, width - 1
-        first, *rest = paint.line(task["title"], "" if task["closed_at"] else "bold").wrap(self.app.console, width)
+        clock, width = self.board.api, width - 1
+        first, *rest = fmt.line(task["title"], "" if task["closed_at"] else "bold").wrap(self.app.console, width)
         for part in rest:
             part.rstrip()
-        number = paint.cell(clock, task, "id")
-        priority = paint.priority(task["original_priority"], task["priority"], short=width - number.cell_len < 14)
-        assignee = paint.line(task["assigned_to_agent"], "cyan") or Text("nobody", paint.MUTED)
-        age, deadline = Text(paint.age(clock, task["created_at"]), paint.MUTED), paint.deadline(clock, task)
+        number = fmt.cell(clock, task, "id")
+        priority = fmt.priority(task["original_priority"], task["priority"], short=width - number.cell_len < 14)
+        assignee = fmt.line(task["assigned_to_agent"], "cyan") or Text("nobody", fmt.MUTED)
+        age, deadline = Text(fmt.age(clock, task["created_at"]), fmt.MUTED), fmt.deadline(clock, task)
         return [
             first,
-            paint.fitted(Text(" ").join(rest), width),
-            paint.spread(paint.joined(number, priority, between=" "), age, width),
-            paint.spread(assignee, deadline, width),
+            fmt.fitted(Text(" ").join(rest), width),
+            fmt.spread(fmt.joined(number, priority, between=" "), age, width),
+            fmt.spread(assignee, deadline, width),
         ]
 
     def on_rows_moved(self) -> None:
-        title = paint.status(self.status)
+        title = fmt.status(self.status)
         title.stylize("bold reverse" if self.rows.is_active else "bold")
         if (
-            title := title + Text("" if self.rows.total is None else f" {self.rows.total:,}", paint.MUTED)
+            title := title + Text("" if self.rows.total is None else f" {self.rows.total:,}", fmt.MUTED)
         ) != self._title.content:
             self._title.update(title, layout=False)
 
 
-class Kanban(Searchable):
+class Kanban(SearchableView):
     action = "task_query.list"
     areas = ("task",)
     filter_by = FILTERS
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
         self.lanes = [Lane(self, status) for status in STATUSES]
         self._at = 0
 
@@ -105,7 +107,7 @@ class Kanban(Searchable):
         return [
             Command("L shift+right >", "Move →", partial(self._move_card, 1), "task_status"),
             Command("H shift+left <", "Move ←", partial(self._move_card, -1), "task_status"),
-            *TaskActions.over(self.shell, self.rows).commands(),
+            *TaskActions.over(self, self.rows).commands(),
             Command("enter", "Open", self._open),
             *super().commands(),
             Command("right l tab", "Next lane", lambda: self._go_to(self._at + 1), in_footer=False),
@@ -114,7 +116,7 @@ class Kanban(Searchable):
         ]
 
     def _open(self) -> Awaitable[None] | None:
-        return self.shell.open_task(self.rows.current["id"]) if self.rows.current else None
+        return self.open_task(self.rows.current["id"]) if self.rows.current else None
 
     async def _move_card(self, by: int) -> None:
         task, to = self.rows.current, self._at + by
@@ -123,7 +125,7 @@ class Kanban(Searchable):
         # Work flows from in progress to done, and a closed task reopens only to todo.
         detours = {("in_progress", 1): "done", ("done", -1): "todo", ("cancelled", -1): "todo"}
         status = detours.get((task["status"], by), STATUSES[to])
-        if await TaskActions(self.shell, [task]).set_status(status):
+        if await TaskActions(self, [task]).set_status(status):
             self._go_to(STATUSES.index(status))
             self.rows.seek(task["id"])
 
@@ -144,9 +146,9 @@ class Kanban(Searchable):
                 lane.rows.refetch()
         names = [lane.status.replace("_", " ") for lane in self.lanes]
         left, right = ", ".join(names[:first]), ", ".join(names[first + fitting :])
-        self.count_line.update(paint.joined(left and f"← {left}", right and f"{right} →"), layout=False)
+        self.count_line.update(fmt.joined(left and f"← {left}", right and f"{right} →"), layout=False)
 
     def on_rows_clicked(self, event: Rows.Clicked) -> None:
         self._go_to([lane.rows for lane in self.lanes].index(event.rows))
         if event.twice:
-            self.shell.press("enter")
+            self.post_message(PressKey("enter"))

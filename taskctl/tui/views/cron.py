@@ -9,10 +9,10 @@ from rich.text import Text
 
 from taskctl.formats.jsonio import Json
 from taskctl.formats.times import local_text, parse_span
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
-from taskctl.tui.listing import Column
-from taskctl.tui.managed import Managed
+from taskctl.tui.views.editable_table import EditableTable
+from taskctl.tui.views.table import Column
 
 _TOOLS = {"template": "task_template_manage", "job": "task_system_cron_manage"}
 _KINDS = {"template": "task template", "job": "wake job"}
@@ -23,7 +23,7 @@ _ASK = {
 _RUNS_SHOWN = 6
 
 
-class Schedules(Managed):
+class Schedules(EditableTable):
     action = "cron_list"
     areas = ("cron",)
     noun = "schedule"
@@ -57,8 +57,8 @@ class Schedules(Managed):
 
     async def whole(self, row: Json) -> Json:
         if row["kind"] == "template":
-            return await self.link.call_if_allowed("task_template_manage.get", id=row["id"])
-        jobs = await self.link.items("task_system_cron_query", source=row["source"], all=True)
+            return await self.api.call_if_allowed("task_template_manage.get", id=row["id"])
+        jobs = await self.api.items("task_system_cron_query", source=row["source"], all=True)
         job: Json = next((it for it in jobs if it["id"] == row["id"]), {"schedule": {}})
         return job | {"schedule": job["schedule"].get("expr") or row["schedule"], "tz": job["schedule"].get("tz")}
 
@@ -66,29 +66,29 @@ class Schedules(Managed):
         whole = await self.whole(row) or row
         is_ours = row["enabled"] and row["source"] == "taskctl" and whole is not row
         next_runs = await self._next_runs(whole) if is_ours else None
-        return paint.sections((_KINDS[row["kind"]].capitalize(), paint.details(self.link, whole)), ("", next_runs))
+        return fmt.sections((_KINDS[row["kind"]].capitalize(), fmt.details(self.api, whole)), ("", next_runs))
 
     async def _next_runs(self, values: Json) -> RenderableType:
         expression = (values.get("schedule_expr") or values.get("schedule") or "").strip()
         if not expression:
-            return Text("Type a schedule to see its next runs:\nminute hour day month weekday", paint.MUTED)
+            return Text("Type a schedule to see its next runs:\nminute hour day month weekday", fmt.MUTED)
         span = parse_span(expression.lower().removeprefix("every").strip())
         if "schedule" in values and span and span.days < 3660:
-            first = datetime.fromisoformat(values["next_run_at"]) if values.get("next_run_at") else self.link.now + span
+            first = datetime.fromisoformat(values["next_run_at"]) if values.get("next_run_at") else self.api.now + span
             moments = [first + span * step for step in range(_RUNS_SHOWN)]
-            runs = [{"at": it.isoformat(), "local": local_text(it, self.link.zone)} for it in moments]
+            runs = [{"at": it.isoformat(), "local": local_text(it, self.api.zone)} for it in moments]
         else:
             zone = values.get("schedule_tz") or values.get("tz")
-            runs = await self.link.items("cron_preview", expr=expression, tz=zone, count=_RUNS_SHOWN)
-        times = (Text.assemble(it["local"], (f"  {paint.relative(self.link, it['at'])}", paint.MUTED)) for it in runs)
-        return paint.sections(("Next runs", paint.lines(times)))
+            runs = await self.api.items("cron_preview", expr=expression, tz=zone, count=_RUNS_SHOWN)
+        times = (Text.assemble(it["local"], (f"  {fmt.relative(self.api, it['at'])}", fmt.MUTED)) for it in runs)
+        return fmt.sections(("Next runs", fmt.lines(times)))
 
     async def _edit(self, kind: str, row: Json | None) -> None:
         plan: Json = {"ask": _ASK[kind], "preview": self._next_runs}
         if row:
             plan |= {"fixed": self.tool_and_key(row)[1], "editing": await self.whole(row)}
         heading, verb = (f"Edit {row['name']}", "update") if row else (f"New {_KINDS[kind]}", "create")
-        if saved := await self.shell.form(heading, f"{_TOOLS[kind]}.{verb}", **plan):
+        if saved := await self.form(heading, f"{_TOOLS[kind]}.{verb}", **plan):
             await self.saved(saved | {"kind": kind})
 
     def deletion_question(self, row: Json) -> str:

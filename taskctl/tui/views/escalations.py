@@ -1,6 +1,6 @@
 """What needs a person: the inbox, its history and rules, and contradictions."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -9,44 +9,44 @@ from rich.text import Text
 from taskctl.formats.inputs import Clock
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import one_line
-from taskctl.tui import paint, task_text
+from taskctl.tui import formatting as fmt
+from taskctl.tui import task_text
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Pick
-from taskctl.tui.listing import Column, ListView, words
-from taskctl.tui.managed import Managed
-
-if TYPE_CHECKING:
-    from taskctl.tui.app import Shell
+from taskctl.tui.dialogs.base import ask, confirm
+from taskctl.tui.dialogs.picker import Picker
+from taskctl.tui.views.base import View
+from taskctl.tui.views.editable_table import EditableTable
+from taskctl.tui.views.table import Column, TableView, words
 
 _RESPOND = "escalation_respond"
 
 
 def subject_of(clock: Clock, escalation: Json) -> Text:
     if escalation["task_id"]:
-        return Text.assemble((f"#{escalation['task_id']} ", paint.MUTED), paint.line(escalation["task_title"]))
-    return paint.line(escalation["reason"])
+        return Text.assemble((f"#{escalation['task_id']} ", fmt.MUTED), fmt.line(escalation["task_title"]))
+    return fmt.line(escalation["reason"])
 
 
-def answers(shell: "Shell", escalation: Json | None) -> list[Command]:
+def answers(view: View, escalation: Json | None) -> list[Command]:
     if escalation is None or escalation["status"] not in ("pending", "acknowledged"):
         return []
-    about, named = one_line(subject_of(shell.link, escalation).plain, 50), {"escalation_id": escalation["id"]}
+    about, named = one_line(subject_of(view.api, escalation).plain, 50), {"escalation_id": escalation["id"]}
 
     async def acknowledge() -> None:
-        await shell.link.call(_RESPOND, response="acknowledge", **named)
-        shell.say(f"Acknowledged {about}")
+        await view.api.call(_RESPOND, response="acknowledge", **named)
+        view.say(f"Acknowledged {about}")
 
     async def resolve() -> None:
         fixed, intro = named | {"response": "resolve"}, escalation["reason"]
-        if await shell.form(f"Resolve {about}", _RESPOND, ask="message", fixed=fixed, intro=intro):
-            shell.say(f"Resolved {about}")
+        if await view.form(f"Resolve {about}", _RESPOND, ask="message", fixed=fixed, intro=intro):
+            view.say(f"Resolved {about}")
 
     async def take_over() -> None:
-        if await shell.confirm(f"Take over {about}? The work leaves its agent and becomes yours."):
-            await shell.link.call(_RESPOND, response="take_over", **named)
-            shell.say(f"Took over {about}")
+        if await confirm(f"Take over {about}? The work leaves its agent and becomes yours."):
+            await view.api.call(_RESPOND, response="take_over", **named)
+            view.say(f"Took over {about}")
 
-    compare = Command("c", "Compare", lambda: shell.show("Escalations", "Contradictions"), "contradiction_query.list")
+    compare = Command("c", "Compare", lambda: view.go_to("Escalations", "Contradictions"), "contradiction_query.list")
     return [
         Command("a", "Acknowledge", acknowledge, _RESPOND),
         compare if escalation["trigger_condition"] == "contradiction" else Command("r", "Resolve", resolve, _RESPOND),
@@ -54,7 +54,7 @@ def answers(shell: "Shell", escalation: Json | None) -> list[Command]:
     ]
 
 
-class History(ListView):
+class History(TableView):
     DEFAULT_CLASSES = "-with-preview"
     action = "escalation_query"
     areas = ("escalation",)
@@ -72,23 +72,21 @@ class History(ListView):
     )
 
     def row_commands(self) -> list[Command]:
-        return [*answers(self.shell, self.rows.current), self.on_row("t", "Task", self.open_its_task, "task_query.get")]
+        return [*answers(self, self.rows.current), self.on_row("t", "Task", self.open_its_task, "task_query.get")]
 
     async def describe(self, row: Json) -> RenderableType:
         route = Text(f"{row['from_agent'] or 'taskctl'} → {row['to_agent']}", "cyan")
         told = f"told {row['times_sent']} times" if row["times_sent"] > 1 else None
-        state = paint.joined(
-            route, paint.cell(self.link, row, "priority"), told, paint.when(self.link, row["created_at"])
-        )
-        task = await self.link.call_if_allowed("task_query.get", id=row["task_id"]) if row["task_id"] else None
-        answer = paint.details(self.link, row, ("response_received", "responded_by", "response_at"))
-        return paint.sections(
+        state = fmt.joined(route, fmt.cell(self.api, row, "priority"), told, fmt.when(self.api, row["created_at"]))
+        task = await self.api.call_if_allowed("task_query.get", id=row["task_id"]) if row["task_id"] else None
+        answer = fmt.details(self.api, row, ("response_received", "responded_by", "response_at"))
+        return fmt.sections(
             ("", state),
-            ("", paint.block(row["reason"], "bold")),
+            ("", fmt.block(row["reason"], "bold")),
             ("Answer", answer if answer.rows else None),
-            ("Task", task_text.headline(self.link, task) if task else None),
+            ("Task", task_text.headline(self.api, task) if task else None),
             ("", task_text.description(task) if task else None),
-            ("Latest", task_text.timeline(self.link, task, most=8) if task else None),
+            ("Latest", task_text.timeline(self.api, task, most=8) if task else None),
         )
 
 
@@ -97,10 +95,10 @@ class Inbox(History):
     filter_by = "trigger_condition task_id"
 
     async def fetch(self, **page: Any) -> Json:
-        return await super().fetch(status="open", to_agent=self.link.caller, **page)
+        return await super().fetch(status="open", to_agent=self.api.caller, **page)
 
 
-class Rules(Managed):
+class Rules(EditableTable):
     tool = "escalation_rules_manage"
     action = f"{tool}.list"
     areas = ("rule",)
@@ -120,7 +118,7 @@ class Rules(Managed):
 
 
 def _spelled_out(value: Any) -> list[str]:
-    return paint.block(value if isinstance(value, str) else paint.indented(value)).plain.split("\n")
+    return fmt.block(value if isinstance(value, str) else fmt.indented(value)).plain.split("\n")
 
 
 def _side_by_side(outputs: Json) -> Table:
@@ -130,17 +128,17 @@ def _side_by_side(outputs: Json) -> Table:
     table = Table.grid(padding=(0, 2), expand=True)
     for _ in versions:
         table.add_column(ratio=1, overflow="fold")
-    table.add_row(*(paint.line(agent, "bold cyan") for agent in versions))
+    table.add_row(*(fmt.line(agent, "bold cyan") for agent in versions))
     table.add_row(
         *(
-            paint.lines(Text(f"  {it}") if it.rstrip(",") in shared else Text(f"≠ {it}", "yellow") for it in lines)
+            fmt.lines(Text(f"  {it}") if it.rstrip(",") in shared else Text(f"≠ {it}", "yellow") for it in lines)
             for lines in versions.values()
         )
     )
     return table
 
 
-class Contradictions(ListView):
+class Contradictions(TableView):
     DEFAULT_CLASSES = "-with-preview -wide-preview"
     action = "contradiction_query.list"
     areas = ("contradiction",)
@@ -153,7 +151,7 @@ class Contradictions(ListView):
         Column("status", 10),
         Column("key"),
         Column("task_id", 7),
-        Column("outputs", heading="Agents", draw=lambda clock, it: paint.line(list(it["outputs"]))),
+        Column("outputs", heading="Agents", draw=lambda clock, it: fmt.line(list(it["outputs"]))),
         Column("created_at", 8, heading="When"),
     )
 
@@ -165,21 +163,17 @@ class Contradictions(ListView):
         ]
 
     async def describe(self, row: Json) -> RenderableType:
-        outcome = paint.details(self.link, row, ("accepted_value", "resolved_by", "resolved_at", "note"))
-        return paint.sections(
-            (row["key"], _side_by_side(row["outputs"])), ("Outcome", outcome if outcome.rows else None)
-        )
+        outcome = fmt.details(self.api, row, ("accepted_value", "resolved_by", "resolved_at", "note"))
+        return fmt.sections((row["key"], _side_by_side(row["outputs"])), ("Outcome", outcome if outcome.rows else None))
 
     async def _pick(self, row: Json) -> None:
         options = [
-            (paint.joined(paint.line(it, "cyan"), paint.line(value), between="  "), it)
+            (fmt.joined(fmt.line(it, "cyan"), fmt.line(value), between="  "), it)
             for it, value in row["outputs"].items()
         ]
-        if agent := await self.shell.ask(Pick(f"Whose {row['key']} stands?", options)):
-            await self.link.call("contradiction_resolve", id=row["id"], accept_agent=agent)
-            self.shell.say(f"{agent}'s {row['key']} stands")
+        if agent := await ask(Picker(f"Whose {row['key']} stands?", options)):
+            await self.api.call("contradiction_resolve", id=row["id"], accept_agent=agent)
+            self.say(f"{agent}'s {row['key']} stands")
 
     async def _give_value(self, row: Json) -> None:
-        await self.shell.form(
-            f"Settle {row['key']}", "contradiction_resolve", ask="value note", fixed={"id": row["id"]}
-        )
+        await self.form(f"Settle {row['key']}", "contradiction_resolve", ask="value note", fixed={"id": row["id"]})

@@ -7,15 +7,16 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from taskctl.formats.jsonio import Json
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
+from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.listing import Column, ListView, words
 from taskctl.tui.task_text import what_happened
+from taskctl.tui.views.table import Column, TableView, words
 
 _GROUPS = ("agent", "task", "category", "date")
 
 
-class Activity(ListView):
+class Activity(TableView):
     action = "worklog_query"
     areas = ("task",)
     noun = "log entry"
@@ -27,7 +28,7 @@ class Activity(ListView):
             "created_at",
             12,
             heading="When",
-            draw=lambda clock, it: Text(paint.when(clock, it["created_at"]), paint.MUTED),
+            draw=lambda clock, it: Text(fmt.when(clock, it["created_at"]), fmt.MUTED),
         ),
         Column("task_id", 7),
         Column("agent_id", 11, roomy=22),
@@ -39,7 +40,7 @@ class Activity(ListView):
         return [self.on_row("t", "Task", self.open_its_task, "task_query.get")]
 
 
-class TimeReport(ListView):
+class TimeReport(TableView):
     DEFAULT_CLASSES = "-without-preview"
     action = "worklog_time_report"
     areas = ("task",)
@@ -49,8 +50,8 @@ class TimeReport(ListView):
     can_search = False
     columns = (Column("name", 28), Column("time", 9), Column("entries", 7), Column("share"))
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
         self._group = _GROUPS[0]
         self._total = 0
 
@@ -60,9 +61,9 @@ class TimeReport(ListView):
     async def fetch(self, **page: Any) -> Json:
         group = self._group
         question = self.filters | {"group_by": group}
-        found = await self.link.call(self.action, **question, **page)
+        found = await self.api.call(self.action, **question, **page)
         # Days come in date order, and the other sums the largest first.
-        largest = await self.link.call(self.action, **question, all=group == "date", limit=1)
+        largest = await self.api.call(self.action, **question, all=group == "date", limit=1)
         self._total = found["total_minutes"]
         longest = max((it["total_minutes"] for it in largest["items"]), default=0)
         scale = {"group": group, "longest": longest, "of": self._total}
@@ -71,18 +72,18 @@ class TimeReport(ListView):
     def draw_cell(self, column: Column, row: Json, width: int) -> Text:
         minutes, name = row["total_minutes"], row[row["group"]]
         if column.name == "name":
-            return paint.line(f"#{name} {row['title']}" if "title" in row else name)
+            return fmt.line(f"#{name} {row['title']}" if "title" in row else name)
         if column.name == "share":
-            return Text(f"{minutes / (row['of'] or 1):>4.0%} ") + paint.bar(minutes, row["longest"], width - 6)
-        return Text(f"{paint.duration(minutes) if column.name == 'time' else row['entries']:>{width - 1}}")
+            return Text(f"{minutes / (row['of'] or 1):>4.0%} ") + fmt.bar(minutes, row["longest"], width - 6)
+        return Text(f"{fmt.duration(minutes) if column.name == 'time' else row['entries']:>{width - 1}}")
 
     def heading_of(self, column: Column) -> str:
         if column.name in ("time", "entries"):
-            return paint.label(column.name).rjust(column.width - 1)
-        return paint.label(self._group if column.name == "name" else column.name)
+            return fmt.label(column.name).rjust(column.width - 1)
+        return fmt.label(self._group if column.name == "name" else column.name)
 
     def count_text(self) -> str:
-        return f"{paint.duration(self._total)} in all"
+        return f"{fmt.duration(self._total)} in all"
 
     def row_commands(self) -> list[Command]:
         return [Command("b", f"By {self._next_group}", self._regroup)]
@@ -96,7 +97,7 @@ class TimeReport(ListView):
         self.restart()
 
     async def describe(self, row: Json) -> RenderableType:
-        return paint.details(self.link, row, [row["group"], "title", "total_minutes", "entries"])
+        return fmt.details(self.api, row, [row["group"], "title", "total_minutes", "entries"])
 
     async def open(self, row: Json) -> None:
-        await (self.shell.open_task(row["task"]) if "task" in row else super().open(row))
+        await (self.open_task(row["task"]) if "task" in row else super().open(row))

@@ -14,20 +14,24 @@ from textual.containers import Horizontal, Vertical
 from taskctl.errors import TaskctlError
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
+from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Reader
-from taskctl.tui.live import Live, View
-from taskctl.tui.rows import Rows
-from taskctl.tui.task_actions import TaskActions
+from taskctl.tui.dialogs.base import ask
+from taskctl.tui.dialogs.reader import Reader
+from taskctl.tui.messages import PressKey
 from taskctl.tui.task_text import what_happened
+from taskctl.tui.views.base import View
 from taskctl.tui.views.escalations import answers, subject_of
+from taskctl.tui.views.task_actions import TaskActions
+from taskctl.tui.widgets.loader import Loader
+from taskctl.tui.widgets.rows import Rows
 
 _DAYS = 14
 _CHART_SECONDS = 5
 
 
-class Panel(Live):
+class Panel(Loader):
     DEFAULT_CLASSES = "panel"
 
     def __init__(self, title: str, draw: Callable[[Json, int, int], Text], id: str | None = None) -> None:
@@ -42,25 +46,25 @@ class Panel(Live):
 
     def render(self) -> Text:
         if not self._data:
-            return paint.line("…" if self._data is None else "You may not read this.", paint.MUTED)
+            return fmt.line("…" if self._data is None else "You may not read this.", fmt.MUTED)
         return self._draw(self._data, *self.size)
 
 
 def _by_status(summary: Json, width: int, height: int) -> Text:
-    return paint.bars([(paint.status(name), number) for name, number in summary["by_status"].items()], width)
+    return fmt.bars([(fmt.status(name), number) for name, number in summary["by_status"].items()], width)
 
 
 def _by_priority(summary: Json, width: int, height: int) -> Text:
-    counts = [(paint.priority(int(level)), number) for level, number in summary["by_priority"].items()]
-    return paint.bars([*counts, (paint.line("! overdue", "red"), summary["overdue"])], width)
+    counts = [(fmt.priority(int(level)), number) for level, number in summary["by_priority"].items()]
+    return fmt.bars([*counts, (fmt.line("! overdue", "red"), summary["overdue"])], width)
 
 
 def _by_agent(summary: Json, width: int, height: int) -> Text:
     busiest = sorted(summary["by_agent"].items(), key=lambda pair: -pair[1])
-    counts = [(paint.line("unassigned", paint.MUTED), summary["unassigned"])]
-    counts += [(paint.line(agent, "cyan"), number) for agent, number in busiest]
+    counts = [(fmt.line("unassigned", fmt.MUTED), summary["unassigned"])]
+    counts += [(fmt.line(agent, "cyan"), number) for agent, number in busiest]
     shown = counts if len(counts) <= height else counts[: max(height - 1, 0)]
-    return paint.bars(shown, width) + Text(f"\n+{len(counts) - len(shown)} more" * (shown != counts), paint.MUTED)
+    return fmt.bars(shown, width) + Text(f"\n+{len(counts) - len(shown)} more" * (shown != counts), fmt.MUTED)
 
 
 def _throughput(stats: Json, width: int, height: int) -> Text:
@@ -72,20 +76,20 @@ def _throughput(stats: Json, width: int, height: int) -> Text:
         for level in reversed(range(rows))
     ]
     first = f"{date.fromisoformat(days[0]['date']):%b %d}"
-    axis = paint.spread(Text(first), Text(f"today {days[-1]['completed']:,}"), step * len(days) - 1)
-    axis.style = paint.MUTED
+    axis = fmt.spread(Text(first), Text(f"today {days[-1]['completed']:,}"), step * len(days) - 1)
+    axis.style = fmt.MUTED
     minutes = stats["avg_resolution_minutes"]
-    mean = f"{paint.duration(round(minutes))} from creation to done" if minutes is not None and width > 55 else None
-    return paint.lines(
-        [paint.joined(f"{stats['completed']:,} in {stats['days']}d", f"peak {most:,}", mean), *chart, axis], wrap=False
+    mean = f"{fmt.duration(round(minutes))} from creation to done" if minutes is not None and width > 55 else None
+    return fmt.lines(
+        [fmt.joined(f"{stats['completed']:,} in {stats['days']}d", f"peak {most:,}", mean), *chart, axis], wrap=False
     )
 
 
 class Overview(View):
     areas = ("task", "escalation", "contradiction", "agent", "scheduler", "message", "handoff", "webhook", "cron")
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
         self.rows = Rows(self._page_of_needs, self._draw_need, lambda need: need["key"], self._all_is_well)
         self._needs: list[Json] | None = None
         self._needs_panel = Vertical(self.rows, classes="panel", id="needs")
@@ -106,25 +110,25 @@ class Overview(View):
         yield Horizontal(self._chart, self._activity, id="trends")
 
     async def load(self) -> None:
-        link = self.link
-        summary = await link.call_if_allowed("task_summary")
+        api = self.api
+        summary = await api.call_if_allowed("task_summary")
         for panel in self._counts:
             panel.show(summary)
         self._needs = await self._find_needs(summary)
         self.rows.refetch()
-        self._activity.show(await link.call("event_query", limit=200))
+        self._activity.show(await api.call("event_query", limit=200))
         # The chart is the dearest thing here to fetch, and the slowest to change.
         state = (
             summary.get("by_status", {}).get("done"),
-            link.now.astimezone(link.zone).date(),
-            link.may("task_system_stats"),
+            api.now.astimezone(api.zone).date(),
+            api.may("task_system_stats"),
         )
         if state != self._charted and time.monotonic() - self._charted_at >= _CHART_SECONDS:
-            self._chart.show(await link.call_if_allowed("task_system_stats", days=_DAYS))
+            self._chart.show(await api.call_if_allowed("task_system_stats", days=_DAYS))
             self._charted, self._charted_at = state, time.monotonic()
 
     async def _find_needs(self, summary: Json) -> list[Json]:
-        link, shell, needs = self.link, self.shell, []
+        api, needs = self.api, []
 
         def need(key: object, text: Text, go: Callable[[], Awaitable[object]], **more: Any) -> None:
             needs.append({"key": key, "text": text, "go": go} | more)
@@ -134,36 +138,36 @@ class Overview(View):
                 need(
                     place[:2] + tuple(map(str, place[2:])),
                     Text.assemble(("! ", "yellow"), words),
-                    partial(shell.show, *place),
+                    partial(self.go_to, *place),
                 )
 
         most = max(self.rows.page_size // 2, 3)
-        inbox = await link.call_if_allowed(
-            "escalation_query", status="pending", to_agent=link.caller, limit=most, total=True
+        inbox = await api.call_if_allowed(
+            "escalation_query", status="pending", to_agent=api.caller, limit=most, total=True
         )
         for it in inbox.get("items", ()):
             text = Text.assemble(
                 ("⚑ ", "bold yellow"),
-                paint.joined(
-                    paint.fitted(subject_of(link, it), self.app.size.width // 3) if it["task_id"] else None,
-                    paint.line(it["reason"], "bold"),
+                fmt.joined(
+                    fmt.fitted(subject_of(api, it), self.app.size.width // 3) if it["task_id"] else None,
+                    fmt.line(it["reason"], "bold"),
                 ),
             )
-            need(it["id"], text, partial(shell.show, "Escalations", "Inbox", {}, it["id"]), escalation=it)
+            need(it["id"], text, partial(self.go_to, "Escalations", "Inbox", {}, it["id"]), escalation=it)
         more = max(inbox.get("total", 0) - most, 0)
         counted(more, f"{count(more, 'more escalation')} in your inbox", "Escalations", "Inbox")
-        disputes = (await link.call_if_allowed("contradiction_query.list", status="open", limit=1, total=True)).get(
+        disputes = (await api.call_if_allowed("contradiction_query.list", status="open", limit=1, total=True)).get(
             "total", 0
         )
         counted(disputes, f"{count(disputes, 'contradiction')} to settle", "Escalations", "Contradictions")
-        for warning in (await link.call_if_allowed("task_system_health")).get("warnings", ()):
-            read = partial(lambda text: shell.ask(Reader("Warning", text)), paint.block(warning))
-            need(warning[:20], Text.assemble(("✗ ", "red"), paint.line(warning)), read)
-        silent = [it["agent_id"] for it in (await link.call_if_allowed("agent_health_check")).get("timed_out", ())]
+        for warning in (await api.call_if_allowed("task_system_health")).get("warnings", ()):
+            read = partial(lambda text: ask(Reader("Warning", text)), fmt.block(warning))
+            need(warning[:20], Text.assemble(("✗ ", "red"), fmt.line(warning)), read)
+        silent = [it["agent_id"] for it in (await api.call_if_allowed("agent_health_check")).get("timed_out", ())]
         counted(len(silent), f"{count(len(silent), 'silent agent')}: {', '.join(silent[:20])}", "Agents")
         if summary:
             overdue, blocked = summary["overdue"], summary["by_status"]["blocked"]
-            yours = summary["by_agent"].get(link.caller, 0)
+            yours = summary["by_agent"].get(api.caller, 0)
             counted(overdue, count(overdue, "overdue task"), "Tasks", "", {"overdue": True})
             counted(blocked, count(blocked, "blocked task"), "Tasks", "", {"status": "blocked"})
             counted(
@@ -171,19 +175,19 @@ class Overview(View):
                 f"{count(yours, 'task')} assigned to you",
                 "Tasks",
                 "",
-                {"assigned_to": link.caller, "status": "open"},
+                {"assigned_to": api.caller, "status": "open"},
             )
             for task_id in summary["held_by_cancelled"][:5]:
                 text = Text.assemble(("! ", "yellow"), f"#{task_id} waits for a cancelled task")
-                need(("held", task_id), text, partial(shell.open_task, task_id))
+                need(("held", task_id), text, partial(self.open_task, task_id))
         return needs
 
     async def _page_of_needs(self, offset: int, limit: int, total: bool) -> Json:
         return {"items": (self._needs or [])[offset : offset + limit], "total": len(self._needs or ())}
 
     def _draw_need(self, need: Json, width: int) -> list[Text]:
-        age = paint.age(self.link, need["escalation"]["created_at"]) if "escalation" in need else ""
-        return [paint.spread(need["text"], Text(age, paint.MUTED), width)]
+        age = fmt.age(self.api, need["escalation"]["created_at"]) if "escalation" in need else ""
+        return [fmt.spread(need["text"], Text(age, fmt.MUTED), width)]
 
     def _all_is_well(self) -> str:
         return "…" if self._needs is None else "Nothing needs you. Press 2 to watch the board, or n to add a task."
@@ -198,21 +202,19 @@ class Overview(View):
             )
             kind = "" if data.get("status_to") and what != "created" else what if area == "task" else f"{area} {what}"
             when, actor = (
-                Text(paint.when(self.link, event["created_at"]), paint.MUTED),
-                paint.line(event["actor"], "cyan"),
+                Text(fmt.when(self.api, event["created_at"]), fmt.MUTED),
+                fmt.line(event["actor"], "cyan"),
             )
-            detail = None if what == "created" else what_happened(self.link, data)
-            return paint.joined(when, actor, kind.replace("_", " "), paint.line(about), detail, between=" ")
+            detail = None if what == "created" else what_happened(self.api, data)
+            return fmt.joined(when, actor, kind.replace("_", " "), fmt.line(about), detail, between=" ")
 
         def with_repeats(text: Text, times: int) -> Text:
-            return paint.fitted(text + Text(f" ({times} times)" * (times > 1), paint.MUTED), width)
+            return fmt.fitted(text + Text(f" ({times} times)" * (times > 1), fmt.MUTED), width)
 
         worth_telling = [it for it in events["items"] if it["kind"] not in ("message.queued", "message.sent")]
         runs = groupby(map(line, reversed(worth_telling or events["items"])))
         latest = [with_repeats(text, len(list(same))) for text, same in islice(runs, height)]
-        return paint.lines(latest, wrap=False) or paint.line(
-            "Nothing has happened yet. Press n to add a task.", paint.MUTED
-        )
+        return fmt.lines(latest, wrap=False) or fmt.line("Nothing has happened yet. Press n to add a task.", fmt.MUTED)
 
     def load_failed(self, error: TaskctlError) -> None:
         self.rows.load_failed(error)
@@ -224,9 +226,9 @@ class Overview(View):
     def commands(self) -> list[Command]:
         need = self.rows.current or {}
         return [
-            *answers(self.shell, need.get("escalation")),
+            *answers(self, need.get("escalation")),
             *([Command("enter", "Open", need["go"])] if need else []),
-            Command("n", "New task", TaskActions(self.shell, []).create, "task_create"),
+            Command("n", "New task", TaskActions(self, []).create, "task_create"),
             *self.rows.commands(),
         ]
 
@@ -237,4 +239,4 @@ class Overview(View):
 
     def on_rows_clicked(self, event: Rows.Clicked) -> None:
         if event.twice:
-            self.shell.press("enter")
+            self.post_message(PressKey("enter"))

@@ -10,14 +10,15 @@ from taskctl.config.permissions import ALIASES, EVERY_AGENT, GROUPS
 from taskctl.errors import Unavailable
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
+from taskctl.tui.api import parameter_of
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Pick
-from taskctl.tui.link import parameter_of
-from taskctl.tui.listing import Column, ListView, words
+from taskctl.tui.dialogs.base import ask, confirm
+from taskctl.tui.dialogs.picker import Picker
+from taskctl.tui.views.table import Column, TableView, words
 
 
-class Settings(ListView):
+class Settings(TableView):
     DEFAULT_CLASSES = "-without-preview"
     action = "config_query.list"
     key = "key"
@@ -25,12 +26,12 @@ class Settings(ListView):
     advice = ""
     columns = (
         Column("key", 26, heading="Setting", draw=lambda clock, it: Text(it["key"].removeprefix("scheduler."))),
-        Column("value", 16, draw=lambda clock, it: paint.line(it["value"], "bold")),
+        Column("value", 16, draw=lambda clock, it: fmt.line(it["value"], "bold")),
         Column("description"),
     )
 
     async def fetch(self, **page: Any) -> Json:
-        settings = await self.link.call(self.action, all=True)
+        settings = await self.api.call(self.action, all=True)
         return self.page_of([it for it in settings["items"] if not it["key"].startswith("permissions.")], **page)
 
     def row_commands(self) -> list[Command]:
@@ -39,35 +40,33 @@ class Settings(ListView):
     async def _change(self, row: Json) -> None:
         kind = "switch" if isinstance(row["value"], bool) else "text"
         plan = {"extra": [replace(parameter_of("config_set", "value"), kind=kind)], "start": {"value": row["value"]}}
-        if await self.shell.form(row["key"], "config_set", intro=row["description"], fixed={"key": row["key"]}, **plan):
-            self.shell.say(f"Changed {row['key']}")
+        if await self.form(row["key"], "config_set", intro=row["description"], fixed={"key": row["key"]}, **plan):
+            self.say(f"Changed {row['key']}")
 
 
-class Permissions(ListView):
+class Permissions(TableView):
     action = "permission_query.list"
     areas = ("agent",)
     key = "agent_id"
     noun = "permissions"
     advice = ""
     columns = (
-        Column(
-            "agent_id", 20, draw=lambda clock, it: paint.line(it["agent_id"].replace(EVERY_AGENT, "* (the default)"))
-        ),
+        Column("agent_id", 20, draw=lambda clock, it: fmt.line(it["agent_id"].replace(EVERY_AGENT, "* (the default)"))),
         Column(
             "groups",
             draw=lambda clock, it: (
-                Text("as *", paint.MUTED) if it["groups"] is None else paint.line(it["groups"] or "none")
+                Text("as *", fmt.MUTED) if it["groups"] is None else fmt.line(it["groups"] or "none")
             ),
         ),
     )
 
     async def fetch(self, **page: Any) -> Json:
         """The entries, then the agents that have none."""
-        entries = {it["agent_id"]: it for it in (await self.link.call(self.action, all=True))["items"]}
+        entries = {it["agent_id"]: it for it in (await self.api.call(self.action, all=True))["items"]}
         default = entries.get(EVERY_AGENT, {}).get("effective", [])
         others = [
             {"agent_id": it, "groups": None, "effective": default}
-            for it in await self.shell.agent_ids()
+            for it in await self.api.agent_ids()
             if it not in entries
         ]
         return self.page_of(sorted([*entries.values(), *others], key=lambda it: it["agent_id"]), **page)
@@ -77,27 +76,27 @@ class Permissions(ListView):
             self.on_row("+", "Grant", lambda row: self._change(row, "grant"), "permission_manage.grant"),
             self.on_row("-", "Revoke", lambda row: self._change(row, "revoke"), "permission_manage.revoke"),
             self.on_row("e", "Edit", self._edit, "permission_manage.set"),
-            Command("n", "New", lambda: self.shell.form("New entry", "permission_manage.set"), "permission_manage.set"),
+            Command("n", "New", lambda: self.form("New entry", "permission_manage.set"), "permission_manage.set"),
             self.on_row("D", "Reset", self._reset, "permission_manage.reset"),
         ]
 
     async def describe(self, row: Json) -> RenderableType:
-        held = (Text(f"✓ {it}", "green") if it in row["effective"] else Text(f"· {it}", paint.MUTED) for it in GROUPS)
-        return paint.sections((row["agent_id"], paint.lines(held)))
+        held = (Text(f"✓ {it}", "green") if it in row["effective"] else Text(f"· {it}", fmt.MUTED) for it in GROUPS)
+        return fmt.sections((row["agent_id"], fmt.lines(held)))
 
     async def _change(self, row: Json, verb: str) -> None:
         names = (
             row["effective"] if verb == "revoke" else [*(it for it in GROUPS if it not in row["effective"]), *ALIASES]
         )
         agent, options = row["agent_id"], [(Text(name), name) for name in names]
-        if group := await self.shell.ask(Pick(f"{verb.capitalize()}: {agent}", options)):
-            await self.link.call(f"permission_manage.{verb}", agent_id=agent, groups=[group])
-            self.shell.say(f"{agent} {'has' if verb == 'grant' else 'no longer has'} {group}")
+        if group := await ask(Picker(f"{verb.capitalize()}: {agent}", options)):
+            await self.api.call(f"permission_manage.{verb}", agent_id=agent, groups=[group])
+            self.say(f"{agent} {'has' if verb == 'grant' else 'no longer has'} {group}")
 
     async def _edit(self, row: Json) -> None:
         intro = f"Groups, or the aliases {', '.join(ALIASES)}, with commas between."
         plan = {"fixed": {"agent_id": row["agent_id"]}, "start": {"groups": row["groups"]}, "intro": intro}
-        await self.shell.form(f"Permissions of {row['agent_id']}", "permission_manage.set", **plan)
+        await self.form(f"Permissions of {row['agent_id']}", "permission_manage.set", **plan)
 
     async def _reset(self, row: Json) -> None:
         outcome = (
@@ -105,12 +104,12 @@ class Permissions(ListView):
             if row["agent_id"] == EVERY_AGENT
             else "It then has the default."
         )
-        if await self.shell.confirm(f"Remove the entry for {row['agent_id']}? {outcome}"):
-            await self.link.call("permission_manage.reset", agent_id=row["agent_id"])
-            self.shell.say(f"Removed the entry for {row['agent_id']}")
+        if await confirm(f"Remove the entry for {row['agent_id']}? {outcome}"):
+            await self.api.call("permission_manage.reset", agent_id=row["agent_id"])
+            self.say(f"Removed the entry for {row['agent_id']}")
 
 
-class Transports(ListView):
+class Transports(TableView):
     DEFAULT_CLASSES = "-without-preview"
     action = "transport_query"
     areas = ("agent",)
@@ -123,14 +122,14 @@ class Transports(ListView):
         return [self.on_row("x", "Send a test", self._test, "transport_test")]
 
     async def _test(self, row: Json) -> None:
-        if await self.shell.confirm(f"Send a test message through {row['name']}?"):
-            result = await self.link.call("transport_test", name=row["name"])
+        if await confirm(f"Send a test message through {row['name']}?"):
+            result = await self.api.call("transport_test", name=row["name"])
             if not result["delivered"]:
                 raise Unavailable(f"{row['name']} failed: {result['failure']}")
-            self.shell.say(f"{row['name']} reached {result['recipient']}")
+            self.say(f"{row['name']} reached {result['recipient']}")
 
 
-class Messages(ListView):
+class Messages(TableView):
     DEFAULT_CLASSES = "-with-preview"
     action = "message_query.list"
     areas = ("message", "scheduler", "escalation")
@@ -145,7 +144,7 @@ class Messages(ListView):
         Column("kind", 11, draw=words("kind")),
         Column("created_at", 8, heading="When"),
         Column("attempts", 5, heading="Tries"),
-        Column("last_error", draw=lambda clock, it: paint.line(it["last_error"], "red")),
+        Column("last_error", draw=lambda clock, it: fmt.line(it["last_error"], "red")),
     )
 
     def row_commands(self) -> list[Command]:
@@ -155,10 +154,10 @@ class Messages(ListView):
         ]
 
     async def describe(self, row: Json) -> RenderableType:
-        message = await self.link.call("message_query.get", id=row["id"])
-        facts = paint.details(self.link, message, ("recipient", "status", "attempts", "due_at", "last_error"))
-        return paint.sections(("", facts), ("Text", paint.block(message["text"])))
+        message = await self.api.call("message_query.get", id=row["id"])
+        facts = fmt.details(self.api, message, ("recipient", "status", "attempts", "due_at", "last_error"))
+        return fmt.sections(("", facts), ("Text", fmt.block(message["text"])))
 
     async def _retry(self, **which: Any) -> None:
-        retried = (await self.link.call("message_retry", **which))["retried"]
-        self.shell.say(f"Queued {count(len(retried), 'message')} again")
+        retried = (await self.api.call("message_retry", **which))["retried"]
+        self.say(f"Queued {count(len(retried), 'message')} again")

@@ -7,17 +7,20 @@ from rich.text import Text
 
 from taskctl.errors import Invalid
 from taskctl.formats.jsonio import Json
-from taskctl.tui import paint, task_text
+from taskctl.tui import formatting as fmt
+from taskctl.tui import task_text
+from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Pick
-from taskctl.tui.listing import Column, ListView
-from taskctl.tui.task_actions import FILTERS, ROW_FIELDS, TaskActions
+from taskctl.tui.dialogs.base import ask
+from taskctl.tui.dialogs.picker import Picker
+from taskctl.tui.views.table import Column, TableView
+from taskctl.tui.views.task_actions import FILTERS, ROW_FIELDS, TaskActions
 
 _SORTS = ("id", "title", "status", "priority", "assigned_to_agent", "category", "deadline", "created_at", "updated_at")
 _MOST_SELECTED = 1000
 
 
-class Tasks(ListView):
+class Tasks(TableView):
     action = "task_query.list"
     areas = ("task",)
     noun = "task"
@@ -33,29 +36,27 @@ class Tasks(ListView):
             5,
             below=100,
             heading="Pri",
-            draw=lambda clock, it: paint.priority(it["original_priority"], it["priority"], short=True),
+            draw=lambda clock, it: fmt.priority(it["original_priority"], it["priority"], short=True),
         ),
         Column("assigned_to_agent", 10, roomy=16),
         Column("category", 10, needs=125),
         Column("tags", 14, needs=160),
-        Column("deadline", 9, draw=paint.deadline),
-        Column(
-            "created_at", 6, needs=90, heading="Age", draw=lambda clock, it: Text(paint.age(clock, it["created_at"]))
-        ),
+        Column("deadline", 9, draw=fmt.deadline),
+        Column("created_at", 6, needs=90, heading="Age", draw=lambda clock, it: Text(fmt.age(clock, it["created_at"]))),
         Column("updated_at", 9, needs=150),
     )
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
         self._order: Json = {}
 
     async def fetch(self, **page: Any) -> Json:
         question = self.filters | self._order | {"query": self.search or None, "fields": ROW_FIELDS}
-        return await self.link.call(self.action, **question | page)
+        return await self.api.call(self.action, **question | page)
 
     def row_commands(self) -> list[Command]:
         return [
-            *TaskActions.over(self.shell, self.rows).commands(),
+            *TaskActions.over(self, self.rows).commands(),
             Command("space", "Select", self.rows.toggle_mark),
             Command("*", "Select all", self._mark_all, in_footer=False),
             Command("o", "Sort", self._choose_order),
@@ -63,15 +64,15 @@ class Tasks(ListView):
         ]
 
     async def open(self, row: Json) -> None:
-        await self.shell.open_task(row["id"])
+        await self.open_task(row["id"])
 
     async def describe(self, row: Json) -> RenderableType:
-        task = await self.link.call("task_query.get", id=row["id"])
-        return paint.sections(
-            ("", task_text.headline(self.link, task)),
-            ("", task_text.facts(self.link, task)),
+        task = await self.api.call("task_query.get", id=row["id"])
+        return fmt.sections(
+            ("", task_text.headline(self.api, task)),
+            ("", task_text.facts(self.api, task)),
             ("Description", task_text.description(task)),
-            ("Latest", task_text.timeline(self.link, task, most=8)),
+            ("Latest", task_text.timeline(self.api, task, most=8)),
         )
 
     async def _mark_all(self) -> None:
@@ -86,8 +87,8 @@ class Tasks(ListView):
         self.rows.redraw()
 
     async def _choose_order(self) -> None:
-        options = [(Text(paint.label(name)), name) for name in _SORTS]
-        if name := await self.shell.ask(Pick("Sort by; the same again reverses", [*options, (Text("Queue"), "queue")])):
+        options = [(Text(fmt.label(name)), name) for name in _SORTS]
+        if name := await ask(Picker("Sort by; the same again reverses", [*options, (Text("Queue"), "queue")])):
             self.heading_clicked(name)
 
     def heading_clicked(self, name: str) -> None:

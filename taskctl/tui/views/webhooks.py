@@ -12,12 +12,14 @@ from rich.text import Text
 from taskctl.errors import Invalid
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
+from taskctl.tui.api import parameter_of
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Pick, Reader
-from taskctl.tui.link import parameter_of
-from taskctl.tui.listing import Column, ListView
-from taskctl.tui.managed import Managed
+from taskctl.tui.dialogs.base import ask, confirm
+from taskctl.tui.dialogs.picker import Picker
+from taskctl.tui.dialogs.reader import Reader
+from taskctl.tui.views.editable_table import EditableTable
+from taskctl.tui.views.table import Column, TableView
 
 _TEMPLATES, _SOURCES = "webhook_template_manage", "webhook_source_manage"
 _TRIED = "match_rules task_title_template task_priority_expr headers payload task_description_template"
@@ -32,31 +34,29 @@ def _payload_of(event: Json) -> Any:
     return None
 
 
-def _verdict(view: ListView, trial: Json) -> RenderableType:
+def _verdict(view: TableView, trial: Json) -> RenderableType:
     rules = [
         Text.assemble(
             ("✓ ", "green") if rule["matched"] else ("✗ ", "red"),
-            paint.line(f"{rule['path']} {rule['op']} {paint.plain_text(rule.get('value'))}"),
+            fmt.line(f"{rule['path']} {rule['op']} {fmt.plain_text(rule.get('value'))}"),
             "  ",
-            paint.line(
-                "(missing)" if rule["actual"] is None else f"(is {paint.plain_text(rule['actual'])})", paint.MUTED
-            ),
+            fmt.line("(missing)" if rule["actual"] is None else f"(is {fmt.plain_text(rule['actual'])})", fmt.MUTED),
         )
         for rule in trial["rules"]
     ]
     outcome = Text("✓ It matches", "bold green") if trial["matched"] else Text("✗ It does not match", "bold red")
     notes = [f"No value for {path}" for path in trial["missing"]] + trial["warnings"]
-    return paint.sections(
-        ("", paint.lines([outcome, *rules, *(paint.line(f"! {note}", "yellow") for note in notes)])),
-        ("The task it would create", trial["task"] and paint.details(view.link, trial["task"], _RESULT.split())),
+    return fmt.sections(
+        ("", fmt.lines([outcome, *rules, *(fmt.line(f"! {note}", "yellow") for note in notes)])),
+        ("The task it would create", trial["task"] and fmt.details(view.api, trial["task"], _RESULT.split())),
     )
 
 
-async def _open_tester(view: ListView, template_id: int, event_id: int | None) -> None:
+async def _open_tester(view: TableView, template_id: int, event_id: int | None) -> None:
     """Tries the template on that event, or on whatever is typed. Saving keeps the changes to the template."""
-    link = view.link
-    template = await link.call(f"{_TEMPLATES}.get", id=template_id)
-    event = await link.call("webhook_event.get", webhook_log_id=event_id) if event_id else None
+    api = view.api
+    template = await api.call(f"{_TEMPLATES}.get", id=template_id)
+    event = await api.call("webhook_event.get", webhook_log_id=event_id) if event_id else None
     is_usable = event and len(event["body"] or "") <= _LARGEST_SAMPLE
     sample = {"payload": _payload_of(event), "headers": event["headers"]} if event and is_usable else {}
     extra = [
@@ -68,16 +68,16 @@ async def _open_tester(view: ListView, template_id: int, event_id: int | None) -
 
     async def preview(values: Json) -> RenderableType:
         given = {"payload": values["payload"] or {}, "headers": values["headers"], "changes": changes_in(values)}
-        return _verdict(view, await link.call("webhook_test", template_id=template_id, **given))
+        return _verdict(view, await api.call("webhook_test", template_id=template_id, **given))
 
     def save(values: Json) -> Awaitable[Json]:
-        return link.call(f"{_TEMPLATES}.update", id=template_id, **changes_in(values))
+        return api.call(f"{_TEMPLATES}.update", id=template_id, **changes_in(values))
 
     plan = {"ask": _TRIED, "extra": extra, "preview": preview, "submit": save}
-    await view.shell.form(f"Test {template['name']}", f"{_TEMPLATES}.update", editing=template | sample, **plan)
+    await view.form(f"Test {template['name']}", f"{_TEMPLATES}.update", editing=template | sample, **plan)
 
 
-class Events(ListView):
+class Events(TableView):
     action = "webhook_query"
     areas = ("webhook",)
     noun = "event"
@@ -103,38 +103,36 @@ class Events(ListView):
         ]
 
     async def describe(self, row: Json) -> RenderableType:
-        event = await self.link.call("webhook_event.get", webhook_log_id=row["id"])
+        event = await self.api.call("webhook_event.get", webhook_log_id=row["id"])
         payload = _payload_of(event) if len(event["body"] or "") <= _LARGEST_SAMPLE else None
-        return paint.sections(
-            ("", paint.details(self.link, row, [name for name in row if row[name] and name != "source_id"])),
+        return fmt.sections(
+            ("", fmt.details(self.api, row, [name for name in row if row[name] and name != "source_id"])),
             (
                 "Headers",
-                paint.grid((name, paint.line(it)) for name, it in event["headers"].items())
-                if event["headers"]
-                else None,
+                fmt.grid((name, fmt.line(it)) for name, it in event["headers"].items()) if event["headers"] else None,
             ),
-            ("Body", paint.block(event["body"] if payload is None else paint.indented(payload))),
+            ("Body", fmt.block(event["body"] if payload is None else fmt.indented(payload))),
         )
 
     async def _replay(self, event: Json) -> None:
-        replayed = await self.link.call("webhook_replay", webhook_log_id=event["id"])
-        self.shell.say(f"Replayed #{event['id']}: {replayed['processing_status'].replace('_', ' ')}")
+        replayed = await self.api.call("webhook_replay", webhook_log_id=event["id"])
+        self.say(f"Replayed #{event['id']}: {replayed['processing_status'].replace('_', ' ')}")
 
     async def _replay_unmatched(self) -> None:
-        if await self.shell.confirm("Run every unmatched event through today's templates? That may create tasks."):
-            await self.link.call("webhook_replay", unmatched=True, source_id=self.filters.get("source_id"))
-            self.shell.say("Replayed the unmatched events")
+        if await confirm("Run every unmatched event through today's templates? That may create tasks."):
+            await self.api.call("webhook_replay", unmatched=True, source_id=self.filters.get("source_id"))
+            self.say("Replayed the unmatched events")
 
     async def _test(self, event: Json) -> None:
-        templates = await self.link.items(f"{_TEMPLATES}.list", source_id=event["source_id"], all=True)
+        templates = await self.api.items(f"{_TEMPLATES}.list", source_id=event["source_id"], all=True)
         if not templates:
             raise Invalid("Its source has no template to test", "Add one on the Templates page.")
-        options = [(paint.line(it["name"]), it["id"]) for it in templates]
-        if template_id := options[0][1] if len(options) == 1 else await self.shell.ask(Pick("Test with", options)):
+        options = [(fmt.line(it["name"]), it["id"]) for it in templates]
+        if template_id := options[0][1] if len(options) == 1 else await ask(Picker("Test with", options)):
             await _open_tester(self, template_id, event["id"])
 
 
-class Sources(Managed):
+class Sources(EditableTable):
     tool = _SOURCES
     action = f"{tool}.list"
     areas = ("webhook",)
@@ -144,7 +142,7 @@ class Sources(Managed):
     columns = (
         Column("enabled", 7),
         Column("name"),
-        Column("slug", heading="Receives at", draw=lambda clock, it: paint.line(f"/webhooks/{it['slug']}")),
+        Column("slug", heading="Receives at", draw=lambda clock, it: fmt.line(f"/webhooks/{it['slug']}")),
         Column("scheme", 12),
         Column("forward_url", needs=100, heading="Forwards to"),
     )
@@ -157,23 +155,21 @@ class Sources(Managed):
         await super().saved(row)
         if row.get("secret"):
             advice = Text(f"Give this to the sender, with the path {row['path']}. It is shown only now.")
-            await self.shell.ask(
-                Reader("Its secret", paint.sections(("", advice), ("", paint.line(row["secret"], "bold"))))
-            )
+            await ask(Reader("Its secret", fmt.sections(("", advice), ("", fmt.line(row["secret"], "bold")))))
 
     async def _add_preset(self) -> None:
-        if made := await self.shell.form("Add a well-known sender", "webhook_preset"):
+        if made := await self.form("Add a well-known sender", "webhook_preset"):
             await self.saved(made)
 
     async def _rotate(self, source: Json) -> None:
-        if await self.shell.confirm(f"Replace the secret of {source['name']}? The old one stops working at once."):
-            await self.saved(await self.link.call(f"{self.tool}.update", id=source["id"], rotate_secret=True))
+        if await confirm(f"Replace the secret of {source['name']}? The old one stops working at once."):
+            await self.saved(await self.api.call(f"{self.tool}.update", id=source["id"], rotate_secret=True))
 
     def deletion_question(self, row: Json) -> str:
         return f"Delete the source {row['name']} and all its templates?"
 
 
-class Templates(Managed):
+class Templates(EditableTable):
     tool = _TEMPLATES
     action = f"{tool}.list"
     areas = ("webhook",)
@@ -191,7 +187,7 @@ class Templates(Managed):
     )
 
     async def fetch(self, **page: Any) -> Json:
-        slugs = {it["id"]: it["slug"] for it in await self.link.items(f"{_SOURCES}.list", all=True)}
+        slugs = {it["id"]: it["slug"] for it in await self.api.items(f"{_SOURCES}.list", all=True)}
         found = await super().fetch(**page)
         return found | {"items": [it | {"source": slugs.get(it["source_id"])} for it in found["items"]]}
 
@@ -199,5 +195,5 @@ class Templates(Managed):
         return [self.on_row("x", "Test", self._test, "webhook_test"), *super().row_commands()]
 
     async def _test(self, template: Json) -> None:
-        recent = await self.link.items("webhook_query", source_id=template["source_id"], limit=20)
+        recent = await self.api.items("webhook_query", source_id=template["source_id"], limit=20)
         await _open_tester(self, template["id"], next((it["id"] for it in recent if it["body_bytes"]), None))

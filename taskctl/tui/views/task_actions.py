@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.text import Text
 
@@ -11,13 +11,13 @@ from taskctl.errors import TaskctlError, Unavailable
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count, one_line
 from taskctl.formats.values import HUMAN, PRIORITY_NAMES, STATUSES
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Pick
-from taskctl.tui.rows import Rows
-
-if TYPE_CHECKING:
-    from taskctl.tui.app import Shell
+from taskctl.tui.dialogs.base import ask, confirm
+from taskctl.tui.dialogs.picker import Picker
+from taskctl.tui.messages import Failed
+from taskctl.tui.views.base import View
+from taskctl.tui.widgets.rows import Rows
 
 ROW_FIELDS = "id,title,status,priority,original_priority,assigned_to_agent,category,tags,deadline"
 ROW_FIELDS += ",created_at,updated_at,closed_at"
@@ -30,41 +30,41 @@ def named(tasks: list[Json]) -> str:
     return f"#{tasks[0]['id']} {one_line(tasks[0]['title'], 40)}" if len(tasks) == 1 else count(len(tasks), "task")
 
 
-async def pick_agent(shell: "Shell", heading: str, without: str = "") -> str | None:
+async def pick_agent(view: View, heading: str, without: str = "") -> str | None:
     """An agent's id, or NOBODY."""
-    agents = await shell.link.items("agent_query.list", all=True)
+    agents = await view.api.items("agent_query.list", all=True)
     options = [
         (
             Text.assemble(
                 f"{it['agent_id']:<24}  ",
-                paint.status(it["current_status"]),
-                (f"  {len(it['active_tasks'])} of {it['max_concurrent_tasks']} running", paint.MUTED),
+                fmt.status(it["current_status"]),
+                (f"  {len(it['active_tasks'])} of {it['max_concurrent_tasks']} running", fmt.MUTED),
             ),
             it["agent_id"],
         )
         for it in agents
         if it["agent_id"] != without
     ]
-    options += [(Text(HUMAN), HUMAN), (Text.assemble(NOBODY, ("  the dispatcher chooses", paint.MUTED)), NOBODY)]
+    options += [(Text(HUMAN), HUMAN), (Text.assemble(NOBODY, ("  the dispatcher chooses", fmt.MUTED)), NOBODY)]
 
     def unregistered(typed: str) -> tuple[Text, str] | None:
         is_known = any(typed == name for _, name in options)
-        return None if is_known else (paint.line(f"{typed}  (not registered)", paint.MUTED), typed)
+        return None if is_known else (fmt.line(f"{typed}  (not registered)", fmt.MUTED), typed)
 
-    chosen: str | None = await shell.ask(Pick(heading, options, unregistered))
+    chosen: str | None = await ask(Picker(heading, options, unregistered))
     return chosen
 
 
 @dataclass
 class TaskActions:
-    shell: "Shell"
+    view: View
     # The selected tasks, or else the one under the cursor.
     targets: list[Json]
     rows: Rows | None = None
 
     @classmethod
-    def over(cls, shell: "Shell", rows: Rows) -> "TaskActions":
-        return cls(shell, list(rows.marked.values()) or ([rows.current] if rows.current else []), rows)
+    def over(cls, view: View, rows: Rows) -> "TaskActions":
+        return cls(view, list(rows.marked.values()) or ([rows.current] if rows.current else []), rows)
 
     def commands(self) -> list[Command]:
         def on_all(run: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[object] | None]:
@@ -88,28 +88,28 @@ class TaskActions:
         ]
 
     async def create(self, **start: Any) -> None:
-        if task := await self.shell.form("New task", "task_create", ask=f"{_NEW} -idempotency_key", start=start):
-            self.shell.say(f"Created {named([task])}")
+        if task := await self.view.form("New task", "task_create", ask=f"{_NEW} -idempotency_key", start=start):
+            self.view.say(f"Created {named([task])}")
             if self.rows:
                 self.rows.seek(task["id"])
 
     async def edit(self, row: Json) -> None:
-        link = self.shell.link
-        task = await link.call("task_query.get", id=row["id"])
+        api = self.view.api
+        task = await api.call("task_query.get", id=row["id"])
 
         async def save(changes: Json) -> Json:
             if isinstance(changes.get("metadata"), dict):
                 # Metadata merges, so a key that was deleted in the form has to be cleared.
                 changes["metadata"] = dict.fromkeys(task["metadata"]) | changes["metadata"]
-            return await link.call("task_update", task_id=task["id"], **changes)
+            return await api.call("task_update", task_id=task["id"], **changes)
 
         editing, ask = task | {"priority": task["original_priority"]}, "title ... -task_id -agent_id -note"
-        if await self.shell.form(f"Edit #{task['id']}", "task_update", ask=ask, editing=editing, submit=save):
-            self.shell.say(f"Saved #{task['id']}")
+        if await self.view.form(f"Edit #{task['id']}", "task_update", ask=ask, editing=editing, submit=save):
+            self.view.say(f"Saved #{task['id']}")
 
     async def _add_to(self, task: Json, heading: str, action: str, ask: str, done: str) -> None:
-        if await self.shell.form(f"{heading} {named([task])}", action, ask=ask, fixed={"task_id": task["id"]}):
-            self.shell.say(f"{done} #{task['id']}")
+        if await self.view.form(f"{heading} {named([task])}", action, ask=ask, fixed={"task_id": task["id"]}):
+            self.view.say(f"{done} #{task['id']}")
 
     async def comment(self, task: Json) -> None:
         await self._add_to(task, "Comment on", "task_comment", "content is_internal", "Commented on")
@@ -121,8 +121,8 @@ class TaskActions:
         await self._add_to(task, "Escalate", "escalation_trigger", "reason to_agent", "Escalated")
 
     async def choose_status(self) -> None:
-        options = [(paint.status(name), name) for name in STATUSES]
-        if status := await self.shell.ask(Pick(f"Status of {named(self.targets)}", options)):
+        options = [(fmt.status(name), name) for name in STATUSES]
+        if status := await ask(Picker(f"Status of {named(self.targets)}", options)):
             await self.set_status(status)
 
     async def set_status(self, status: str) -> bool:
@@ -130,17 +130,17 @@ class TaskActions:
         if status == "blocked":
             block = partial(self._apply, "task_status", done)
             fixed = {"status": status}
-            return bool(await self.shell.form(f"Block {what}", "task_status", ask="note", fixed=fixed, submit=block))
-        if status == "cancelled" and not await self.shell.confirm(f"Cancel {what}?"):
+            return bool(await self.view.form(f"Block {what}", "task_status", ask="note", fixed=fixed, submit=block))
+        if status == "cancelled" and not await confirm(f"Cancel {what}?"):
             return False
-        if status == "done" and len(self.targets) > 1 and not await self.shell.confirm(f"Mark {what} done?"):
+        if status == "done" and len(self.targets) > 1 and not await confirm(f"Mark {what} done?"):
             return False
         return bool(await self._apply("task_status", done, {"status": status}))
 
     async def choose_assignee(self) -> None:
-        if agent := await pick_agent(self.shell, f"Assign {named(self.targets)}"):
+        if agent := await pick_agent(self.view, f"Assign {named(self.targets)}"):
             running = [it for it in self.targets if it["status"] == "in_progress" and it["assigned_to_agent"] != agent]
-            if not running or await self.shell.confirm(f"Stop the work in progress on {named(running)}?"):
+            if not running or await confirm(f"Stop the work in progress on {named(running)}?"):
                 await self.assign(agent)
 
     async def assign(self, agent: str) -> None:
@@ -150,8 +150,8 @@ class TaskActions:
             await self._apply("task_assign", f"is assigned to {agent}", {"assigned_to_agent": agent})
 
     async def choose_priority(self) -> None:
-        options = [(paint.priority(number), name) for number, name in PRIORITY_NAMES.items()]
-        if priority := await self.shell.ask(Pick(f"Priority of {named(self.targets)}", options)):
+        options = [(fmt.priority(number), name) for number, name in PRIORITY_NAMES.items()]
+        if priority := await ask(Picker(f"Priority of {named(self.targets)}", options)):
             await self._apply("task_update", f"is {priority}", {"priority": priority})
 
     async def _apply(self, action: str, outcome: str, arguments: Json) -> Json:
@@ -159,7 +159,7 @@ class TaskActions:
         refusals: list[tuple[int, TaskctlError]] = []
         for task in self.targets:
             try:
-                await self.shell.link.call(action, task_id=task["id"], **arguments)
+                await self.view.api.call(action, task_id=task["id"], **arguments)
             except Unavailable:
                 raise
             except TaskctlError as error:
@@ -171,10 +171,12 @@ class TaskActions:
             raise refusals[0][1]
         changed = len(self.targets) - len(refusals)
         if len(self.targets) == 1:
-            self.shell.say(f"#{self.targets[0]['id']} {outcome}")
+            self.view.say(f"#{self.targets[0]['id']} {outcome}")
         else:
-            self.shell.say(f"Changed {count(changed, 'task')}")
+            self.view.say(f"Changed {count(changed, 'task')}")
         if refusals:
             reasons = "\n".join(f"#{task_id}: {error.message}" for task_id, error in refusals[:3])
-            self.shell.complain(TaskctlError(f"{len(refusals)} of {len(self.targets)} were refused", reasons))
+            self.view.post_message(
+                Failed(TaskctlError(f"{len(refusals)} of {len(self.targets)} were refused", reasons))
+            )
         return {"changed": changed}

@@ -14,11 +14,11 @@ from textual.widgets import Input, Static, TextArea
 from taskctl.errors import Invalid, TaskctlError
 from taskctl.formats.jsonio import Json
 from taskctl.tools.parameters import Parameter, parameters_of
-from taskctl.tui import paint
-from taskctl.tui.dialogs import Confirm, Dialog
-from taskctl.tui.fields import Choice, Field
-from taskctl.tui.link import Link, declaration_of
-from taskctl.tui.live import Live
+from taskctl.tui import formatting as fmt
+from taskctl.tui.api import Api, declaration_of
+from taskctl.tui.dialogs.base import Confirm, Dialog
+from taskctl.tui.dialogs.fields import Choice, Field
+from taskctl.tui.widgets.loader import Loader
 
 
 @dataclass
@@ -49,7 +49,7 @@ class FormPlan:
         return [known[name] for word in named if word[0] != "-" for name in (others if word == "..." else [word])]
 
 
-class _Preview(Live, Static):
+class _Preview(Loader, Static):
     def __init__(self, form: "Form") -> None:
         super().__init__()
         self.form = form
@@ -60,7 +60,7 @@ class _Preview(Live, Static):
         self.update(shown)
 
     def load_failed(self, error: TaskctlError) -> None:
-        self.update(paint.block(f"✗ {error.message}", "red"))
+        self.update(fmt.block(f"✗ {error.message}", "red"))
 
 
 class Form(Dialog[Json]):
@@ -78,12 +78,12 @@ class Form(Dialog[Json]):
         Binding("pageup", "page(-1)", priority=True),
     ]
 
-    def __init__(self, link: Link, plan: FormPlan) -> None:
+    def __init__(self, api: Api, plan: FormPlan) -> None:
         super().__init__(plan.heading)
-        self.link, self.plan = link, plan
+        self.api, self.plan = api, plan
         known = (plan.editing or {}) | plan.start
         self.fields = {
-            it.name: Field(it, known.get(it.name, it.default), link, plan.suggestions.get(it.name, ()))
+            it.name: Field(it, known.get(it.name, it.default), api, plan.suggestions.get(it.name, ()))
             for it in plan.parameters()
         }
         self._fault = Static(classes="fault")
@@ -94,7 +94,7 @@ class Form(Dialog[Json]):
         save = "⏎ Save" if not self._is_multiline(*self.fields.values()) else "^s Save"
         with self.frame({save: "submit", "tab Next": "step(1)", "esc Cancel": "cancel"}):
             if self.plan.intro:
-                yield Static(paint.block(self.plan.intro), id="intro")
+                yield Static(fmt.block(self.plan.intro), id="intro")
             with Container(id="halves"):
                 yield VerticalScroll(*self.fields.values(), id="fields", can_focus=False)
                 if self.plan.preview:
@@ -162,7 +162,7 @@ class Form(Dialog[Json]):
             it.show_fault(faults.get(name, ""))
         self._fault.display = bool(error) and not (faults and faults.keys() <= self.fields.keys())
         if error:
-            self._fault.update(paint.block(f"✗ {error.message} {error.hint or ''}"))
+            self._fault.update(fmt.block(f"✗ {error.message} {error.hint or ''}"))
         if first := next((it for name, it in self.fields.items() if name in faults), None):
             self._focus(first)
 
@@ -176,7 +176,7 @@ class Form(Dialog[Json]):
     async def _submit(self) -> None:
         try:
             arguments = self.values() | self.plan.fixed
-            send = self.plan.submit or (lambda given: self.link.call(self.plan.action, **given))
+            send = self.plan.submit or (lambda given: self.api.call(self.plan.action, **given))
             self.action_answer(await send(arguments))
         except TaskctlError as error:
             self.show_faults(error)

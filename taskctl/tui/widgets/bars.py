@@ -4,48 +4,63 @@ from collections.abc import Sequence
 
 from rich.text import Text
 from textual.events import Click
+from textual.reactive import reactive
+from textual.widget import Widget
 
 from taskctl.formats.jsonio import Json
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
+from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.link import Link
-from taskctl.tui.live import Live
+from taskctl.tui.messages import PressKey, ShowPage
+from taskctl.tui.widgets.loader import Loader
 
 
-class KeyLine(Live):
+class KeyLine(Widget):
     """A line on which a click stands for a key."""
 
     def on_click(self, event: Click) -> None:
         if key := event.style.meta.get("key"):
-            self.shell.press(key)
+            self.post_message(PressKey(key))
 
 
-class Tabs(KeyLine):
+class TabBar(KeyLine):
+    current = reactive("")
+
+    def __init__(self, titles: Sequence[str]) -> None:
+        super().__init__()
+        self._titles = titles
+
     def render(self) -> Text:
-        tabs = self.shell.tabs
-        is_roomy = self.size.width >= sum(len(tab.title) + 4 for tab in tabs)
+        is_roomy = self.size.width >= sum(len(title) + 4 for title in self._titles)
         parts = []
-        for at, tab in enumerate(tabs):
-            is_open = tab is self.shell.tab
+        for at, title in enumerate(self._titles):
+            is_open = title == self.current
             number = f" {at + 1} " if is_roomy else "¹²³⁴⁵⁶⁷⁸⁹"[at]
-            part = Text.assemble((number, "" if is_open else paint.MUTED), tab.title, " " * is_roomy)
+            part = Text.assemble((number, "" if is_open else fmt.MUTED), title, " " * is_roomy)
             part.style = "bold reverse blue" if is_open else ""
             parts.append(part.on(meta={"key": str(at + 1)}))
-        return paint.fitted(Text(" " * (not is_roomy)) + Text(" " * (not is_roomy)).join(parts), self.size.width)
+        return fmt.fitted(Text(" " * (not is_roomy)) + Text(" " * (not is_roomy)).join(parts), self.size.width)
 
 
-class Pages(Live):
+class PageBar(Widget):
+    _tab = _current = ""
+    _pages: Sequence[str] = ()
+
+    def show(self, tab: str, pages: Sequence[str], current: str) -> None:
+        self._tab, self._pages, self._current = tab, pages, current
+        self.display = len(pages) > 1
+        self.refresh()
+
     def render(self) -> Text:
-        tab = self.shell.tab
         names = (
-            Text(name, "bold underline blue" if name == tab.page else paint.MUTED).on(meta={"page": name})
-            for name in tab.pages
+            Text(name, "bold underline blue" if name == self._current else fmt.MUTED).on(meta={"page": name})
+            for name in self._pages
         )
         return Text("  ") + Text("   ").join(names)
 
     def on_click(self, event: Click) -> None:
         if page := event.style.meta.get("page"):
-            self.shell.start(lambda: self.shell.show(self.shell.tab.title, page))
+            self.post_message(ShowPage(self._tab, page))
 
 
 class Footer(KeyLine):
@@ -68,11 +83,11 @@ class Footer(KeyLine):
             if left.cell_len + hint.cell_len + right.cell_len >= self.size.width:
                 break
             left += hint
-        return paint.spread(left, right, self.size.width)
+        return fmt.spread(left, right, self.size.width)
 
 
-def scheduler_state(link: Link, status: Json) -> Text:
-    if link.paused:
+def scheduler_state(api: Api, status: Json) -> Text:
+    if api.paused:
         return Text("‖ paused", "bold yellow")
     if not status:
         return Text()
@@ -81,28 +96,32 @@ def scheduler_state(link: Link, status: Json) -> Text:
     return Text("✗ scheduler stopped" if status["last_run_at"] else "✗ no scheduler", "bold red")
 
 
-class StatusLine(KeyLine):
+class StatusLine(KeyLine, Loader):
     areas = ("escalation", "scheduler", "config", "board")
     message = ""
     _waiting = 0
     scheduler: Json = {}  # noqa: RUF012
 
+    def __init__(self, api: Api) -> None:
+        super().__init__()
+        self.api = api
+
     async def load(self) -> None:
-        link = self.link
-        link.learn(await link.call("board_info"))
-        waiting = await link.call_if_allowed(
-            "escalation_query", status="pending", to_agent=link.caller, limit=1, total=True
+        api = self.api
+        api.learn(await api.call("board_info"))
+        waiting = await api.call_if_allowed(
+            "escalation_query", status="pending", to_agent=api.caller, limit=1, total=True
         )
         self._waiting = waiting.get("total", 0)
         self.refresh()
-        self.scheduler = (await link.call_if_allowed("task_system_health")).get("scheduler", {})
+        self.scheduler = (await api.call_if_allowed("task_system_health")).get("scheduler", {})
         self.refresh()
 
     def render(self) -> Text:
-        link = self.link
-        left = Text.assemble((" taskctl ", "bold"), paint.line(self.message, "green") or (link.caller, paint.MUTED))
+        api = self.api
+        left = Text.assemble((" taskctl ", "bold"), fmt.line(self.message, "green") or (api.caller, fmt.MUTED))
         waiting = Text(f"⚑ {self._waiting:,} for you", "bold yellow").on(meta={"key": "5"}) if self._waiting else None
-        clock = Text(link.now.astimezone(link.zone).strftime("%H:%M %Z "), paint.MUTED)
+        clock = Text(api.now.astimezone(api.zone).strftime("%H:%M %Z "), fmt.MUTED)
         is_crowded = bool(self.message) and self.size.width < 120
-        right = paint.joined(waiting, None if is_crowded else scheduler_state(link, self.scheduler), clock)
-        return paint.spread(left, right, self.size.width)
+        right = fmt.joined(waiting, None if is_crowded else scheduler_state(api, self.scheduler), clock)
+        return fmt.spread(left, right, self.size.width)

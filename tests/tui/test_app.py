@@ -1,11 +1,13 @@
 """What holds in every view: live updates, paging, outages, permissions and users' text."""
 
+import graphlib
 import pty
 import subprocess
 import sys
 import threading
 from urllib.parse import urlsplit
 
+import grimp
 import pytest
 
 from taskctl.config.permissions import GROUPS
@@ -21,7 +23,7 @@ def many(fleet, number, **fields):
 
 
 def visit_every_page(ui):
-    for number, tab in enumerate(ui.app.tabs, 1):
+    for number, tab in enumerate(ui.app.main.tabs, 1):
         ui.press(str(number))
         for _ in tab.pages:
             yield ui
@@ -66,7 +68,7 @@ def test_changes_appear_without_moving_the_cursor_or_disturbing_a_form(fleet, tu
 
     ui.press("c 'Half'")
     fleet.task("Another", priority="urgent")
-    ui.until(lambda: ui.app.view.rows.total == 402).press("'_done' ctrl+s")
+    ui.until(lambda: ui.app.main.view.rows.total == 402).press("'_done' ctrl+s")
     assert fleet.get(41)["comments"][0]["content"] == "Half done"
 
 
@@ -79,7 +81,7 @@ def test_an_outage_shows_a_banner_and_ends_by_itself(make_fleet, postgres, tui):
         postgres.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
         ui.see("Out of reach", "Before").press("n 'During' enter").see("✗ ", "During")
         postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
-        ui.until(lambda: not ui.app.banner.display).press("enter").on_row("During")
+        ui.until(lambda: not ui.app.main.banner.display).press("enter").on_row("During")
         fleet.task("After")
         ui.see("After")
 
@@ -119,7 +121,7 @@ def test_users_text_stays_text_in_every_view(board, tui, size):
 def test_every_empty_view_says_what_to_do_next(board, tui):
     ui, empty = tui(board), 0
     for _ in visit_every_page(ui):
-        rows = ui.app.view.rows
+        rows = ui.app.main.view.rows
         if not rows.total:
             ui.see(rows._when_empty()[:10])
             assert len(rows._when_empty().split()) > 4
@@ -199,3 +201,11 @@ main()
         )
     assert result.returncode == 1 and b"KeyError: 'oops'" in result.stderr
     assert b"Traceback" not in result.stderr and b"hunter2" not in result.stderr
+
+
+def test_no_modules_import_each_other_even_for_types():
+    graph = grimp.build_graph("taskctl", cache_dir=None)
+    ours = graph.find_descendants("taskctl.tui")
+    imports = {name: graph.find_modules_directly_imported_by(name) & ours for name in ours}
+    graphlib.TopologicalSorter(imports).prepare()
+    assert not any(imported & {"taskctl.tui.app"} for imported in imports.values())

@@ -21,8 +21,8 @@ from taskctl.formats.inputs import Clock
 from taskctl.formats.text import printable
 from taskctl.formats.values import PRIORITY_NAMES
 from taskctl.tools.parameters import Parameter
-from taskctl.tui import paint
-from taskctl.tui.dialogs import line_input
+from taskctl.tui import formatting as fmt
+from taskctl.tui.dialogs.base import line_input
 
 # These may be long, but are seldom more than a few words.
 _ONE_LINE = ("secret", "task_title_template", "task_priority_expr", "external_ref_id_expr")
@@ -58,19 +58,19 @@ class Choice(Widget, can_focus=True):
 
     def render(self) -> Text:
         at = self.choices.index(self.value)
-        names = [paint.line(choice.replace("_", " ") or "any").plain for choice in self.choices]
+        names = [fmt.line(choice.replace("_", " ") or "any").plain for choice in self.choices]
         if sum(len(name) + 4 for name in names) > self.size.width:
             parts = [("‹ ", -1), (names[at], 0), (f" ›  {at + 1} of {len(names)}", 1)]
         else:
             parts = [(f"{'●' if place == at else '○'} {name}  ", place - at) for place, name in enumerate(names)]
-        return Text().join(Text(words, paint.MUTED if by else "bold").on(meta={"step": by}) for words, by in parts)
+        return Text().join(Text(words, fmt.MUTED if by else "bold").on(meta={"step": by}) for words, by in parts)
 
 
 class Field(Widget):
     def __init__(self, parameter: Parameter, value: Any, clock: Clock, suggestions: Sequence[str] = ()) -> None:
         super().__init__()
         self.parameter = parameter
-        self._label = Static(Text(paint.label(parameter.name) + "*" * parameter.required), classes="label")
+        self._label = Static(Text(fmt.label(parameter.name) + "*" * parameter.required), classes="label")
         self._fault = Static(classes="fault")
         self.editor = _editor_for(parameter, printable(_as_typed(parameter, value, clock)))
         if suggestions and isinstance(self.editor, Input):
@@ -108,23 +108,23 @@ class Field(Widget):
 
     def show_fault(self, reason: str) -> None:
         if reason or self._fault.display:
-            self._fault.update(paint.block(f"✗ {reason}"))
+            self._fault.update(fmt.block(f"✗ {reason}"))
             self._fault.display = bool(reason)
 
 
 def _as_typed(parameter: Parameter, value: Any, clock: Clock) -> str:
-    if value in paint.NOTHING:
+    if value in fmt.NOTHING:
         return ""
     if parameter.kind == "json" and isinstance(value, list):
         return "[" + ",\n".join(json.dumps(item, ensure_ascii=False) for item in value) + "]"
     if parameter.kind == "json":
         compact = json.dumps(value, ensure_ascii=False)
-        return compact if len(compact) < 50 else paint.indented(value)
+        return compact if len(compact) < 50 else fmt.indented(value)
     if parameter.kind == "choice" and isinstance(value, int):
         return PRIORITY_NAMES[value]
     if parameter.kind == "time" and value.endswith("Z") and value[:4].isdigit():
         return datetime.fromisoformat(value).astimezone(clock.zone).strftime("%Y-%m-%d %H:%M")
-    return paint.plain_text(value)
+    return fmt.plain_text(value)
 
 
 def _editor_for(parameter: Parameter, text: str) -> Input | TextArea | Choice:

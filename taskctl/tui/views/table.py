@@ -15,12 +15,15 @@ from textual.widgets import Static
 from taskctl.errors import TaskctlError
 from taskctl.formats.inputs import Clock
 from taskctl.formats.jsonio import Json
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
+from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import Reader
-from taskctl.tui.live import Live
-from taskctl.tui.rows import Rows
-from taskctl.tui.searchable import Searchable
+from taskctl.tui.dialogs.base import ask
+from taskctl.tui.dialogs.reader import Reader
+from taskctl.tui.messages import PressKey
+from taskctl.tui.views.searchable import SearchableView
+from taskctl.tui.widgets.loader import Loader
+from taskctl.tui.widgets.rows import Rows
 
 # How long the cursor rests before the preview follows it.
 _PREVIEW_DELAY = 0.08
@@ -51,11 +54,11 @@ def _gap(table_width: int) -> Text:
 
 def words(name: str) -> Callable[[Clock, Json], Text]:
     """Draws a column of names such as `status_change` as words."""
-    return lambda clock, row: paint.line(row[name].replace("_", " "))
+    return lambda clock, row: fmt.line(row[name].replace("_", " "))
 
 
-class _Preview(Live, Static):
-    def __init__(self, view: "ListView") -> None:
+class _Preview(Loader, Static):
+    def __init__(self, view: "TableView") -> None:
         super().__init__()
         self.view = view
 
@@ -64,18 +67,18 @@ class _Preview(Live, Static):
         self.update(await self.view.describe(row) if row else "")
 
     def load_failed(self, error: TaskctlError) -> None:
-        self.update(paint.block(error.message, "red"))
+        self.update(fmt.block(error.message, "red"))
 
 
-class ListView(Searchable):
+class TableView(SearchableView):
     columns: ClassVar[tuple[Column, ...]]
     key: ClassVar[str] = "id"
     noun: ClassVar[str]
     # What to do next, when there are no rows.
     advice: ClassVar[str]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
         self.rows = Rows(self.fetch, self._draw, self.identify, self._when_empty)
         self._headings, self._preview = Static(classes="headings"), _Preview(self)
         self._preview_pane = VerticalScroll(self._preview, classes="preview", can_focus=False)
@@ -95,19 +98,19 @@ class ListView(Searchable):
     async def fetch(self, **page: Any) -> Json:
         """Short lists have no search of their own, and are searched here."""
         if not self.search:
-            return await self.link.call(self.action, **self.filters, **page)
-        return self.page_of((await self.link.call(self.action, **self.filters, all=True))["items"], **page)
+            return await self.api.call(self.action, **self.filters, **page)
+        return self.page_of((await self.api.call(self.action, **self.filters, all=True))["items"], **page)
 
     def page_of(self, rows: list[Json], offset: int, limit: int, total: bool) -> Json:
         wanted = self.search.casefold()
-        found = [row for row in rows if any(wanted in paint.plain_text(value).casefold() for value in row.values())]
+        found = [row for row in rows if any(wanted in fmt.plain_text(value).casefold() for value in row.values())]
         return {"items": found[offset : offset + limit], "total": len(found)}
 
     async def describe(self, row: Json) -> RenderableType:
-        return paint.details(self.link, row)
+        return fmt.details(self.api, row)
 
     async def open(self, row: Json) -> None:
-        await self.shell.ask(Reader(self.noun.capitalize(), await self.describe(row)))
+        await ask(Reader(self.noun.capitalize(), await self.describe(row)))
 
     def row_commands(self) -> list[Command]:
         return []
@@ -121,9 +124,9 @@ class ListView(Searchable):
 
     async def open_its_task(self, row: Json) -> None:
         if task_id := row.get("task_id") or row.get("created_task_id"):
-            await self.shell.open_task(task_id)
+            await self.open_task(task_id)
         else:
-            self.shell.say("It has no task")
+            self.say("It has no task")
 
     @property
     def is_waiting(self) -> bool:
@@ -147,13 +150,13 @@ class ListView(Searchable):
 
     def _draw(self, row: Json, width: int) -> list[Text]:
         placed = self._placed_columns(width)
-        return [_gap(width).join(paint.fitted(self.draw_cell(it, row, room), room) for it, room in placed)]
+        return [_gap(width).join(fmt.fitted(self.draw_cell(it, row, room), room) for it, room in placed)]
 
     def draw_cell(self, column: Column, row: Json, width: int) -> Text:
-        return column.draw(self.link, row) if column.draw else paint.cell(self.link, row, column.name)
+        return column.draw(self.api, row) if column.draw else fmt.cell(self.api, row, column.name)
 
     def heading_of(self, column: Column) -> str:
-        return column.heading or paint.label(column.name)
+        return column.heading or fmt.label(column.name)
 
     def heading_clicked(self, name: str) -> None:
         pass
@@ -173,7 +176,7 @@ class ListView(Searchable):
     def on_rows_moved(self) -> None:
         width = self.rows.scrollable_content_region.width - 2
         placed = self._placed_columns(width)
-        headings = (paint.fitted(Text(self.heading_of(it)), room).on(meta={"column": it.name}) for it, room in placed)
+        headings = (fmt.fitted(Text(self.heading_of(it)), room).on(meta={"column": it.name}) for it, room in placed)
         if (drawn := _gap(width).join(headings)) != self._headings.content:
             self._headings.update(drawn, layout=False)
         self.count_line.update(Text(self.count_text()), layout=False)
@@ -185,4 +188,4 @@ class ListView(Searchable):
 
     def on_rows_clicked(self, event: Rows.Clicked) -> None:
         if event.twice:
-            self.shell.press("enter")
+            self.post_message(PressKey("enter"))

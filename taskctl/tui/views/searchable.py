@@ -8,18 +8,19 @@ from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
 from taskctl.formats.jsonio import Json
-from taskctl.tui import paint
-from taskctl.tui.chrome import KeyLine
+from taskctl.tui import formatting as fmt
+from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs import line_input
-from taskctl.tui.live import View
+from taskctl.tui.dialogs.base import line_input
+from taskctl.tui.views.base import View
+from taskctl.tui.widgets.bars import KeyLine
 
 
 class _FiltersLine(KeyLine, Static):
     pass
 
 
-class Searchable(View):
+class SearchableView(View):
     """A view with a line above it for the search, the filters and a count."""
 
     action: ClassVar[str]
@@ -28,8 +29,8 @@ class Searchable(View):
     first_filters: ClassVar[Json] = {}
     can_search: ClassVar[bool] = True
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
         self.filters = dict(self.first_filters)
         self.search_box = line_input(placeholder="Type to search")
         self.search_box.can_focus = self.search_box.display = False
@@ -68,16 +69,16 @@ class Searchable(View):
 
     def _show_filters(self) -> None:
         chips = [
-            Text.assemble((f"{paint.label(name).lower()}: ", paint.MUTED), paint.line(value, "bold magenta"))
+            Text.assemble((f"{fmt.label(name).lower()}: ", fmt.MUTED), fmt.line(value, "bold magenta"))
             for name, value in self.filters.items()
         ]
         hints = [("/", "search")] * (self.can_search and not self.search_box.display) + [("f", "filter")] * bool(
             self.filter_by
         )
         offers = [
-            Text.assemble((key, "bold blue"), (f" {label}", paint.MUTED)).on(meta={"key": key}) for key, label in hints
+            Text.assemble((key, "bold blue"), (f" {label}", fmt.MUTED)).on(meta={"key": key}) for key, label in hints
         ]
-        self._filters_line.update(paint.joined(*offers, *chips, between="   "))
+        self._filters_line.update(fmt.joined(*offers, *chips, between="   "))
 
     def _start_search(self) -> None:
         self.search_box.can_focus = self.search_box.display = True
@@ -101,8 +102,8 @@ class Searchable(View):
     async def _ask_filters(self) -> None:
         async def check(filters: Json) -> Json:
             given = {name: value for name, value in filters.items() if value not in (False, [])}
-            await self.link.call(self.action, **given, limit=1)
+            await self.api.call(self.action, **given, limit=1)
             self.narrow(given, self.search)
             return given
 
-        await self.shell.form("Filter", self.action, ask=self.filter_by, start=self.filters, submit=check)
+        await self.form("Filter", self.action, ask=self.filter_by, start=self.filters, submit=check)

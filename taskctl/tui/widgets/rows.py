@@ -16,9 +16,9 @@ from textual.strip import Strip
 
 from taskctl.errors import TaskctlError
 from taskctl.formats.jsonio import Json
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
-from taskctl.tui.live import Live
+from taskctl.tui.widgets.loader import Loader
 
 # Takes limit, offset and total, and gives a page.
 Source = Callable[..., Awaitable[Json]]
@@ -34,7 +34,7 @@ class _Look(NamedTuple):
     card: Style
 
 
-class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
+class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
     COMPONENT_CLASSES = {"rows--cursor", "rows--card"}  # noqa: RUF012
 
     class Moved(Message):
@@ -231,9 +231,9 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
             if state not in self._drawn:
                 self._drawn[state] = self._strips_of(row, *state[1:])
             return self._drawn[state][part]
-        text = Text("  …" if not part and index < (1 if self.total is None else self.total) else "", paint.MUTED)
+        text = Text("  …" if not part and index < (1 if self.total is None else self.total) else "", fmt.MUTED)
         if self.total == 0:
-            advice = paint.block(self._failure or self._when_empty(), "red" if self._failure else paint.MUTED)
+            advice = fmt.block(self._failure or self._when_empty(), "red" if self._failure else fmt.MUTED)
             wrapped = advice.wrap(self.app.console, max(self._look.width - 4, 8))
             text = Text("  ") + wrapped[y - 1] if 0 < y <= len(wrapped) else text
         return self._strip(text, self._look.plain)
@@ -248,5 +248,5 @@ class Rows(ScrollView, Live, can_focus=False, inherit_bindings=False):
         return strips + [Strip.blank(look.width, look.plain)] * (self.row_height - len(strips))
 
     def _strip(self, text: Text, style: Style) -> Strip:
-        padded = paint.fitted(Text.assemble(text), self._look.width)
+        padded = fmt.fitted(Text.assemble(text), self._look.width)
         return Strip(Segment.apply_style(padded.render(self.app.console), style))

@@ -37,7 +37,9 @@ def parameter_of(action: str, name: str) -> Parameter:
     return next(it for it in parameters_of(declaration_of(action).model) if it.name == name)
 
 
-class Link:
+class Api:
+    is_out_of_reach = False
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._closed = threading.Event()
@@ -75,6 +77,9 @@ class Link:
         """A list's rows, or none if the caller may not read them."""
         rows: list[Json] = (await self.call_if_allowed(action, **arguments)).get("items", [])
         return rows
+
+    async def agent_ids(self) -> list[str]:
+        return [it["agent_id"] for it in await self.items("agent_query.list", all=True, fields=["agent_id"])]
 
     def follow(self, hear: Callable[[set[str] | TaskctlError], None]) -> None:
         """After each poll, `hear` gets the areas that changed, or the failure, on the running loop."""

@@ -5,12 +5,13 @@ from typing import ClassVar
 from rich.console import RenderableType
 
 from taskctl.formats.jsonio import Json
-from taskctl.tui import paint
+from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
-from taskctl.tui.listing import ListView
+from taskctl.tui.dialogs.base import confirm
+from taskctl.tui.views.table import TableView
 
 
-class Managed(ListView):
+class EditableTable(TableView):
     tool: ClassVar[str]
     ask: ClassVar[str] = "name ..."
 
@@ -26,35 +27,35 @@ class Managed(ListView):
         return self.tool, {"id": row["id"]}
 
     async def whole(self, row: Json) -> Json:
-        return await self.link.call(f"{self.tool}.get", id=row["id"])
+        return await self.api.call(f"{self.tool}.get", id=row["id"])
 
     async def describe(self, row: Json) -> RenderableType:
-        return paint.details(self.link, await self.whole(row))
+        return fmt.details(self.api, await self.whole(row))
 
     async def create(self) -> None:
-        if made := await self.shell.form(f"New {self.noun}", f"{self.tool}.create", ask=self.ask):
+        if made := await self.form(f"New {self.noun}", f"{self.tool}.create", ask=self.ask):
             await self.saved(made)
 
     async def edit(self, row: Json) -> None:
         editing, fixed = await self.whole(row), {"id": row["id"]}
         action = f"{self.tool}.update"
-        if changed := await self.shell.form(f"Edit {row['name']}", action, ask=self.ask, fixed=fixed, editing=editing):
+        if changed := await self.form(f"Edit {row['name']}", action, ask=self.ask, fixed=fixed, editing=editing):
             await self.saved(changed)
 
     async def saved(self, row: Json) -> None:
         self.rows.seek(self.identify(row))
-        self.shell.say(f"Saved {row['name']}")
+        self.say(f"Saved {row['name']}")
 
     async def toggle(self, row: Json) -> None:
         tool, key = self.tool_and_key(row)
-        await self.link.call(f"{tool}.update", **key, enabled=not row["enabled"])
-        self.shell.say(f"{row['name']} is {'off' if row['enabled'] else 'on'}")
+        await self.api.call(f"{tool}.update", **key, enabled=not row["enabled"])
+        self.say(f"{row['name']} is {'off' if row['enabled'] else 'on'}")
 
     def deletion_question(self, row: Json) -> str:
         return f"Delete the {self.noun} {row['name']}?"
 
     async def delete(self, row: Json) -> None:
-        if await self.shell.confirm(self.deletion_question(row)):
+        if await confirm(self.deletion_question(row)):
             tool, key = self.tool_and_key(row)
-            await self.link.call(f"{tool}.delete", **key)
-            self.shell.say(f"Deleted {row['name']}")
+            await self.api.call(f"{tool}.delete", **key)
+            self.say(f"Deleted {row['name']}")

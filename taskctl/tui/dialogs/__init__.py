@@ -1,0 +1,1 @@
+"""What opens over a view: questions, pickers, readers and forms."""

@@ -1,0 +1,59 @@
+"""What every view has: the board's tools, its keys, and ways to ask and tell the person."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from taskctl.formats.jsonio import Json
+from taskctl.tui.api import Api
+from taskctl.tui.commands import Command
+from taskctl.tui.dialogs.base import ask
+from taskctl.tui.dialogs.form import Form, FormPlan
+from taskctl.tui.messages import Done, GoBack, Navigation, OpenTask, ShowPage
+from taskctl.tui.widgets.loader import Loader
+
+
+class View(Loader):
+    """What fills the space between the tabs and the footer."""
+
+    # The areas of events after which it reloads.
+    areas: tuple[str, ...] = ()
+
+    def __init__(self, api: Api) -> None:
+        super().__init__()
+        self.api = api
+
+    def commands(self) -> list[Command]:
+        return []
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a key would now act on something that is still on its way."""
+        return False
+
+    def say(self, text: str) -> None:
+        """Reports what a command did, and shows its effect at once."""
+        self.post_message(Done(text))
+        self.reload()
+
+    async def form(self, heading: str, action: str, **plan: Any) -> Json | None:
+        """Takes the fields of `FormPlan`. Gives the tool's result, or None if cancelled."""
+        # In an outage the form opens without suggestions, and can be sent when the board is back.
+        agents = () if self.api.is_out_of_reach else await self.api.agent_ids()
+        named = dict.fromkeys(("assigned_to_agent", "assigned_to", "agent_id", "agentId", "reports_to"), agents)
+        suggestions = named | dict.fromkeys(("to_agent", "from_agent"), ("human", *agents))
+        result = await ask(Form(self.api, FormPlan(heading, action, suggestions=suggestions, **plan)))
+        self.reload()
+        return result
+
+    async def go_to(self, tab: str, page: str | None = None, filters: Json | None = None, row: Hashable = None) -> None:
+        await self._navigate(ShowPage(tab, page, filters, row))
+
+    async def open_task(self, task_id: int) -> None:
+        await self._navigate(OpenTask(await self.api.call("task_query.get", id=task_id)))
+
+    async def go_back(self) -> None:
+        await self._navigate(GoBack())
+
+    async def _navigate(self, message: Navigation) -> None:
+        if self.post_message(message):
+            await message.arrived.wait()

@@ -1,0 +1,1 @@
+"""The parts that views and dialogs are made of."""
