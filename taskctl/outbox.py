@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from taskctl.formats.limits import storable
+from taskctl.formats.values import SYSTEM
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 
@@ -42,3 +43,9 @@ def send(tx: Tx, outgoing: Sequence[Outgoing]) -> list[int]:
     for message_id, message in zip(ids, outgoing, strict=True):
         tx.emit("message.queued", {"id": message_id, "recipient": message.recipient, "kind": message.kind})
     return ids
+
+
+def drop(tx: Tx, ids: Sequence[int]) -> None:
+    tx.update_many(messages, {message_id: {"status": "dropped", "finished_at": tx.now} for message_id in ids})
+    for message_id in ids:
+        tx.emit("message.dropped", {"id": message_id}, actor=SYSTEM)

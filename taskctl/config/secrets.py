@@ -33,6 +33,7 @@ def secrets_of(config: HostConfig) -> list[str]:
     with suppress(Invalid):
         file = config.file
         secrets += _passwords(file.database.url or "")
+        secrets += filter(None, [file.scheduler.heartbeat_url])
         for transport in file.transports.values():
             secrets += transport.urls
             found = [match[1] or match[2] for word in transport.command for match in _IN_COMMAND.finditer(word)]

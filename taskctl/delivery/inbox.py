@@ -1,6 +1,6 @@
 """Messages that their recipient fetches, and messages that are sent again."""
 
-from taskctl.delivery.freshness import refresh, relayed
+from taskctl.delivery.refresh import refresh, relayed
 from taskctl.dispatch.offers import note_delivered
 from taskctl.errors import Conflict
 from taskctl.formats.values import HUMAN

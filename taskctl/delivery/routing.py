@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
@@ -12,7 +12,8 @@ from taskctl.agents.hours import duty_roster, is_away
 from taskctl.agents.reach import agents_in_turn, pulling_agents, transport_name
 from taskctl.agents.registry import ALL_AGENTS
 from taskctl.config.host import TransportConfig
-from taskctl.delivery.freshness import refresh, relayed
+from taskctl.delivery.person import Digest, digest_of, held_until
+from taskctl.delivery.refresh import refresh, relayed
 from taskctl.errors import as_taskctl_error
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.columns import constant
@@ -36,23 +37,40 @@ _SENDABLE = (
     .order_by(messages.c.id + 0)
     .limit(_MOST_AT_ONCE)
 )
+_BACKING_OFF = messages.select().where(
+    messages.c.status == constant("pending"),
+    messages.c.recipient == HUMAN,
+    messages.c.attempts > 0,
+    messages.c.due_at > NOW,
+)
 _FORWARDS = messages.select().where(_IS_DUE, messages.c.kind == FORWARD).order_by(messages.c.id + 0)
 _FORWARDS = _FORWARDS.limit(sa.bindparam("most"))
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Batch:
     """All that one recipient is due, sent as one. A forwarded webhook has no transport."""
 
     recipient: str
     channel: str | None
     transport: TransportConfig | None
     messages: list[Row]
-    wait_seconds: float
+    wake_timeout_seconds: float
+    # Tried in turn while the transport fails.
+    fallbacks: list[TransportConfig] = field(default_factory=list)
+    # What a person is sent instead of the messages' own texts.
+    digest: Digest | None = None
 
     @property
     def text(self) -> str:
-        return "\n\n".join(message["text"] for message in self.messages) + "\n"
+        return (self.digest.text() if self.digest else "\n\n".join(it["text"] for it in self.messages)) + "\n"
+
+    @property
+    def wait_seconds(self) -> float:
+        """A command that only leaves a message has no turn to take. If it hangs, nobody has been told."""
+        if self.is_turn or self.transport is None:
+            return self.wake_timeout_seconds
+        return min(max(self.wake_timeout_seconds, 60), 120)
 
     @property
     def is_turn(self) -> bool:
@@ -63,7 +81,14 @@ class Parcel:
         )
 
 
-def take_due(tx: Tx, forwards_in_flight: int) -> list[Parcel]:
+def unstored_batch(recipient: str, channel: str | None, transport: TransportConfig, text: str, wait: float) -> Batch:
+    """For a message that is not in the outbox, and so leaves no receipt there."""
+    message = {"id": 0, "attempts": 0, "subject": {}, "text": text}
+    digest = Digest("escalation", [], [text]) if recipient == HUMAN else None
+    return Batch(recipient, channel, transport, [message], wait, digest=digest)
+
+
+def take_due(tx: Tx, forwards_in_flight: int) -> list[Batch]:
     transports = tx.board.config.file.transports
     agents = {agent["agent_id"]: agent for agent in tx.rows(ALL_AGENTS)}
     pulling, roster = pulling_agents(tx), duty_roster(list(agents.values()), tx.now, tx.zone)
@@ -75,20 +100,40 @@ def take_due(tx: Tx, forwards_in_flight: int) -> list[Parcel]:
     if HUMAN in transports:
         routes[HUMAN] = transports[HUMAN]
     off_duty = [name for name, agent in agents.items() if is_away(agent) or not roster.get(name, True)]
+    is_held = held_until(tx) is not None
+    off_duty += [HUMAN] if is_held else []
     asked: Row = {"now": tx.now, "off_duty": off_duty, "in_turn": list(agents_in_turn(tx))}
     due = tx.rows(_SENDABLE, reachable=list(routes), **asked)
+    if any(row["recipient"] == HUMAN for row in due):
+        # So that all that an outage held up arrives as one message.
+        due += [row for row in tx.rows(_BACKING_OFF, now=tx.now) if row["urgent"] or not is_held]
     relay = tx.settings.scheduler.agent_id
     if HUMAN not in routes and relay in routes.keys() - {*off_duty, *asked["in_turn"]}:
         due += relayed(tx.rows(_SENDABLE, reachable=[HUMAN], **asked), relay)
     wait = tx.settings.scheduler.wake_timeout_seconds
-    parcels = [
-        Parcel(name, agents.get(name, {}).get("channel"), routes[name], rows, wait)
+    batches = [
+        Batch(
+            name,
+            agents.get(name, {}).get("channel"),
+            routes[name],
+            rows,
+            wait,
+            fallbacks_of(transports, routes[name]),
+            digest_of(tx, rows) if name == HUMAN else None,
+        )
         for name, rows in _by_recipient(tx, due).items()
     ]
     forwards = tx.rows(_FORWARDS, now=tx.now, most=max(0, _MOST_FORWARDS - forwards_in_flight))
-    parcels += [Parcel(row["recipient"], None, None, [row], wait) for row in forwards]
-    _mark_sending(tx, parcels)
-    return parcels
+    batches += [Batch(row["recipient"], None, None, [row], wait) for row in forwards]
+    _mark_sending(tx, batches)
+    return batches
+
+
+def fallbacks_of(transports: dict[str, TransportConfig], first: TransportConfig) -> list[TransportConfig]:
+    chain = [first]
+    while (name := chain[-1].fallback) and transports[name] not in chain:
+        chain.append(transports[name])
+    return [transport for transport in chain[1:] if not _is_refused(transport)]
 
 
 def _is_refused(transport: TransportConfig) -> bool:
@@ -111,17 +156,17 @@ def _by_recipient(tx: Tx, due: list[Row]) -> dict[str, list[Row]]:
     return grouped
 
 
-def _mark_sending(tx: Tx, parcels: list[Parcel]) -> None:
+def _mark_sending(tx: Tx, batches: list[Batch]) -> None:
     changes = {}
-    for parcel in parcels:
-        lost_at = tx.now + timedelta(seconds=parcel.wait_seconds) + SENDER_GRACE
-        for message in parcel.messages:
+    for batch in batches:
+        lost_at = tx.now + timedelta(seconds=batch.wait_seconds * (1 + len(batch.fallbacks))) + SENDER_GRACE
+        for message in batch.messages:
             message["attempts"] += 1
             changes[message["id"]] = {
-                "recipient": parcel.recipient,
+                "recipient": batch.recipient,
                 "status": "sending",
                 "attempts": message["attempts"],
                 "due_at": lost_at,
-                "turn_until": lost_at if parcel.is_turn else None,
+                "turn_until": lost_at if batch.is_turn else None,
             }
     tx.update_many(messages, changes)

@@ -1,17 +1,19 @@
-"""The ways in which a parcel leaves this host. Text travels on stdin or in a file, and never through a shell."""
+"""The ways in which a batch leaves this host. Text travels on stdin or in a file, and never through a shell."""
 
 import os
 import subprocess
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 from uuid import uuid4
 
 from taskctl.config.host import HostConfig, TransportConfig
 from taskctl.config.secrets import secrets_of
 from taskctl.delivery import turn
 from taskctl.delivery.receipts import Receipt
-from taskctl.delivery.routing import Parcel
+from taskctl.delivery.routing import Batch, fallbacks_of, unstored_batch
 from taskctl.formats.jsonio import Json, dumps, loads
 from taskctl.formats.limits import storable
 from taskctl.formats.values import HUMAN
@@ -22,22 +24,44 @@ from taskctl.store.board import Board
 # Who the scheduler is, and what it may be working on, are nothing to the agent that it wakes.
 _NOT_INHERITED = ("TASKCTL_AGENT", "TASKCTL_TASK", "TASKCTL_RUN", "TASKCTL_TOKEN")
 _CHAT_MESSAGE_BYTES = 100_000
-# A command that tells a person has no turn to take. If it hangs, nobody has been told.
-_SHORTEST_WAIT_FOR_A_PERSON = 60
+_TITLE = "taskctl"
 
 
-def carry(board: Board, parcel: Parcel) -> Generator[Receipt, None, None]:
+def send_batch(board: Board, batch: Batch) -> Generator[Receipt, None, None]:
     """One receipt, or two for a turn that is still running after the wait. Store each before taking the next."""
-    attempts = [(message["id"], message["attempts"]) for message in parcel.messages if message["id"]]
+    earlier_error = None
+    for position, transport in enumerate([batch.transport, *batch.fallbacks]):
+        is_settled = False
+        for receipt in _send_once(board, replace(batch, transport=transport)):
+            if receipt.error and not is_settled and position < len(batch.fallbacks):
+                earlier_error = earlier_error or receipt.error
+            else:
+                is_settled = True
+                yield replace(receipt, earlier_error=earlier_error)
+        if is_settled:
+            return
+
+
+def tell_person_directly(board: Board, text: str) -> bool:
+    """Without the outbox, for when the board cannot be used. Returns whether it arrived."""
+    transports = board.config.file.transports
+    if HUMAN not in transports:
+        return False
+    batch = unstored_batch(HUMAN, None, transports[HUMAN], text, 0)
+    return not list(send_batch(board, replace(batch, fallbacks=fallbacks_of(transports, transports[HUMAN]))))[-1].error
+
+
+def _send_once(board: Board, batch: Batch) -> Iterator[Receipt]:
+    attempts = [(message["id"], message["attempts"]) for message in batch.messages if message["id"]]
     try:
-        if parcel.transport is None:
+        if batch.transport is None:
             from taskctl.webhooks.forwarding import forward
 
-            forward(board, parcel.messages[0])
-        elif parcel.transport.kind == "apprise":
-            _notify(parcel.transport, parcel.text)
+            forward(board, batch.messages[0])
+        elif batch.transport.kind == "apprise":
+            _notify(batch.transport, batch)
         else:
-            yield from _run_command(board.config, _job(board.config, parcel, parcel.transport) | {"attempts": attempts})
+            yield from _run_command(board.config, _job(board.config, batch, batch.transport) | {"attempts": attempts})
             return
     except DeliveryFailure as failure:
         yield Receipt(attempts, str(failure), failure.permanent)
@@ -48,11 +72,11 @@ def carry(board: Board, parcel: Parcel) -> Generator[Receipt, None, None]:
         yield Receipt(attempts)
 
 
-def _notify(transport: TransportConfig, text: str) -> None:
+def _notify(transport: TransportConfig, batch: Batch) -> None:
     import apprise
 
     services = [apprise.Apprise(url) for url in transport.urls]
-    results = [bool(service.notify(text, "taskctl", body_format=apprise.NotifyFormat.TEXT)) for service in services]
+    results = [_notify_service(plugin, batch) for service in services for plugin in service]
     # One service that took it is enough: a retry for the others would tell the person twice.
     if not any(results):
         unreadable = [str(position) for position, service in enumerate(services, 1) if not len(service)]
@@ -60,45 +84,59 @@ def _notify(transport: TransportConfig, text: str) -> None:
         raise DeliveryFailure(f"No Apprise service accepted the message{cause}")
 
 
-def _job(config: HostConfig, parcel: Parcel, transport: TransportConfig) -> Json:
-    subjects = [message["subject"] for message in parcel.messages]
+def _notify_service(plugin: Any, batch: Batch) -> bool:
+    """By default Apprise sends text uncut, and the service refuses it. A URL's own `overflow` is left to Apprise."""
+    import apprise
+
+    # Where a service has no titles, one would only push the question down.
+    title = _TITLE if plugin.title_maxlen > 0 else ""
+    texts = [batch.text]
+    if plugin.overflow_mode == apprise.OverflowMode.UPSTREAM:
+        # For agents' messages, and for text that grows when it is escaped.
+        plugin.overflow_mode = apprise.OverflowMode.SPLIT
+        if batch.digest:
+            reserved = len(title) + plugin.overflow_max_display_count_width if title else 0
+            texts = batch.digest.texts_within(plugin.body_maxlen - reserved - plugin.overflow_buffer)
+    return all(apprise.Apprise(plugin).notify(text, title, body_format=apprise.NotifyFormat.TEXT) for text in texts)
+
+
+def _job(config: HostConfig, batch: Batch, transport: TransportConfig) -> Json:
+    subjects = [message["subject"] for message in batch.messages]
     # A cron job may set a shorter limit, which must not cut short other work that the same turn was given.
     max_seconds = min(transport.max_minutes * 60, max(it.get("timeout_seconds") or float("inf") for it in subjects))
     isolated = all(subject.get("session_target") == "isolated" for subject in subjects)
     is_openclaw = transport.kind == "openclaw"
     return {
-        "argv": _openclaw(config, parcel, transport, max_seconds, isolated)
+        "argv": _openclaw(config, batch, transport, max_seconds, isolated)
         if is_openclaw
         else config.argv(transport.command),
         "cwd": str(config.path.parent),
-        "text": parcel.text,
+        "text": batch.text,
         "secrets": secrets_of(config),
         "variables": {
-            "TASKCTL_AGENT": parcel.recipient,
-            "TASKCTL_CHANNEL": parcel.channel or "",
-            "TASKCTL_MESSAGE_ID": str(parcel.messages[0]["id"]),
+            "TASKCTL_AGENT": batch.recipient,
+            "TASKCTL_CHANNEL": batch.channel or "",
+            "TASKCTL_MESSAGE_ID": str(batch.messages[0]["id"]),
         },
-        "wait_seconds": parcel.wait_seconds
-        if parcel.is_turn
-        else max(parcel.wait_seconds, _SHORTEST_WAIT_FOR_A_PERSON),
+        "wait_seconds": batch.wait_seconds,
         "max_seconds": max_seconds,
-        "waiting_delivers": parcel.is_turn,
+        "waiting_delivers": batch.is_turn,
     }
 
 
 def _openclaw(
-    config: HostConfig, parcel: Parcel, transport: TransportConfig, seconds: float, isolated: bool
+    config: HostConfig, batch: Batch, transport: TransportConfig, seconds: float, isolated: bool
 ) -> list[str]:
     program = openclaw_argv(transport, config)
     if transport.target:
         # `message send` takes its text only as an argument.
-        text, target = storable(parcel.text, _CHAT_MESSAGE_BYTES), parcel.channel or transport.target
+        text, target = storable(batch.text, _CHAT_MESSAGE_BYTES), batch.channel or transport.target
         flags = options(target=target, channel=transport.channel, account=transport.account, message=text)
         return [*program, "message", "send", *flags]
-    if parcel.recipient == HUMAN:
+    if batch.recipient == HUMAN:
         raise DeliveryFailure("An openclaw transport needs a `target` in order to reach a person")
-    session = ["--session-key", f"agent:{parcel.recipient}:taskctl:{uuid4()}"] if isolated else []
-    wake = ["agent", "--agent", parcel.recipient, "--message-file", turn.MESSAGE_FILE]
+    session = ["--session-key", f"agent:{batch.recipient}:taskctl:{uuid4()}"] if isolated else []
+    wake = ["agent", "--agent", batch.recipient, "--message-file", turn.MESSAGE_FILE]
     return [*program, *wake, "--timeout", str(max(1, int(seconds))), "--json", *session]
 
 

@@ -14,9 +14,8 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.wording import command_for
 
-ALERT_COLUMNS = [
-    escalations.c[name] for name in ("id", "task_id", "trigger_condition", "priority", "urgent", "message_sent")
-]
+_ALERT_FIELDS = "id task_id trigger_condition priority urgent reason message_sent"
+ALERT_COLUMNS = [escalations.c[name] for name in _ALERT_FIELDS.split()]
 KINDS = ("escalation", "reminder")
 # Short enough for a phone. An agent that relays it gets more.
 _LINES, _RELAYED_LINES = 5, 50
@@ -24,53 +23,79 @@ _LINES, _RELAYED_LINES = 5, 50
 
 def alert(recipient: str, kind: str, rows: list[Row]) -> Outgoing:
     subject = {"to_agent": recipient, "escalation_ids": [row["id"] for row in rows]}
-    return Outgoing(
-        recipient, kind, _text(recipient, kind, rows, {}), subject, urgent=any(row["urgent"] for row in rows)
-    )
+    text = alert_text(recipient, kind, rows)
+    return Outgoing(recipient, kind, text, subject, urgent=any(row["urgent"] for row in rows))
+
+
+def still_pending(tx: Tx, addressee: str, ids: list[int]) -> list[Row]:
+    waiting = (among(escalations.c.id, ids), escalations.c.status == "pending", escalations.c.to_agent == addressee)
+    return tx.rows(sa.select(*ALERT_COLUMNS).where(*waiting))
 
 
 def current_text(tx: Tx, message: Row) -> str | None:
     """The alert for those of its escalations that still wait for this addressee, if any."""
     addressee = message["subject"]["to_agent"]
-    rows = tx.rows(
-        sa.select(*ALERT_COLUMNS).where(
-            among(escalations.c.id, message["subject"]["escalation_ids"]),
-            escalations.c.status == "pending",
-            escalations.c.to_agent == addressee,
-        )
-    )
+    rows = still_pending(tx, addressee, message["subject"]["escalation_ids"])
     if not rows:
         return None
     if addressee == message["recipient"]:
-        return _text(addressee, message["kind"], rows, {})
-    ids = [row["task_id"] for row in _worst_first(rows)[:_RELAYED_LINES] if row["task_id"]]
-    context = {task["id"]: _context(task) for task in tx.rows(tasks.select().where(among(tasks.c.id, ids)))}
+        return alert_text(addressee, message["kind"], rows)
+    shown, _ = shown_and_rest(rows, _RELAYED_LINES)
+    about = tx.rows(tasks.select().where(among(tasks.c.id, [row["task_id"] for row in shown if row["task_id"]])))
+    by_task = {task["id"]: _context(task) for task in about}
+    context = {row["id"]: by_task[row["task_id"]] for row in shown if row["task_id"]}
     request = "No transport reaches a person. Find one, give them this, and record their answer, not your own."
-    return f"{request}\n{_text(message['recipient'], message['kind'], rows, context, _RELAYED_LINES)}"
+    return f"{request}\n{alert_text(message['recipient'], message['kind'], rows, context, most=_RELAYED_LINES)}"
 
 
-def _worst_first(rows: list[Row]) -> list[Row]:
+def shown_and_rest(rows: list[Row], most: int = _LINES) -> tuple[list[Row], list[Row]]:
+    """The worst come first."""
     severity = {name: rank for rank, name in enumerate(TRIGGER_NAMES)}
-    return sorted(rows, key=lambda row: (row["priority"], severity.get(row["trigger_condition"], 0), row["id"]))
+    ordered = sorted(rows, key=lambda row: (row["priority"], severity.get(row["trigger_condition"], 0), row["id"]))
+    return ordered[:most], ordered[most:]
+
+
+def brief_line(row: Row) -> str:
+    """For a channel so small that a task's title could crowd out what is wrong."""
+    title_comes_first = row["task_id"] and row["message_sent"].endswith(f": {row['reason']}")
+    words = f"#{row['task_id']} {row['reason']}" if title_comes_first else row["message_sent"]
+    return f"[{row['id']}] {one_line(words, 1000)}"
 
 
 def _context(task: Row) -> str:
     facts = f"{task['status']}, priority {task['original_priority']}, with {task['assigned_to_agent'] or 'nobody'}"
     details = "" if task["untrusted"] else one_line(task["description"] or "", 600)
-    return f"\n    Task {task['id']} is {facts}. {details}".rstrip()
+    return f"    Task {task['id']} is {facts}. {details}".rstrip()
 
 
-def _text(reader: str, kind: str, rows: list[Row], context: dict[int, str], most: int = _LINES) -> str:
-    ordered = _worst_first(rows)
-    shown, rest = ordered[:most], ordered[most:]
-    width = 1000 if len(rows) == 1 or context else 300
-    lines = [f"[{row['id']}] {one_line(row['message_sent'], width)}{context.get(row['task_id'], '')}" for row in shown]
+def alert_text(
+    reader: str,
+    kind: str,
+    rows: list[Row],
+    below: dict[int, str] | None = None,
+    overview: str | None = None,
+    most: int = _LINES,
+) -> str:
+    """`below` gives a line to put under each escalation. With an `overview` page, links replace the commands."""
+    shown, rest = shown_and_rest(rows, most)
+    width = 1000 if len(rows) == 1 or most > _LINES else 300
+    lines = []
     if kind == "reminder" or len(rows) > 1:
-        lines.insert(0, f"{count(len(rows), 'escalation')}{' still unanswered' if kind == 'reminder' else ''}:")
+        lines.append(f"{count(len(rows), 'escalation')}{' still unanswered' if kind == 'reminder' else ''}:")
+    for row in shown:
+        lines.append(f"[{row['id']}] {one_line(row['message_sent'], width)}")
+        if below and row["id"] in below:
+            lines.append(below[row["id"]])
     if rest:
         kinds = ", ".join(f"{n} {name}" for name, n in Counter(row["trigger_condition"] for row in rest).items())
-        lines.append(f"And {len(rest)} more ({kinds}): {command_for(reader, 'escalation list --status pending')}")
+        where = overview or command_for(reader, "escalation list --status pending")
+        lines.append(f"And {len(rest)} more ({kinds}): {where}")
+    return "\n".join(lines if overview else lines + _commands(reader, rows, shown))
+
+
+def _commands(reader: str, rows: list[Row], shown: list[Row]) -> list[str]:
     answer = f"escalation respond {rows[0]['id'] if len(rows) == 1 else 'ID'}"
+    lines = []
     # A contradiction names its own command.
     if any(row["trigger_condition"] != "contradiction" for row in rows):
         lines.append("To answer: " + command_for(reader, f'{answer} resolve --message "…"'))
@@ -81,4 +106,4 @@ def _text(reader: str, kind: str, rows: list[Row], context: dict[int, str], most
         lines.append("To reassign: " + command_for(reader, reassign))
     if has_silent_agent or reader != HUMAN:
         lines.append("To wait: " + command_for(reader, f"{answer} acknowledge"))
-    return "\n".join(lines)
+    return lines

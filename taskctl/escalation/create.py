@@ -39,7 +39,7 @@ class Cause:
 
 
 def record(tx: Tx, causes: Sequence[Cause], actor: str = SYSTEM, tell_at: datetime | None = None) -> list[int]:
-    """Nobody is told yet: `telling.tell_due` gathers all that is due into one message for each recipient."""
+    """Nobody is told yet: `notify.tell_due` gathers all that is due into one message for each recipient."""
     ids = tx.insert_for_ids(escalations, [_row(tx, cause, tell_at or tx.now) for cause in causes])
     for escalation_id, cause in zip(ids, causes, strict=True):
         data = {"id": escalation_id, "trigger_condition": cause.trigger, "to_agent": cause.to_agent}
@@ -82,8 +82,11 @@ def _row(tx: Tx, cause: Cause, tell_at: datetime) -> Row:
 def _wording(tx: Tx, cause: Cause, priority: int) -> str:
     task = cause.tasks[0] if cause.tasks else {}
     if not cause.rule["sms_template"]:
-        asker = f"{cause.from_agent} asks: " if cause.trigger == "permission_required" else ""
-        return f"{task_line(task, 80)}: {asker}{cause.reason}" if _task_id(cause) else cause.reason
+        if not _task_id(cause):
+            return cause.reason
+        if cause.trigger == "permission_required":
+            return f"{cause.from_agent} asks: {cause.reason} ({task_line(task, 80)})"
+        return f"{task_line(task, 80)}: {cause.reason}"
     variables = {
         "task_title": one_line(task.get("title", ""), 1000),
         "task_id": task.get("id"),

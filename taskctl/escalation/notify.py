@@ -1,7 +1,8 @@
 """Telling addressees: at first, on climbing `reports_to`, on repeats, and in the daily reminder."""
 
 from collections import defaultdict
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,7 +11,7 @@ from taskctl.escalation.alerts import ALERT_COLUMNS, alert
 from taskctl.escalation.rules import NO_RULE
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import HUMAN, SYSTEM
-from taskctl.outbox import send
+from taskctl.outbox import Outgoing, send
 from taskctl.store.constructs import among
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.board import board
@@ -35,6 +36,18 @@ _REMINDER_IS_DUE = sa.select(board.c.id).where(
 )
 
 
+def quiet_until(tx: Tx) -> datetime | None:
+    """The end of the person's quiet hours, while they last."""
+    if tx.settings.quiet_hours is None:
+        return None
+    start, end = map(time.fromisoformat, tx.settings.quiet_hours.split("-"))
+    local = tx.now.astimezone(tx.zone)
+    if not (start <= local.time() < end if start < end else not end <= local.time() < start):
+        return None
+    day = local.date() + timedelta(days=local.time() >= end)
+    return datetime.combine(day, end.replace(fold=local.fold), tx.zone).astimezone(UTC)
+
+
 def tell_due(tx: Tx, *only: Any) -> Json:
     """One message for each recipient, however many escalations are due."""
     due = sorted(tx.rows(_DUE.where(*only) if only else _DUE, now=tx.now), key=lambda row: row["id"])
@@ -49,8 +62,16 @@ def tell_due(tx: Tx, *only: Any) -> Json:
         tx.execute(
             escalations.update().where(among(escalations.c.id, ids)).values(notified_at=tx.now, due_at=next_time)
         )
-    send(tx, [alert(recipient, "escalation", rows) for recipient, rows in by_recipient.items()])
+    send(tx, [message for recipient, rows in by_recipient.items() for message in _alerts(tx, recipient, rows)])
     return {"told": list(by_recipient), "climbed": len(climbed), "repeated": len(repeated)}
+
+
+def _alerts(tx: Tx, recipient: str, rows: list[Row]) -> list[Outgoing]:
+    """In quiet hours, what can wait must not leave in the same message as what cannot."""
+    if recipient != HUMAN or not quiet_until(tx):
+        return [alert(recipient, "escalation", rows)]
+    groups = ([row for row in rows if row["urgent"] == urgent] for urgent in (True, False))
+    return [alert(recipient, "escalation", group) for group in groups if group]
 
 
 def remind(tx: Tx) -> int:
@@ -58,7 +79,7 @@ def remind(tx: Tx) -> int:
     if not tx.value(_REMINDER_IS_DUE, cutoff=tx.now - REMINDER_GAP):
         return 0
     rows = tx.rows(sa.select(*ALERT_COLUMNS).where(*_UNANSWERED, escalations.c.notified_at < tx.now))
-    send(tx, [alert(HUMAN, "reminder", rows)])
+    send(tx, [replace(alert(HUMAN, "reminder", rows), urgent=False)])
     tx.update(board, 1, {"last_reminder_at": tx.now})
     return len(rows)
 

@@ -5,10 +5,12 @@ import time
 
 import sqlalchemy as sa
 
-from taskctl.delivery.courier import Courier
+from taskctl.delivery.person import held_until
+from taskctl.delivery.sender import Sender
 from taskctl.errors import Conflict, Forbidden, as_taskctl_error
 from taskctl.formats.text import printable
 from taskctl.scheduler.cycle import decide
+from taskctl.scheduler.monitor import Monitor
 from taskctl.store.board import Board
 from taskctl.store.columns import constant
 from taskctl.store.tables.agents import agents
@@ -44,41 +46,45 @@ _NEXT_TIMES = sa.select(
 
 def run_loop(board: Board) -> None:
     """Blocks until `board.stop` is set. It outlasts a failing database, but not a board that it may not write to."""
-    courier = Courier(board)
-    last_complaints: list[str] = []
+    sender, monitor = Sender(board), Monitor(board)
+    last_problems: list[str] = []
     while not board.stop.is_set():
         try:
-            complaints = _cycle_and_wait(board, courier, last_complaints)
+            problems = _cycle_and_wait(board, sender, monitor, last_problems)
         except (Conflict, Forbidden):
             raise
         except Exception as error:
-            complaints = _complain([as_taskctl_error(error).message], last_complaints)
+            problems = _log_new([as_taskctl_error(error).message], last_problems)
             board.stop.wait(_RETRY_SECONDS)
-        last_complaints = complaints
-    courier.wait(_STOPPING_SECONDS)
+        last_problems = problems
+    sender.wait(_STOPPING_SECONDS)
 
 
-def _cycle_and_wait(board: Board, courier: Courier, last_complaints: list[str]) -> list[str]:
+def _cycle_and_wait(board: Board, sender: Sender, monitor: Monitor, last_problems: list[str]) -> list[str]:
+    with monitor.watching():
+        with board.read() as tx:
+            began, interval = tx.now, tx.settings.scheduler.check_interval_minutes * 60
+        # Taken first, so that no change slips by. The cycle's own changes cause one more, which finds nothing to do.
+        cursor = board.last_event_id()
+        started, worked = time.monotonic(), time.thread_time()
+        problems = _log_new(decide(board)["errors"], last_problems)
+    sender.send_due()
+    if not problems:
+        monitor.ping_in_background()
     with board.read() as tx:
-        began, interval = tx.now, tx.settings.scheduler.check_interval_minutes * 60
-    # Taken first, so that no change slips by. The cycle's own changes cause one more, which finds nothing to do.
-    cursor = board.last_event_id()
-    started, worked = time.monotonic(), time.thread_time()
-    complaints = _complain(decide(board)["errors"], last_complaints)
-    courier.send_due()
-    with board.read() as tx:
-        coming = [moment for moment in tx.connection.execute(_NEXT_TIMES, {"now": began}).one() if moment]
+        times = (*tx.connection.execute(_NEXT_TIMES, {"now": began}).one(), held_until(tx))
+        coming = [moment for moment in times if moment]
         pause = min([interval, *((moment - tx.now).total_seconds() for moment in coming)])
     # Under a stream of changes, leave the write lock to others for at least as long as the cycle worked.
     took = min(time.monotonic() - started, 2 * (time.thread_time() - worked))
     if not board.stop.wait(min(took, _LONGEST_REST_SECONDS)):
         board.wait_for_change(cursor, pause - took)
-    return complaints
+    return problems
 
 
-def _complain(complaints: list[str], last_time: list[str]) -> list[str]:
+def _log_new(problems: list[str], last_time: list[str]) -> list[str]:
     """A fault that lasts is logged once."""
-    for complaint in complaints:
-        if complaint not in last_time:
-            log.warning("%s", printable(complaint))
-    return complaints
+    for problem in problems:
+        if problem not in last_time:
+            log.warning("%s", printable(problem))
+    return problems

@@ -12,6 +12,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count, one_line
 from taskctl.formats.times import span_text
 from taskctl.formats.values import HUMAN
+from taskctl.scheduler.cleanup import MOST_UNREAD_NOTICES, nearly_full_inboxes
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.board import board
 from taskctl.store.tables.escalations import escalations
@@ -20,8 +21,8 @@ from taskctl.store.transaction import Tx
 from taskctl.tasks.queue import IS_OPEN
 from taskctl.tasks.summary import count_of, overdue_count
 
-_LAST_FAILURE_TO_TELL = (
-    sa.select(messages.c.last_error)
+_LAST_TRY_TO_TELL = (
+    sa.select(messages.c.status, messages.c.last_error)
     .where(messages.c.status.in_(("pending", "sent", "dead")), messages.c.recipient == HUMAN, messages.c.attempts > 0)
     .order_by(messages.c.id.desc())
     .limit(1)
@@ -54,14 +55,16 @@ def scheduler_status(tx: Tx) -> Json:
             board.c.last_cycle,
         )
     )
-    failure = tx.value(_LAST_FAILURE_TO_TELL)
+    last_try = tx.row(_LAST_TRY_TO_TELL) or {"status": "sent", "last_error": None}
+    failure = last_try["last_error"]
     last_cycle = status.pop("last_cycle") or {}
     allowance = timedelta(minutes=2 * tx.settings.scheduler.check_interval_minutes + 1)
     status |= {
         "alive": status["last_run_at"] is not None and tx.now - status["last_run_at"] <= allowance,
         "paused": tx.settings.paused,
         # The scheduler may run on another host, with other transports.
-        "person_reachable": not failure and (reaches_a_person(tx) or bool(last_cycle.get("reaches_a_person"))),
+        "person_reachable": last_try["status"] == "sent"
+        and (reaches_a_person(tx) or bool(last_cycle.get("reaches_a_person"))),
         "timed_out_agents": tx.values(_TIMED_OUT),
         "last_run_errors": last_cycle.get("errors", []),
     }
@@ -80,10 +83,18 @@ def _warnings(tx: Tx, status: Json, failure: str | None) -> list[str]:
     if failure:
         # A transport's own words are only for those who may list messages.
         words = f": {one_line(failure)}" if "scheduler_read" in tx.groups else "."
-        warnings.append(f"No person can be reached, because sending fails{words}")
+        state = (
+            "A person is reached only through a fallback" if status["person_reachable"] else "No person can be reached"
+        )
+        warnings.append(f"{state}, because sending fails{words}")
     elif not status["person_reachable"]:
         warnings.append("No person can be reached. Add [transports.human] to config.toml on the scheduler's host.")
     if status["dead_messages"]:
         failed = count(status["dead_messages"], "message")
         warnings.append(f"{failed} could not be delivered. See: taskctl message list --status dead")
+    if unread := nearly_full_inboxes(tx):
+        warnings.append(
+            f"Past {MOST_UNREAD_NOTICES:,} unread notices the oldest are dropped, and these have nearly as many: "
+            f"{', '.join(unread[:20])}. See: taskctl agent inbox --as AGENT"
+        )
     return warnings + [f"The last cycle failed in {error}" for error in status["last_run_errors"]]

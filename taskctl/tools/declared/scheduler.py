@@ -32,11 +32,19 @@ class Deadlines(Input):
 
 
 def _run(board: Board, args: Cycle) -> Json:
-    from taskctl.delivery.courier import deliver_all
+    from taskctl.delivery.sender import deliver_all
     from taskctl.scheduler.cycle import decide
+    from taskctl.scheduler.monitor import Monitor
 
-    report = decide(board, urgent_only=args.urgent_only, dry_run=args.dry_run)
-    return report if args.dry_run else report | {"delivery": deliver_all(board)}
+    if args.dry_run:
+        return decide(board, urgent_only=args.urgent_only, dry_run=True)
+    monitor = Monitor(board)
+    with monitor.watching():
+        report = decide(board, urgent_only=args.urgent_only)
+    report["delivery"] = deliver_all(board)
+    if not report["errors"] and not args.urgent_only and (failure := monitor.ping()):
+        report["heartbeat"] = {"failure": failure}
+    return report
 
 
 def _check(tx: Tx, thresholds: dict[str, int | None]) -> Json:

@@ -12,6 +12,13 @@ from taskctl.store.tables.agents import agents
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action
 
+# As long as a real alert, so that a channel which would refuse one fails here too.
+_TRIAL_TEXT = (
+    "This is a test message from taskctl. Nothing needs doing.\n"
+    "A real alert starts with what is asked, names its task, and ends with a link or a command to answer it. "
+    "It is about as long as this one, and is shortened for a service that is known to take less."
+)
+
 
 class Trial(Input):
     name: Name = required("A transport in config.toml")
@@ -42,20 +49,20 @@ def list_all(tx: Tx, args: Listing) -> Json:
 )
 def test(tx: Tx, args: Trial) -> Outcome:
     """Send a trial message, and wait for the result."""
-    from taskctl.delivery.routing import Parcel
-    from taskctl.delivery.transports import carry
+    from taskctl.delivery.routing import unstored_batch
+    from taskctl.delivery.transports import send_batch
 
     transports = tx.board.config.file.transports
     if args.name not in transports:
         hint = did_you_mean(args.name, transports) if transports else None
         raise NotFound(f"{tx.board.config.path} has no [transports.{args.name}]", hint)
     recipient = args.agent_id or next(iter(_users(tx, args.name)), HUMAN)
-    trial = {"id": 0, "attempts": 0, "subject": {}, "text": "This is a test message from taskctl. Nothing needs doing."}
     channel = (tx.find(agents, recipient) or {}).get("channel")
-    parcel = Parcel(recipient, channel, transports[args.name], [trial], tx.settings.scheduler.wake_timeout_seconds)
+    wait = tx.settings.scheduler.wake_timeout_seconds
+    batch = unstored_batch(recipient, channel, transports[args.name], _TRIAL_TEXT, wait)
 
     def send() -> Json:
-        error = list(carry(tx.board, parcel))[-1].error
+        error = list(send_batch(tx.board, batch))[-1].error
         return {"name": args.name, "recipient": recipient, "delivered": error is None, "failure": error}
 
     return send

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from taskctl.dispatch import wake_message
 from taskctl.escalation import alerts
-from taskctl.formats.values import SYSTEM
+from taskctl.outbox import drop
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.tasks import tasks
@@ -43,8 +43,5 @@ def refresh(tx: Tx, rows: list[Row]) -> list[Row]:
     }
     reworded = {row["id"]: {"text": texts[row["id"]]} for row in rows if texts[row["id"]] not in (None, row["text"])}
     tx.update_many(messages, reworded)
-    dropped = [message_id for message_id, text in texts.items() if text is None]
-    tx.update_many(messages, {message_id: {"status": "dropped", "finished_at": tx.now} for message_id in dropped})
-    for message_id in dropped:
-        tx.emit("message.dropped", {"id": message_id}, actor=SYSTEM)
+    drop(tx, [message_id for message_id, text in texts.items() if text is None])
     return [row | {"text": texts[row["id"]]} for row in rows if texts[row["id"]] is not None]
