@@ -154,12 +154,68 @@ def test_a_missing_prerequisite_creates_nothing(fleet):
         ("istanbul", [6]),
         ("cafe\u0301", [6]),
         ("nothing", []),
+        ("login fix", [1]),
+        ('"login fix"', []),
+        ('"fix log"', [1]),
+        ("fix straße", []),
+        ("IN", [1]),
+        ("in f", [1]),
+        ("af", [6]),
+        ("据库", [4]),
+        ("ив", [3]),
+        ("0%", [5]),
+        ("库", [4]),
+        ("zq", []),
+        ('"', [5]),
+        ("3", [3]),
+        ("#1", [1]),
+        ("1", [1, 5]),
     ],
 )
 def test_search_matches_substrings_in_any_case_and_script(fleet, query, expected):
     for title in ("Fix Login", "Die Straße", "привет мир", "修复数据库", '100% a_b "q" or', "İSTANBUL CAFÉ"):
         fleet.task(title)
     assert [task["id"] for task in fleet.items("task_query", action="search", query=query)] == expected
+
+
+def test_search_finds_categories_and_tags_as_they_change(fleet):
+    def found(query):
+        return [task["id"] for task in fleet.items("task_query", action="search", query=query)]
+
+    fleet.task("One", category="Billing")
+    fleet.task("Two", tags=["backend"])
+    assert (found("billing"), found("two BACKEND"), found("general")) == ([1], [2], [])
+    fleet.call("task_update", task_id=1, tags=["backend"])
+    fleet.call("task_update", task_id=2, category="billing")
+    assert found("backend billing") == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "expected"),
+    [
+        ({"category": "übersicht"}, [1]),
+        ({"category": "*"}, []),
+        ({"tag": "BUG"}, [1, 2]),
+        ({"tag": "bug,C[1]?"}, [2]),
+        ({"tag": "bu"}, []),
+        ({"assigned_to": "CODER"}, [1, 2]),
+        ({"assigned_to": "coder"}, [2]),
+        ({"priority": "urgent,high"}, [1, 2]),
+        ({"status": "ready"}, [2]),
+        ({"since": "1h"}, [2, 4]),
+        ({"since": "1h", "status": "done"}, [4]),
+    ],
+)
+def test_filters_ignore_case_and_take_lists_and_times(fleet, wanted, expected):
+    fleet.task(category="ÜBERSICHT", tags="Bug", assigned_to_agent="Coder", priority=1, not_before="+9d")
+    fleet.task(tags="bug,c[1]?", assigned_to_agent="coder", priority=2)
+    fleet.status(fleet.task(), "done")
+    fleet.task()
+    fleet.advance(hours=2)
+    fleet.call("task_update", task_id=2, title="Changed")
+    fleet.status(4, "done")
+    assert [task["id"] for task in fleet.items("task_query", action="list", **wanted)] == expected
+    assert fleet.items("task_query", action="my_tasks", by="CODER") == []
 
 
 def test_search_follows_edits(fleet):

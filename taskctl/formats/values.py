@@ -22,9 +22,11 @@ MAX_MINUTES = 10 * 366 * 24 * 60
 _STATUS_SYNONYMS = {"canceled": "cancelled", "completed": "done", "started": "in_progress"}
 # The plugin's own, which its agents are told to send.
 _STATUS_SYNONYMS |= {"unblocked": "todo", "waiting": "blocked"}
-_PRIORITY_SYNONYMS = {"medium": "normal", "critical": "urgent"} | {
-    prefix + str(number): name for number, name in PRIORITY_NAMES.items() for prefix in ("", "p")
-}
+# Those of other trackers.
+_STATUS_SYNONYMS |= {"open": "todo", "pending": "todo", "closed": "done", "complete": "done", "finished": "done"}
+_STATUS_SYNONYMS |= dict.fromkeys(("active", "doing", "running", "wip"), "in_progress") | {"inreview": "review"}
+_PRIORITY_SYNONYMS = {"medium": "normal", "critical": "urgent", "p0": "urgent", "h": "high", "m": "normal", "l": "low"}
+_PRIORITY_SYNONYMS |= {prefix + str(number): name for number, name in PRIORITY_NAMES.items() for prefix in ("", "p")}
 
 
 def _letters(word: object) -> str:

@@ -30,6 +30,32 @@ class all_within(_Spelled):
     postgresql = "(CAST({0} AS jsonb) <@ CAST({1} AS jsonb))"
 
 
+class _any_case(_Spelled):
+    inherit_cache = True
+    sqlite = "({0} GLOB {1})"
+    postgresql = "(translate({0}, {2}, {3}) = {4})"
+
+
+class _item_in_any_case(_Spelled):
+    inherit_cache = True
+    sqlite = "EXISTS (SELECT 1 FROM json_each({0}) WHERE value GLOB {1})"
+    postgresql = (
+        "EXISTS (SELECT 1 FROM jsonb_array_elements_text(CAST({0} AS jsonb)) AS it WHERE translate(it, {2}, {3}) = {4})"
+    )
+
+
+def in_any_case(column: sa.ColumnElement[Any], text: str, *, is_list: bool = False) -> sa.ColumnElement[Any]:
+    """Whether the text, or an item of the JSON list, is this. The engines' own `lower` may know only ASCII."""
+    cases = {
+        letter: "".join(sorted({it for it in (letter, letter.lower(), letter.upper()) if len(it) == 1}))
+        for letter in text
+    }
+    glob = "".join(f"[{cases[letter]}]" if cases[letter][1:] or letter in "*?[" else letter for letter in text)
+    to_first = {other: forms[0] for forms in cases.values() for other in forms[1:]}
+    translation = "".join(to_first), "".join(to_first.values()), text.translate(str.maketrans(to_first))
+    return (_item_in_any_case if is_list else _any_case)(column, glob, *translation)
+
+
 class in_subquery(_Spelled):
     """`IN` for a correlated subquery, in the form that each planner runs once for each outer row."""
 

@@ -17,6 +17,7 @@ from taskctl.formats.times import zone_name
 from taskctl.store import revision
 from taskctl.store.derived import derive_rows
 from taskctl.store.engine import Engine
+from taskctl.store.search import rebuild_index
 from taskctl.store.tables import all_tables
 from taskctl.store.tables.board import board
 from taskctl.store.tables.escalations import escalation_rules
@@ -58,6 +59,7 @@ def upgrade(engine: Engine, connection: sa.Connection, fixed_now: datetime | Non
             _seed(connection, fixed_now)
         elif found != revision.CURRENT:
             derive_rows(connection)
+            rebuild_index(connection)
         connection.exec_driver_sql("COMMIT")
     return found
 

@@ -9,10 +9,18 @@ import sqlalchemy as sa
 
 from taskctl.store.columns import ID
 from taskctl.store.constructs import among
+from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 
 # An FTS5 trigram table on SQLite and a pg_trgm index on PostgreSQL, so the migration declares it in SQL.
 task_search = sa.Table("task_search", sa.MetaData(), sa.Column("rowid", ID), sa.Column("folded", sa.Text()))
+SEARCHED_FIELDS = ("title", "description", "category", "tags")
+
+_WORD_OR_PHRASE = re.compile(r'"([^"\n]+)"|(\S+)')
+_PAIR_BEFORE_NON_ASCII = re.compile(r"(?=(\S\S)[^\x00-\x7f])")
+# More would not narrow a search further.
+_MOST_TRIGRAMS = 64
+_BATCH = 5000
 
 
 def fold(text: str) -> str:
@@ -21,26 +29,54 @@ def fold(text: str) -> str:
     return folded.replace("ı", "i").replace("i\u0307", "i")
 
 
-def search_rows(tasks: Iterable[Row]) -> list[Row]:
-    return [{"rowid": task["id"], "folded": fold(f"{task['title']}\n{task['description'] or ''}")} for task in tasks]
+def _indexed_text(task: Row) -> str:
+    """Each pair of characters in it is somewhere followed by an ASCII one, so a few trigrams can stand for a pair."""
+    # Nearly every task has the default category, which would match any part of that word.
+    category = "" if task["category"] == "general" else task["category"]
+    text = fold("\n".join([task["title"], task["description"] or "", category, *task["tags"]]))
+    pairs = () if text.isascii() else dict.fromkeys(_PAIR_BEFORE_NON_ASCII.findall(text))
+    return "\n".join([text, *pairs, ""])
 
 
-def index_tasks(tx: Tx, tasks: Iterable[Row]) -> None:
-    tx.insert_many(task_search, search_rows(tasks))
+def search_rows(rows: Iterable[Row]) -> list[Row]:
+    return [{"rowid": task["id"], "folded": _indexed_text(task)} for task in rows]
 
 
-def reindex_tasks(tx: Tx, tasks: list[Row]) -> None:
-    tx.execute(task_search.delete().where(among(task_search.c.rowid, [task["id"] for task in tasks])))
-    index_tasks(tx, tasks)
+def index_tasks(tx: Tx, rows: Iterable[Row]) -> None:
+    tx.insert_many(task_search, search_rows(rows))
 
 
-def contains(tx: Tx, query: str) -> sa.ColumnElement[Any]:
-    folded = fold(query)
+def reindex_tasks(tx: Tx, rows: list[Row]) -> None:
+    tx.execute(task_search.delete().where(among(task_search.c.rowid, [task["id"] for task in rows])))
+    index_tasks(tx, rows)
+
+
+def rebuild_index(connection: sa.Connection) -> None:
+    connection.execute(task_search.delete())
+    searched = sa.select(tasks.c.id, *(tasks.c[name] for name in SEARCHED_FIELDS)).order_by(tasks.c.id).limit(_BATCH)
+    last_id = 0
+    while batch := [dict(row) for row in connection.execute(searched.where(tasks.c.id > last_id)).mappings()]:
+        connection.execute(task_search.insert(), search_rows(batch))
+        last_id = batch[-1]["id"]
+
+
+def matches(tx: Tx, query: str) -> sa.ColumnElement[Any]:
+    """Whether the text holds each word of the query, and each phrase in double quotes."""
+    terms = list(dict.fromkeys(fold(phrase or word) for phrase, word in _WORD_OR_PHRASE.findall(query)))
+    longest = max(terms, key=len)
+    is_pair = len(longest) == 2 and longest.split() == [longest]
+    text = task_search.c.folded
     if tx.board.engine.name == "postgresql":
-        return task_search.c.folded.like("%" + re.sub(r"([\\%_])", r"\\\1", folded) + "%")
-    exact = sa.func.instr(task_search.c.folded, folded) > 0
-    trigrams = dict.fromkeys(folded[start : start + 3] for start in range(min(len(folded), 64) - 2))
-    if not trigrams:
-        return exact
-    quoted = " ".join('"' + trigram.replace('"', '""') + '"' for trigram in trigrams)
-    return sa.and_(sa.literal_column(task_search.name).op("MATCH", is_comparison=True)(quoted), exact)
+        exact = [text.like("%" + re.sub(r"([\\%_])", r"\\\1", term) + "%") for term in terms]
+        # pg_trgm holds only letters and digits, and finds the trigrams of a regular expression by itself.
+        return sa.and_(*exact, *[text.op("~")(longest + r"[\x01-\x7f]")] * (is_pair and longest.isalnum()))
+    exact = [sa.func.instr(text, term) > 0 for term in terms]
+    if is_pair:
+        return sa.and_(_has_trigrams(" OR ", [longest + chr(code) for code in range(1, 128)]), *exact)
+    trigrams = list(dict.fromkeys(term[start : start + 3] for term in terms for start in range(len(term) - 2)))
+    return sa.and_(_has_trigrams(" AND ", trigrams[:_MOST_TRIGRAMS]), *exact) if trigrams else sa.and_(*exact)
+
+
+def _has_trigrams(operator: str, trigrams: list[str]) -> sa.ColumnElement[Any]:
+    quoted = operator.join('"' + trigram.replace('"', '""') + '"' for trigram in trigrams)
+    return sa.literal_column(task_search.name).op("MATCH", is_comparison=True)(quoted)

@@ -4,7 +4,7 @@ from taskctl.errors import Forbidden, Invalid
 from taskctl.formats import limits
 from taskctl.formats.jsonio import dumps, plain
 from taskctl.formats.values import PRIORITY_NAMES
-from taskctl.store.search import reindex_tasks
+from taskctl.store.search import SEARCHED_FIELDS, reindex_tasks
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.create import require_tasks
@@ -30,7 +30,7 @@ def edit_task(tx: Tx, task: Row, wanted: Row, actor: str, note: str | None) -> R
         # Ageing, and the wait before an urgent task escalates, start from the new priority.
         changes |= {"last_activity_at": tx.now, "waiting_since": tx.now}
     tx.update(tasks, task["id"], changes)
-    if changes.keys() & {"title", "description"}:
+    if changes.keys() & SEARCHED_FIELDS:
         reindex_tasks(tx, [task | changes])
     return task | changes
 

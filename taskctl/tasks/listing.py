@@ -1,21 +1,25 @@
 """Finding tasks."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import sqlalchemy as sa
-from pydantic import BeforeValidator, WithJsonSchema
+from pydantic import BeforeValidator, WithJsonSchema, model_validator
 
-from taskctl.formats.inputs import Flags, optional
+from taskctl.formats.inputs import Flags, Kind, optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import (
     CLOSED_STATUSES,
     OPEN_STATUSES,
+    PRIORITY_NAMES,
     STATUSES,
     AgentId,
     Id,
     Name,
     Names,
     Priority,
+    Since,
     Title,
     one_of,
     parse_status,
@@ -23,13 +27,15 @@ from taskctl.formats.values import (
 )
 from taskctl.store import search
 from taskctl.store.columns import constant
-from taskctl.store.constructs import all_within
+from taskctl.store.constructs import in_any_case
 from taskctl.store.paging import Listing, equal_to, page
+from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import LONG_FIELDS, PUBLIC_COLUMNS
 from taskctl.tasks.queue import IS_READY, QUEUE_ORDER
 
+_Select = sa.Select[*tuple[Any, ...]]
 _STATUS_GROUPS = {"open": OPEN_STATUSES, "closed": CLOSED_STATUSES, "all": STATUSES}
 _SORTS = {name: tasks.c[name] for name in ("id", "title", "status", "category", "assigned_to_agent", "deadline")}
 _SORTS |= {name: tasks.c[name] for name in ("created_at", "updated_at")} | {"priority": tasks.c.original_priority}
@@ -44,73 +50,115 @@ def _statuses(typed: object) -> object:
     return [status for name in names for status in _STATUS_GROUPS.get(str(name).lower()) or [parse_status(name)]]
 
 
+_STATUS_CHOICES = Kind("list", (*STATUSES, "open", "closed"))
+_PRIORITY_CHOICES = Kind("list", tuple(PRIORITY_NAMES.values()))
+_SORT_SYNONYMS = {"due": "deadline", "created": "created_at", "updated": "updated_at", "assignee": "assigned_to_agent"}
+
+
 class TaskFilter(Listing):
-    status: Annotated[list[str], BeforeValidator(_statuses), WithJsonSchema({"type": "string"})] = optional(
-        "Statuses with commas between, or open or closed", []
+    status: Annotated[list[str], BeforeValidator(_statuses), WithJsonSchema({"type": "string"}), _STATUS_CHOICES] = (
+        optional("Statuses with commas between, or open or closed", [])
     )
-    priority: Priority | None = optional("The set priority")
+    priority: Annotated[
+        list[Priority],
+        BeforeValidator(split_commas),
+        WithJsonSchema({"type": ["integer", "string"]}),
+        _PRIORITY_CHOICES,
+    ] = optional("The set priority", [])
     category: Name | None = optional("Only this category")
-    assigned_to: Annotated[AgentId | None, Flags("--assignee -a")] = optional("Only this agent's")
-    agent_id: AgentId | None = optional("For my_tasks; default: the caller")
+    assigned_to: Annotated[AgentId | None, Flags("--assignee --agent -a")] = optional("Only this agent's")
+    agent_id: Annotated[AgentId | None, Flags("")] = optional("For my_tasks; default: the caller")
     unassigned: bool = optional("Only tasks with no assignee", False)
     tag: Annotated[Names, Flags("-t")] = optional("Has these tags", [])
+    project: Name | None = optional("Only this project's")
+    ready: bool = optional("Could start now", False)
     overdue: bool = optional("Open and past its deadline", False)
     parent_task_id: Id | None = optional("Only this task's subtasks")
-    query: Annotated[Title | None, Flags("-q")] = optional("Text in the title or description")
-    sort: Annotated[str, one_of(*_SORTS)] | None = optional("Order by this")
+    query: Annotated[Title | None, Flags("-q")] = optional("Words, in any order, or an id")
+    since: Since | None = optional("Closed, or open and changed, from this time")
+    sort: Annotated[str, one_of(*_SORTS, synonyms=_SORT_SYNONYMS)] | None = optional("Order by this")
     descending: Annotated[bool, Flags("--desc")] = optional("Reverse that order", False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _switch_given_as_status(cls, data: Any) -> Any:
+        status = data.get("status") if isinstance(data, dict) else None
+        return data | {"status": [], status: True} if status in ("ready", "overdue", "unassigned") else data
 
-def list_tasks(tx: Tx, wanted: TaskFilter, *, only_ready: bool = False) -> Json:
-    """Open tasks in queue order, then closed ones, the latest first. A search gives the newest first."""
+
+def list_tasks(tx: Tx, wanted: TaskFilter, *, own: str | None = None) -> Json:
+    """Open tasks in queue order, then closed ones, the latest first. A search gives the newest first.
+
+    `own` names the assignee exactly, where `wanted.assigned_to` is only a filter.
+    """
     found = sa.select(*PUBLIC_COLUMNS).where(*_conditions(tx, wanted))
-    if only_ready:
+    if assignees := [own] if own else wanted.assigned_to and _spellings(tx, wanted.assigned_to):
+        found = found.where(tasks.c.assigned_to_agent.in_(assignees))
+    if wanted.ready:
         found = found.where(IS_READY, sa.or_(~tasks.c.triage, tasks.c.assigned_to_agent.is_not(None))).params(
             now=tx.now
         )
-    if wanted.query:
-        found = found.join(search.task_search, search.task_search.c.rowid == tasks.c.id)
-        found = found.where(search.contains(tx, wanted.query))
-    return page(tx, wanted, *_in_order(found, wanted, only_ready), long=(*LONG_FIELDS, *_SELDOM_READ))
+    parts = _searched(tx, found, wanted, wanted.query) if wanted.query else _in_order(found, wanted)
+    return page(tx, wanted, *parts, long=(*LONG_FIELDS, *_SELDOM_READ))
+
+
+def _searched(tx: Tx, found: _Select, wanted: TaskFilter, query: str) -> list[_Select]:
+    by_text = found.join(search.task_search, search.task_search.c.rowid == tasks.c.id).where(search.matches(tx, query))
+    if not re.fullmatch(r"#?[0-9]{1,18}", query):
+        return _in_order(by_text, wanted)
+    is_named = tasks.c.id == int(query.removeprefix("#"))
+    return [found.where(is_named, _having(wanted, STATUSES)), *_in_order(by_text.where(~is_named), wanted)]
+
+
+def _spellings(tx: Tx, agent_id: str) -> list[str]:
+    """Ids that differ in case are different agents, so the others count only where nobody has this one."""
+    assignee = tasks.c.assigned_to_agent
+    is_known = sa.exists().where(agents.c.agent_id == agent_id)
+    if tx.value(sa.select(is_known | sa.exists().where(_is_among(STATUSES), assignee == agent_id))):
+        return [agent_id]
+    assignees = tx.values(sa.select(assignee).where(assignee.is_not(None)).distinct())
+    return [agent_id, *(other for other in assignees if other.casefold() == agent_id.casefold())]
 
 
 def _conditions(tx: Tx, wanted: TaskFilter) -> list[Any]:
-    conditions: list[Any] = equal_to(
-        tasks,
-        original_priority=wanted.priority,
-        category=wanted.category,
-        assigned_to_agent=wanted.assigned_to,
-        parent_task_id=wanted.parent_task_id,
-    )
+    conditions: list[Any] = equal_to(tasks, parent_task_id=wanted.parent_task_id)
+    conditions += [in_any_case(tasks.c[name], it) for name in ("category", "project") if (it := getattr(wanted, name))]
+    if wanted.priority:
+        conditions.append(tasks.c.original_priority.in_(wanted.priority))
     if wanted.unassigned:
         conditions.append(tasks.c.assigned_to_agent.is_(None))
     if wanted.tag:
         # The first test is far cheaper, and rules out most tasks.
         conditions.append(sa.cast(tasks.c.tags, sa.Text()) != "[]")
-        conditions.append(all_within(sa.literal(wanted.tag, sa.JSON()), tasks.c.tags))
+        conditions += [in_any_case(tasks.c.tags, tag, is_list=True) for tag in wanted.tag]
+    if wanted.since:
+        conditions.append(sa.func.coalesce(tasks.c.closed_at, tasks.c.updated_at) >= wanted.since)
     if wanted.overdue:
         conditions += [tasks.c.closed_at.is_(None), tasks.c.deadline <= tx.now]
     return conditions
 
 
-def _in_order(
-    found: sa.Select[*tuple[Any, ...]], wanted: TaskFilter, only_ready: bool
-) -> list[sa.Select[*tuple[Any, ...]]]:
-    def having(statuses: tuple[str, ...]) -> Any:
-        return tasks.c.status.in_([constant(name) for name in statuses if name in (wanted.status or STATUSES)])
+def _is_among(statuses: Iterable[str]) -> sa.ColumnElement[bool]:
+    return tasks.c.status.in_([constant(name) for name in statuses])
 
-    if wanted.sort or (wanted.query and not only_ready):
-        found = found.where(having(STATUSES)) if wanted.status else found
+
+def _having(wanted: TaskFilter, statuses: tuple[str, ...]) -> sa.ColumnElement[bool]:
+    return _is_among(name for name in statuses if name in (wanted.status or STATUSES))
+
+
+def _in_order(found: _Select, wanted: TaskFilter) -> list[_Select]:
+    if wanted.sort or (wanted.query and not wanted.ready):
+        found = found.where(_having(wanted, STATUSES)) if wanted.status else found
         if wanted.sort is None:
             return [found.order_by(search.task_search.c.rowid.desc())]
         keys = [key.desc() if wanted.descending else key.asc() for key in (_SORTS[wanted.sort], tasks.c.id)]
         return [found.order_by(keys[0].nulls_last() if _SORTS[wanted.sort].nullable else keys[0], keys[1])]
-    still_open = found.where(having(OPEN_STATUSES)).order_by(*QUEUE_ORDER)
-    if only_ready or wanted.overdue or set(wanted.status or STATUSES).isdisjoint(CLOSED_STATUSES):
+    still_open = found.where(_having(wanted, OPEN_STATUSES)).order_by(*QUEUE_ORDER)
+    if wanted.ready or wanted.overdue or set(wanted.status or STATUSES).isdisjoint(CLOSED_STATUSES):
         return [still_open]
-    closed = found.where(tasks.c.closed_at.is_not(None))
+    closed = found.where(tasks.c.closed_at >= wanted.since if wanted.since else tasks.c.closed_at.is_not(None))
     if wanted.assigned_to or "done" not in (wanted.status or STATUSES):
-        closed = closed.where(having(CLOSED_STATUSES))
+        closed = closed.where(_having(wanted, CLOSED_STATUSES))
     elif "cancelled" not in (wanted.status or STATUSES):
         # Most tasks are done. Asked for by name, they would all be fetched by status and then sorted.
         closed = closed.where(tasks.c.status != constant("cancelled"))

@@ -37,7 +37,7 @@ class OneTask(Input):
 
 
 class Search(TaskFilter):
-    query: Title = required("Text in the title or description")
+    query: Title = required("Words, in any order, or an id")
 
 
 @action(
@@ -74,8 +74,10 @@ def get(tx: Tx, args: OneTask) -> Json:
 )
 def mine(tx: Tx, args: TaskFilter) -> Json:
     """List the caller's open tasks."""
-    whose = {"assigned_to": args.agent_id or args.assigned_to or tx.caller, "status": args.status or OPEN_STATUSES}
-    return list_tasks(tx, args.model_copy(update=whose))
+    owner = args.agent_id or args.assigned_to or tx.caller
+    return list_tasks(
+        tx, args.model_copy(update={"assigned_to": owner, "status": args.status or OPEN_STATUSES}), own=owner
+    )
 
 
 @action(
@@ -87,7 +89,7 @@ def mine(tx: Tx, args: TaskFilter) -> Json:
     aliases=("task find|grep|query",),
 )
 def search(tx: Tx, args: Search) -> Json:
-    """Find tasks by a substring, in any letter case."""
+    """Find tasks by their id, title, description, category or tags."""
     return list_tasks(tx, args)
 
 
@@ -101,7 +103,7 @@ def search(tx: Tx, args: Search) -> Json:
 )
 def ready(tx: Tx, args: TaskFilter) -> Json:
     """List the tasks that could start now."""
-    return list_tasks(tx, args, only_ready=True)
+    return list_tasks(tx, args.model_copy(update={"ready": True}))
 
 
 @action("task_query.why", "tasks_read", "task why ID", "task why 7", aliases=("task explain",))
