@@ -191,6 +191,7 @@ CREATE INDEX ix_tasks_not_before ON tasks (not_before) WHERE status = 'todo' AND
 CREATE INDEX ix_tasks_parent ON tasks (parent_task_id) WHERE parent_task_id IS NOT NULL;
 CREATE INDEX ix_tasks_queue ON tasks (assigned_to_agent, (CASE WHEN original_priority = 1 THEN 0 ELSE priority END), (deadline IS NULL), deadline, created_at, id) WHERE status = 'todo';
 CREATE INDEX ix_tasks_status ON tasks (status, assigned_to_agent, original_priority);
+CREATE INDEX ix_tasks_unblocks_itself ON tasks (id) WHERE unblocks_itself;
 CREATE INDEX ix_tasks_urgent ON tasks (last_activity_at) WHERE closed_at IS NULL AND original_priority = 1;
 CREATE UNIQUE INDEX ix_tasks_uuid ON tasks (uuid);
 
@@ -336,6 +337,33 @@ CREATE TABLE outputs (
 CREATE UNIQUE INDEX ix_outputs_board ON outputs (key, agent_id) WHERE task_id IS NULL;
 CREATE UNIQUE INDEX ix_outputs_task ON outputs (task_id, key, agent_id) WHERE task_id IS NOT NULL;
 
+CREATE TABLE reviews (
+    id BIGSERIAL NOT NULL,
+    task_id BIGINT NOT NULL,
+    status TEXT COLLATE "C" NOT NULL,
+    author TEXT COLLATE "C" NOT NULL,
+    reviewer TEXT COLLATE "C",
+    commit TEXT COLLATE "C",
+    files BIGINT,
+    insertions BIGINT,
+    deletions BIGINT,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    decided_by TEXT COLLATE "C",
+    ended_at TIMESTAMP WITH TIME ZONE,
+    landed_on TEXT COLLATE "C",
+    landing_clone TEXT COLLATE "C",
+    tried_on TEXT COLLATE "C",
+    waiting TEXT COLLATE "C",
+    check_result TEXT COLLATE "C",
+    summary TEXT COLLATE "C",
+    reason TEXT COLLATE "C",
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_reviews_landing ON reviews (landing_clone) WHERE landing_clone IS NOT NULL;
+CREATE UNIQUE INDEX ix_reviews_open ON reviews (task_id) WHERE ended_at IS NULL;
+CREATE INDEX ix_reviews_task ON reviews (task_id, id);
+
 CREATE TABLE runs (
     id BIGSERIAL NOT NULL,
     task_id BIGINT NOT NULL,
@@ -458,6 +486,13 @@ CREATE TABLE work_logs (
 CREATE INDEX ix_work_logs_agent ON work_logs (agent_id, id);
 CREATE INDEX ix_work_logs_task ON work_logs (task_id, id);
 CREATE INDEX ix_work_logs_time ON work_logs (created_at) WHERE time_spent_minutes IS NOT NULL;
+
+CREATE TABLE worktrees (
+    task_id BIGINT NOT NULL,
+    clone TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (task_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
 
 CREATE TABLE webhook_outcomes (
     event_id BIGINT NOT NULL,

@@ -186,6 +186,7 @@ CREATE INDEX ix_tasks_not_before ON tasks (not_before) WHERE status = 'todo' AND
 CREATE INDEX ix_tasks_parent ON tasks (parent_task_id) WHERE parent_task_id IS NOT NULL;
 CREATE INDEX ix_tasks_queue ON tasks (assigned_to_agent, (CASE WHEN original_priority = 1 THEN 0 ELSE priority END), (deadline IS NULL), deadline, created_at, id) WHERE status = 'todo';
 CREATE INDEX ix_tasks_status ON tasks (status, assigned_to_agent, original_priority);
+CREATE INDEX ix_tasks_unblocks_itself ON tasks (id) WHERE unblocks_itself;
 CREATE INDEX ix_tasks_urgent ON tasks (last_activity_at) WHERE closed_at IS NULL AND original_priority = 1;
 CREATE UNIQUE INDEX ix_tasks_uuid ON tasks (uuid);
 
@@ -329,6 +330,33 @@ CREATE TABLE outputs (
 CREATE UNIQUE INDEX ix_outputs_board ON outputs ("key", agent_id) WHERE task_id IS NULL;
 CREATE UNIQUE INDEX ix_outputs_task ON outputs (task_id, "key", agent_id) WHERE task_id IS NOT NULL;
 
+CREATE TABLE reviews (
+    id INTEGER NOT NULL,
+    task_id INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    author TEXT NOT NULL,
+    reviewer TEXT,
+    "commit" TEXT,
+    files BIGINT,
+    insertions BIGINT,
+    deletions BIGINT,
+    created_at DATETIME NOT NULL,
+    decided_by TEXT,
+    ended_at DATETIME,
+    landed_on TEXT,
+    landing_clone TEXT,
+    tried_on TEXT,
+    waiting TEXT,
+    check_result TEXT,
+    summary TEXT,
+    reason TEXT,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_reviews_landing ON reviews (landing_clone) WHERE landing_clone IS NOT NULL;
+CREATE UNIQUE INDEX ix_reviews_open ON reviews (task_id) WHERE ended_at IS NULL;
+CREATE INDEX ix_reviews_task ON reviews (task_id, id);
+
 CREATE TABLE runs (
     id INTEGER NOT NULL,
     task_id INTEGER NOT NULL,
@@ -449,6 +477,13 @@ CREATE TABLE work_logs (
 CREATE INDEX ix_work_logs_agent ON work_logs (agent_id, id);
 CREATE INDEX ix_work_logs_task ON work_logs (task_id, id);
 CREATE INDEX ix_work_logs_time ON work_logs (created_at) WHERE time_spent_minutes IS NOT NULL;
+
+CREATE TABLE worktrees (
+    task_id INTEGER NOT NULL,
+    clone TEXT NOT NULL,
+    PRIMARY KEY (task_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
 
 CREATE TABLE webhook_outcomes (
     event_id INTEGER NOT NULL,
