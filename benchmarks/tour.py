@@ -118,6 +118,11 @@ def _coordination(known: dict[str, int], name: str) -> Tour:
     claimed = yield "worker.claim", worker | {"slot": 0, "lease_minutes": 5, "time_limit_minutes": 5}
     run = {"run_id": claimed["task"]["run_id"]}
     yield "worker.renew", run
+    yield (
+        "worker.progress",
+        {"runs": [run | {"chunks": [{"offset": 0, "text": "A line\n"}], "usage": {"output_tokens": 9}}]},
+    )
+    yield "task_logs", {"task_id": claimed["task"]["id"]}
     yield "worker.watch", run | {"wait_seconds": 0}
     yield "worker.finish", run | {"how": "exited", "exit_code": 0, "done_on_exit": True}
     yield "worker.stop", worker

@@ -225,7 +225,7 @@ def test_cleanup_prunes_sent_messages_and_events_but_no_history(fleet):
     fleet.status(sent, "done")
     history = fleet.get(sent)["history"]
     fleet.advance(days=29)
-    assert fleet.cycle()["cleanup"] == {"messages": 0, "events": 0, "webhook_bodies": 0}
+    assert fleet.cycle()["cleanup"] == {"messages": 0, "events": 0, "log_chunks": 0, "webhook_bodies": 0}
     fleet.advance(days=2)
     fleet.cycle()
     assert (set(statuses(fleet)), fleet.get(sent)["history"]) == ({"pending"}, history)

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from taskctl.formats.jsonio import Json
 from taskctl.outbox import drop
+from taskctl.runs.logs import prune_logs
 from taskctl.store.columns import constant
 from taskctl.store.tables.board import board, events
 from taskctl.store.tables.messages import messages
@@ -70,5 +71,6 @@ def clean_up(tx: Tx) -> Json:
     return {
         "messages": tx.execute(_MESSAGES, cutoff=cutoff),
         "events": len(pruned),
+        "log_chunks": prune_logs(tx, cutoff),
         "webhook_bodies": prune_bodies(tx, cutoff),
     }

@@ -73,6 +73,7 @@ class Run(TypedDict):
     session_id: str | None
     commit: str | None
     unseen_updates: list[str] | None
+    refused_calls: list[str] | None
 
 
 class Agent(TypedDict):
@@ -96,6 +97,12 @@ class Agent(TypedDict):
     last_seen_at: datetime | None
     timed_out_at: datetime | None
     paused_until: datetime | None
+    trouble: str | None
+    trouble_note: str | None
+    trouble_since: datetime | None
+    trouble_alert_at: datetime | None
+    pauses: int
+    failed_runs: list[int] | None
     created_at: datetime
     updated_at: datetime
     metadata: dict[str, Any]

@@ -37,8 +37,18 @@ class Agent(Stored, table=True):
     last_heartbeat: datetime | None = column(TIME, null=True)
     last_seen_at: datetime | None = column(TIME, null=True)
     timed_out_at: datetime | None = column(TIME, null=True)
-    # A rate-limited agent gets no work until then.
+    # An agent in trouble gets no work until then, and afterwards one task at a time.
     paused_until: datetime | None = column(TIME, null=True)
+    # limit, login, billing, outage or failing, until a run succeeds. The note holds its program's last words.
+    trouble: str | None = column(TEXT, null=True)
+    trouble_note: str | None = column(TEXT, null=True)
+    trouble_since: datetime | None = column(TIME, null=True)
+    # When the person is to be told. Null once they have been.
+    trouble_alert_at: datetime | None = column(TIME, null=True)
+    # How often this trouble has paused it.
+    pauses: int = column(INTEGER, default=0)
+    # Its workers' runs that have failed since the last success, in the order in which they ended.
+    failed_runs: list[int] | None = column(JSON, null=True)
     created_at: datetime = column(TIME)
     updated_at: datetime = column(TIME)
     metadata_: dict[str, Any] = column(JSON, name="metadata", default={})

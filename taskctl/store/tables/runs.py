@@ -64,6 +64,32 @@ class Run(Stored, table=True):
     commit: str | None = column(TEXT, null=True)
     # Comments and rewrites that its agent has yet to see.
     unseen_updates: list[str] | None = column(JSON, null=True)
+    # The tool calls that its program was not allowed to make.
+    refused_calls: list[str] | None = column(JSON, null=True)
+
+
+class RunLog(Stored, table=True):
+    """A chunk of what a run's program and checks printed."""
+
+    __tablename__ = "run_logs"
+    __table_args__ = (
+        sa.Index("ix_run_logs_run", "task_id", "run_id", "end"),
+        sa.Index("ix_run_logs_created", "created_at"),
+    )
+
+    id: int = serial()
+    task_id: int = reference("tasks.id")
+    # 0 for a check that ran before the task's first run.
+    run_id: int = column(INTEGER)
+    # Its place in the whole log, in bytes. A gap before the next chunk is a part that was not kept.
+    start: int = column(INTEGER)
+    end: int = column(INTEGER)
+    # How many of those bytes the program printed, so that a chunk which is sent twice is stored once.
+    printed: int = column(INTEGER)
+    created_at: datetime = column(TIME)
+    text: str = column(TEXT)
+    # The text as a person reads it, where that differs.
+    steps: str | None = column(TEXT, null=True)
 
 
 class Puller(Stored, table=True):
@@ -77,4 +103,5 @@ class Puller(Stored, table=True):
 
 
 runs = table_of(Run)
+run_logs = table_of(RunLog)
 pullers = table_of(Puller)

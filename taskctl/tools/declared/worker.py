@@ -9,6 +9,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Count, Id, Name, Seconds, Span
 from taskctl.runs import polling, workers
 from taskctl.runs.exits import ProgramEnding, record_ending
+from taskctl.runs.progress import Progress, record_progress
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action
 
@@ -37,6 +38,10 @@ class OneRun(Input):
 
 class RunWatch(OneRun):
     wait_seconds: Seconds = required("How long to wait")
+
+
+class Reports(Input):
+    runs: list[Progress] = required("One for each run that has news")
 
 
 @action("worker.start", "tasks_write", "", listed=False)
@@ -75,6 +80,12 @@ def watch(tx: Tx, args: RunWatch) -> Outcome:
         return workers.own_run(later, args.run_id)["ended_at"]
 
     return lambda: {"ended_at": polling.watch(tx.board, args.wait_seconds, look)}
+
+
+@action("worker.progress", "tasks_write", "", listed=False)
+def progress(tx: Tx, args: Reports) -> Json:
+    """Record what running programs have printed and used, and say which of them must stop."""
+    return record_progress(tx, args.runs)
 
 
 @action("worker.finish", "tasks_write", "", listed=False)

@@ -17,6 +17,7 @@ def upgrade() -> None:
     _tasks()
     _runs()
     _reviews()
+    _workers()
 
 
 def _tasks() -> None:
@@ -80,6 +81,28 @@ def _reviews() -> None:
         sa.Column("task_id", ID, sa.ForeignKey("tasks.id"), primary_key=True),
         sa.Column("clone", TEXT, nullable=False),
     )
+
+
+def _workers() -> None:
+    _add("runs", sa.Column("refused_calls", JSON))
+    _add(
+        "agents",
+        *(sa.Column(name, TEXT) for name in ("trouble", "trouble_note")),
+        *(sa.Column(name, TIME) for name in ("trouble_since", "trouble_alert_at")),
+        sa.Column("pauses", INTEGER, nullable=False, server_default="0"),
+        sa.Column("failed_runs", JSON),
+    )
+    op.create_table(
+        "run_logs",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("task_id", ID, sa.ForeignKey("tasks.id"), nullable=False),
+        *(sa.Column(name, INTEGER, nullable=False) for name in ("run_id", "start", "end", "printed")),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("text", TEXT, nullable=False),
+        sa.Column("steps", TEXT),
+    )
+    _index("ix_run_logs_run", "run_logs", "task_id", "run_id", "end")
+    _index("ix_run_logs_created", "run_logs", "created_at")
 
 
 def _add(table: str, *columns: sa.Column[Any]) -> None:
