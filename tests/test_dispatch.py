@@ -292,7 +292,7 @@ def test_a_cycles_statements_do_not_grow_with_the_board(make_fleet, engine):
             for number in range(size):
                 fleet.call("agent_heartbeat", by=f"agent{number}")
             seen = []
-            sa.event.listen(fleet.board().engine.pool, "before_execute", lambda *call: seen.append(call[1]))
+            sa.event.listen(fleet.board().engine.pool, "before_cursor_execute", lambda *call: seen.append(call[1]))
             assert len(plan(fleet)) == size
             return len(seen)
 

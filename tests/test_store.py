@@ -13,7 +13,7 @@ from alembic.script import ScriptDirectory
 from taskctl.errors import Conflict, Forbidden, Invalid
 from taskctl.store import revision, sqlite
 from taskctl.store.migrate import alembic_config
-from taskctl.store.postgres import connection_parameters
+from taskctl.store.postgres_url import connection_parameters
 from taskctl.store.tables import all_tables
 from tests.harness import START, Fleet
 from tests.postgres import free_port

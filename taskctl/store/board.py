@@ -17,8 +17,9 @@ from taskctl.config.host import HostConfig
 from taskctl.config.settings import parse_settings
 from taskctl.errors import Forbidden, Invalid, Unavailable
 from taskctl.formats.values import HUMAN
-from taskctl.store import revision
+from taskctl.store import revision, signals
 from taskctl.store.engine import Engine
+from taskctl.store.statements import execute_sql
 from taskctl.store.transaction import Tx
 
 POLL_SECONDS = 0.05
@@ -37,10 +38,13 @@ def _engine_at(location: str | Path) -> Engine:
     if isinstance(location, Path):
         from taskctl.store.sqlite import SqliteEngine
 
-        return SqliteEngine(location)
-    from taskctl.store.postgres import PostgresEngine
+        engine: Engine = SqliteEngine(location)
+    else:
+        from taskctl.store.postgres import PostgresEngine
 
-    return PostgresEngine(location)
+        engine = PostgresEngine(location)
+    signals.closers.append(engine.close)
+    return engine
 
 
 def engine_for(config: HostConfig) -> Engine:
@@ -77,7 +81,19 @@ class Board:
 
     def last_event_id(self) -> int:
         with self.connection() as connection:
-            return int(connection.exec_driver_sql(_LAST_EVENT).scalar_one())
+            try:
+                return int(execute_sql(connection, _LAST_EVENT)[0][0])
+            except sa.exc.DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+        with self.connection() as replacement:
+            return int(execute_sql(replacement, _LAST_EVENT)[0][0])
+
+    def require_writable(self) -> None:
+        """Raises what a writer would be told, if a stalled process keeps the write lock."""
+        with self.connection() as connection:
+            if locked := self.engine.stalled_writer(connection):
+                raise locked
 
     def wait_for_change(self, after_event: int, seconds: float) -> bool:
         """Whether an event past that id arrived in time. Polling works on both engines and through PgBouncer."""
@@ -92,7 +108,7 @@ class Board:
     def connection(self) -> Iterator[sa.Connection]:
         """A connection outside any transaction, whose errors are ours."""
         try:
-            with self.engine.connect() as connection:
+            with signals.using_board(), self.engine.connect() as connection:
                 try:
                     yield connection
                 except BaseException:
@@ -123,7 +139,7 @@ class Board:
         query = _OPENING_QUERY.format(clock=self.engine.clock_sql)
         opening = None
         try:
-            opening = self.engine.begin(connection, write, query, caller=self.caller).one()
+            opening = self.engine.begin(connection, write, query, {"caller": self.caller}, self.stop)
         except sa.exc.DBAPIError as error:
             if isinstance(self.engine.translate(error), Unavailable) and not error.connection_invalidated:
                 raise
@@ -131,7 +147,7 @@ class Board:
             # Nothing has been done yet, so it is safe to replace a stale connection, or to set up or upgrade the board.
             _roll_back(connection)
             revision.make_current(self.engine, connection, self.config.fixed_now)
-            opening = self.engine.begin(connection, write, query, caller=self.caller).one()
+            opening = self.engine.begin(connection, write, query, {"caller": self.caller}, self.stop)
         found_revision, stored_settings, rehearsal, server_now, first_lapse, registered, last_seen = opening
         revision.require_current(found_revision)
         settings = parse_settings(stored_settings)
@@ -156,7 +172,7 @@ def _instant(stored: Any) -> Any:
 
 def _commit(connection: sa.Connection) -> None:
     try:
-        connection.exec_driver_sql("COMMIT")
+        execute_sql(connection, "COMMIT")
     except sa.exc.DBAPIError as error:
         if not error.connection_invalidated:
             raise
@@ -168,6 +184,7 @@ def _commit(connection: sa.Connection) -> None:
 
 def _roll_back(connection: sa.Connection) -> None:
     # It fails only where the transaction is already gone, with its connection or by SQLite's own rollback.
-    with suppress(sa.exc.SQLAlchemyError):
-        connection.exec_driver_sql("ROLLBACK")
+    if not connection.invalidated:
+        with suppress(sa.exc.SQLAlchemyError):
+            execute_sql(connection, "ROLLBACK")
     connection.rollback()

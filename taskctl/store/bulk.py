@@ -9,6 +9,8 @@ import orjson
 import sqlalchemy as sa
 
 from taskctl.store.columns import TIME, Instant
+from taskctl.store.row_sets import default_of
+from taskctl.store.statements import driver_of, fail
 from taskctl.store.transaction import Row, Tx
 
 _COPY_NULL = r"\N"
@@ -33,10 +35,6 @@ def prepare_insert(tx: Tx, table: sa.Table, rows: Sequence[Row]) -> Callable[[],
     scalars = _Memo(lambda value: _COPY_NULL if value is None else str(int(value) if value in (0, 1) else value))
     lines = map("\t".join, zip(*(_for_copy(column, values, scalars) for column, values in filled), strict=True))
     return partial(_copy, tx, target, ("\n".join(lines) + "\n").encode())
-
-
-def default_of(column: sa.Column[Any]) -> Any:
-    return getattr(column.default, "arg", None)
 
 
 def last_id(tx: Tx, table: sa.Table) -> int:
@@ -111,9 +109,7 @@ def _copy(tx: Tx, target: str, lines: bytes) -> None:
 
     statement = f"COPY {target} FROM STDIN"
     try:
-        cursor: Any = tx.connection.connection.cursor()
-        with cursor:
+        with driver_of(tx.connection).cursor() as cursor:
             cursor.copy_expert(statement, io.BytesIO(lines), len(lines))
     except psycopg2.Error as error:
-        kind = sa.exc.IntegrityError if isinstance(error, psycopg2.IntegrityError) else sa.exc.DBAPIError
-        raise kind(statement, None, error) from error
+        fail(tx.connection, error, statement)

@@ -1,6 +1,6 @@
 """SQL that the two engines spell differently."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import orjson
@@ -84,7 +84,11 @@ class _List(sa.TypeDecorator[Any]):
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
         if dialect.name == "sqlite":
             return orjson.dumps(value).decode()
-        return "{" + ",".join('"' + str(item).replace("\\", "\\\\").replace('"', '\\"') + '"' for item in value) + "}"
+        return array_text(value)
+
+
+def array_text(items: Iterable[object]) -> str:
+    return "{" + ",".join('"' + str(item).replace("\\", "\\\\").replace('"', '\\"') + '"' for item in items) + "}"
 
 
 class _in_list(_Spelled):

@@ -1,15 +1,33 @@
-"""What a database engine must provide. `sqlite.py` and `postgres.py` are the two."""
+"""What a database engine must provide, and the wait for the write lock. `sqlite.py` and `postgres.py` are the two."""
 
+import threading
+import time
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
 import orjson
 import sqlalchemy as sa
 
 from taskctl.errors import TaskctlError
+from taskctl.store.lock_holder import Holder, Locked
 
 # How long a writer waits for its turn before the board counts as unavailable.
 LOCK_WAIT_SECONDS = 120
+# A writer waits this long at a time. In between it looks at who holds the lock, and at whether to go on.
+LOCK_TRY_SECONDS = 2
+# One transaction that holds the lock for this long is reported. If its process is stopped, writers give up.
+STALL_SECONDS = 5
+
+Result = TypeVar("Result")
+Values = dict[str, Any]
+
+
+def json_text(value: Any) -> str:
+    return orjson.dumps(value, option=orjson.OPT_UTC_Z).decode()
+
 
 ENGINE_OPTIONS: dict[str, Any] = {
     # Transactions are begun and ended by our own statements, the same way on both engines.
@@ -20,7 +38,7 @@ ENGINE_OPTIONS: dict[str, Any] = {
     "pool_timeout": LOCK_WAIT_SECONDS,
     "pool_use_lifo": True,
     "hide_parameters": True,
-    "json_serializer": lambda value: orjson.dumps(value, option=orjson.OPT_UTC_Z).decode(),
+    "json_serializer": json_text,
     "json_deserializer": orjson.loads,
 }
 
@@ -36,11 +54,53 @@ class Engine(ABC):
     def connect(self) -> sa.Connection:
         return self.pool.connect()
 
-    @abstractmethod
     def begin(
-        self, connection: sa.Connection, write: bool, first_query: str, **parameters: Any
-    ) -> sa.Result[*tuple[Any, ...]]:
-        """Starts a snapshot, or takes the board's one write lock, and then runs the query."""
+        self, connection: sa.Connection, write: bool, first_query: str, values: Values, stop: threading.Event
+    ) -> Sequence[Any]:
+        """Starts a snapshot, or takes the board's one write lock, and returns the query's row."""
+        return self._wait_for_lock(connection, partial(self._try_begin, connection, write, first_query, values), stop)
+
+    @contextmanager
+    def upgrading(self, connection: sa.Connection) -> Iterator[None]:
+        """A transaction that may create or change the tables, on a board or an empty database."""
+        self.begin(connection, True, "SELECT 1", {}, threading.Event())
+        yield
+        connection.exec_driver_sql("COMMIT")
+
+    def close(self) -> None:
+        """For a process that is ending."""
+        self.pool.dispose()
+
+    def stalled_writer(self, connection: sa.Connection) -> Locked | None:
+        """What a writer would be told, if one transaction keeps the lock. Finding out may take `STALL_SECONDS`."""
+        give_up_at = time.monotonic() + STALL_SECONDS
+        first = holder = self.lock_holder(connection)
+        while first and holder and holder.turn == first.turn:
+            if holder.is_stopped or time.monotonic() > give_up_at:
+                return Locked(holder)
+            time.sleep(0.05)
+            holder = self.lock_holder(connection)
+        return None
+
+    def _wait_for_lock(
+        self, connection: sa.Connection, attempt: Callable[[], Result | None], stop: threading.Event
+    ) -> Result:
+        began = time.monotonic()
+        while (result := attempt()) is None:
+            holder, waited = self.lock_holder(connection), time.monotonic() - began
+            if stop.is_set() or waited > (STALL_SECONDS if holder and holder.is_stopped else LOCK_WAIT_SECONDS):
+                raise Locked(holder or Holder())
+        return result
+
+    @abstractmethod
+    def _try_begin(
+        self, connection: sa.Connection, write: bool, first_query: str, values: Values
+    ) -> Sequence[Any] | None:
+        """None, and no transaction, if the lock stayed taken for `LOCK_TRY_SECONDS`."""
+
+    @abstractmethod
+    def lock_holder(self, connection: sa.Connection) -> Holder | None:
+        """Who has the write lock now."""
 
     @abstractmethod
     def insert(self, table: sa.Table) -> Any:

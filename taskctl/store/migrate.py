@@ -45,8 +45,7 @@ def alembic_config(**attributes: Any) -> Config:
 
 def upgrade(engine: Engine, connection: sa.Connection, fixed_now: datetime | None) -> str | None:
     """Returns the revision that it found. Of several first commands, one sets up and the rest find it done."""
-    with _without_foreign_keys(connection):
-        engine.begin(connection, True, "SELECT 1").close()
+    with _without_foreign_keys(connection), engine.upgrading(connection):
         found = revision.stored(connection)
         revision.refuse_newer(found)
         if found is None:
@@ -60,7 +59,6 @@ def upgrade(engine: Engine, connection: sa.Connection, fixed_now: datetime | Non
         elif found != revision.CURRENT:
             derive_rows(connection)
             rebuild_index(connection)
-        connection.exec_driver_sql("COMMIT")
     return found
 
 

@@ -11,6 +11,7 @@ from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Count, Names, Since, Until
 from taskctl.store.columns import constant
+from taskctl.store.statements import column_names
 from taskctl.store.transaction import Row, Tx, as_rows
 
 
@@ -51,7 +52,7 @@ def page(tx: Tx, listing: Listing, *parts: sa.Select[*tuple[Any, ...]], long: Co
         fetched = 0
         for batch in result.partitions(1000):
             fetched += len(batch)
-            (tx.sink if tx.sink and listing.all else items.extend)(as_rows(result, batch))
+            (tx.sink if tx.sink and listing.all else items.extend)(as_rows(column_names(result), batch))
         if not listing.all and len(items) > listing.limit:
             break
         skip = skip - _count(tx, part) if skip and not fetched else 0

@@ -67,9 +67,9 @@ def matches(tx: Tx, query: str) -> sa.ColumnElement[Any]:
     is_pair = len(longest) == 2 and longest.split() == [longest]
     text = task_search.c.folded
     if tx.board.engine.name == "postgresql":
-        exact = [text.like("%" + re.sub(r"([\\%_])", r"\\\1", term) + "%") for term in terms]
+        like = [text.like("%" + re.sub(r"([\\%_])", r"\\\1", term) + "%") for term in terms]
         # pg_trgm holds only letters and digits, and finds the trigrams of a regular expression by itself.
-        return sa.and_(*exact, *[text.op("~")(longest + r"[\x01-\x7f]")] * (is_pair and longest.isalnum()))
+        return sa.and_(*like, *[text.op("~")(longest + r"[\x01-\x7f]")] * (is_pair and longest.isalnum()))
     exact = [sa.func.instr(text, term) > 0 for term in terms]
     if is_pair:
         return sa.and_(_has_trigrams(" OR ", [longest + chr(code) for code in range(1, 128)]), *exact)

@@ -2,7 +2,8 @@
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,18 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
 from taskctl.errors import TaskctlError, Unavailable
-from taskctl.store.engine import ENGINE_OPTIONS, LOCK_WAIT_SECONDS, Engine
+from taskctl.store.engine import ENGINE_OPTIONS, LOCK_TRY_SECONDS, LOCK_WAIT_SECONDS, Engine, Values
+from taskctl.store.lock_holder import Holder, file_lock_holder
+from taskctl.store.statements import driver_of, execute_sql
 
 try:
     import pysqlite3.dbapi2 as driver
 except ImportError:  # It has no wheel for this platform.
     import sqlite3 as driver
 
+# Where SQLite's file format puts a writer's lock: in the -shm file with WAL, and otherwise in the database.
+_WAL_WRITER_BYTE = 120
+_JOURNAL_WRITER_BYTE = 2**30 + 1
 _NETWORK_FILE_SYSTEMS = (
     *("nfs", "cifs", "smb", "afs", "ceph", "gluster", "lustre", "gpfs", "beegfs", "gfs", "ocfs"),
     *("9p", "fuse", "virtiofs", "vboxsf", "drvfs"),
@@ -67,18 +73,35 @@ class SqliteEngine(Engine):
             self._file_identity = identity
         return super().connect()
 
-    def begin(
-        self, connection: sa.Connection, write: bool, first_query: str, **parameters: Any
-    ) -> sa.Result[*tuple[Any, ...]]:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-        return connection.exec_driver_sql(first_query % {name: f":{name}" for name in parameters}, parameters)
+    def close(self) -> None:
+        """The last connection to close folds the log into the file, but two that close at once may both leave it."""
+        super().close()
+        if self._side_file("wal").exists() and self.path.exists():
+            with suppress(driver.Error), closing(driver.connect(self.path, timeout=LOCK_TRY_SECONDS)) as connection:
+                give_up_at = time.monotonic() + LOCK_TRY_SECONDS
+                # It is busy only while another process does the same.
+                while connection.execute("PRAGMA wal_checkpoint").fetchall()[0][0] and time.monotonic() < give_up_at:
+                    time.sleep(0.01)
+
+    def lock_holder(self, connection: sa.Connection) -> Holder | None:
+        # The caller's connection may be in a snapshot.
+        with closing(driver.connect(self.path, timeout=0, isolation_level=None)) as probe:
+            try:
+                probe.executescript("BEGIN IMMEDIATE; ROLLBACK")
+                return None
+            except driver.Error as error:
+                if not _is_locked(error):
+                    return None
+        with suppress(FileNotFoundError):
+            return file_lock_holder(self._side_file("shm"), _WAL_WRITER_BYTE, self._side_file("wal").stat().st_mtime_ns)
+        return file_lock_holder(self.path, _JOURNAL_WRITER_BYTE, self.path.stat().st_mtime_ns)
 
     def insert(self, table: sa.Table) -> Any:
         return insert(table)
 
     def translate(self, error: sa.exc.DBAPIError) -> TaskctlError:
         reason = str(error.orig)
-        if "locked" in reason:
+        if _is_locked(error.orig):
             return Unavailable(f"Another process has held the board for over {LOCK_WAIT_SECONDS} s", "Try again.")
         if any(sign in reason for sign in ("disk", "unable to open", "readonly", "not a database")):
             hint = (
@@ -93,6 +116,19 @@ class SqliteEngine(Engine):
             "journal_mode": connection.exec_driver_sql("PRAGMA journal_mode").scalar(),
             "syncs_commits": connection.exec_driver_sql("PRAGMA synchronous").scalar_one() >= 2,
         }
+
+    def _try_begin(
+        self, connection: sa.Connection, write: bool, first_query: str, values: Values
+    ) -> Sequence[Any] | None:
+        if not write:
+            execute_sql(connection, "BEGIN")
+        elif not _try_lock(connection):
+            return None
+        row: Sequence[Any] = execute_sql(connection, first_query % {name: f":{name}" for name in values}, values)[0]
+        return row
+
+    def _side_file(self, kind: str) -> Path:
+        return Path(f"{self.path.resolve()}-{kind}")
 
     def _identify_file(self) -> tuple[int, int]:
         if not self.path.exists():
@@ -121,6 +157,25 @@ class SqliteEngine(Engine):
         return connection
 
 
+def _try_lock(connection: sa.Connection) -> bool:
+    """Other statements keep the long wait: without WAL, a read or a commit waits for other processes too."""
+    link = driver_of(connection)
+    link.execute(f"PRAGMA busy_timeout={LOCK_TRY_SECONDS * 1000:.0f}").close()
+    try:
+        execute_sql(connection, "BEGIN IMMEDIATE")
+    except sa.exc.OperationalError as error:
+        if not _is_locked(error.orig):
+            raise
+        return False
+    finally:
+        link.execute(f"PRAGMA busy_timeout={LOCK_WAIT_SECONDS * 1000}").close()
+    return True
+
+
+def _is_locked(error: BaseException | None) -> bool:
+    return "locked" in str(error)
+
+
 def _set_journal_mode(connection: Any, mode: str) -> None:
     """A change of mode does not wait for other connections as statements do, so it is retried."""
     give_up_at = time.monotonic() + LOCK_WAIT_SECONDS
@@ -129,6 +184,6 @@ def _set_journal_mode(connection: Any, mode: str) -> None:
             connection.execute(f"PRAGMA journal_mode={mode}").fetchall()
             return
         except driver.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > give_up_at:
+            if not _is_locked(error) or time.monotonic() > give_up_at:
                 raise
             time.sleep(0.005)

@@ -14,6 +14,8 @@ from taskctl.config import permissions
 from taskctl.config.settings import BoardSettings
 from taskctl.errors import Forbidden, NotFound, Unavailable
 from taskctl.formats.values import HUMAN
+from taskctl.store import row_sets
+from taskctl.store.statements import execute, execute_sql
 from taskctl.store.tables.board import events
 from taskctl.store.tables.tasks import work_logs
 
@@ -82,8 +84,8 @@ class Tx:
         return self.now - timedelta(minutes=minutes)
 
     def rows(self, statement: sa.Executable, /, **parameters: Any) -> list[Row]:
-        result = self.connection.execute(statement, parameters)
-        return as_rows(result, result.all())
+        names, rows, _ = execute(self.connection, statement, parameters)
+        return as_rows(names, rows)
 
     def row(self, statement: sa.Executable, /, **parameters: Any) -> Row | None:
         rows = self.rows(statement, **parameters)
@@ -97,14 +99,15 @@ class Tx:
         return cast("Typed | None", self.row(statement, **parameters))
 
     def value(self, statement: sa.Executable, /, **parameters: Any) -> Any:
-        return self.connection.execute(statement, parameters).scalar()
+        rows = execute(self.connection, statement, parameters).rows
+        return rows[0][0] if rows else None
 
     def values(self, statement: sa.Executable, /, **parameters: Any) -> list[Any]:
-        return list(self.connection.execute(statement, parameters).scalars())
+        return [row[0] for row in execute(self.connection, statement, parameters).rows]
 
     def execute(self, statement: sa.Executable, /, **parameters: Any) -> int:
         """Returns how many rows it changed."""
-        return self.connection.execute(statement, parameters).rowcount
+        return execute(self.connection, statement, parameters).rows_changed
 
     @overload
     def find(self, table: "TableOf[Typed]", key: int | str) -> Typed | None: ...  # type: ignore[overload-overlap]
@@ -133,11 +136,11 @@ class Tx:
     def insert_many(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """The rows all have the same keys."""
         if rows:
-            self.connection.execute(_statements(table).insert, rows)
+            row_sets.insert(self.connection, table, rows)
 
     def insert_for_ids(self, table: sa.Table, rows: Sequence[Row]) -> list[int]:
         """The new ids, in the rows' order: under the write lock, ids rise in the order that rows are inserted."""
-        return sorted(self.connection.execute(_statements(table).insert_for_ids, rows).scalars()) if rows else []
+        return row_sets.insert(self.connection, table, rows, for_ids=True) if rows else []
 
     def update(self, table: sa.Table, key: int | str, changes: Row) -> None:
         self.update_many(table, {key: changes})
@@ -145,7 +148,7 @@ class Tx:
     def update_many(self, table: sa.Table, changes: dict[Any, Row]) -> None:
         """Changes by primary key, all to the same columns."""
         if changes:
-            self.connection.execute(_statements(table).update, [row | {"_key": key} for key, row in changes.items()])
+            row_sets.update(self.connection, table, changes)
 
     def delete(self, table: sa.Table, key: int | str) -> None:
         self.execute(_statements(table).delete, _key=key)
@@ -201,7 +204,7 @@ class Tx:
     def savepoint(self) -> Iterator[None]:
         """Undoes the block if it fails, and leaves the transaction fit to go on."""
         self.flush()
-        self.connection.exec_driver_sql("SAVEPOINT attempt")
+        execute_sql(self.connection, "SAVEPOINT attempt")
         try:
             yield
             self.flush()
@@ -210,20 +213,18 @@ class Tx:
             if not self.connection.invalidated:
                 self._undo_attempt()
             raise
-        self.connection.exec_driver_sql("RELEASE attempt")
+        execute_sql(self.connection, "RELEASE attempt")
 
     def _undo_attempt(self) -> None:
         try:
-            self.connection.exec_driver_sql("ROLLBACK TO attempt")
+            execute_sql(self.connection, "ROLLBACK TO attempt")
         except sa.exc.DBAPIError as error:
             # On a full disk SQLite rolls back the whole transaction, and later statements would each commit alone.
             raise Unavailable("The database abandoned the transaction; its disk may be full", "Try again.") from error
-        self.connection.exec_driver_sql("RELEASE attempt")
+        execute_sql(self.connection, "RELEASE attempt")
 
 
-def as_rows(result: sa.Result[*tuple[Any, ...]], fetched: Sequence[Any]) -> list[Row]:
-    # Column names are a subclass of str, which the JSON encoder refuses as a key.
-    names = [str.__str__(name) for name in result.keys()]  # noqa: SIM118
+def as_rows(names: list[str], fetched: Sequence[Any]) -> list[Row]:
     return [dict(zip(names, values, strict=False)) for values in fetched]
 
 
@@ -234,10 +235,7 @@ class _Statements:
         key = table.c[0]
         by_key = key == sa.bindparam("_key")
         self.select = table.select().where(by_key)
-        self.insert = table.insert()
         self.insert_returning = table.insert().returning(table)
-        self.insert_for_ids = table.insert().returning(key)
-        self.update = table.update().where(by_key)
         self.delete = table.delete().where(by_key)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from taskctl.agents.fields import Availability
 from taskctl.agents.registry import ALL_AGENTS
 from taskctl.formats.values import HUMAN, STATUSES, SYSTEM
-from taskctl.store.bulk import default_of
+from taskctl.store.row_sets import default_of
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.comments import task_comments
 from taskctl.store.tables.tasks import tasks, work_logs

@@ -8,7 +8,7 @@ from typing import Any
 import psycopg2
 
 from taskctl.errors import Invalid, Unavailable
-from taskctl.store.postgres import connection_parameters
+from taskctl.store.postgres_url import connection_parameters
 from taskctl.store.transaction import Row
 from taskctl.transfer.json_objects import take_time
 from taskctl.transfer.report import Report

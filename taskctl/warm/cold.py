@@ -4,10 +4,10 @@ import atexit
 import gc
 import os
 import sys
-from contextlib import suppress
 
-from taskctl.errors import TaskctlError, Unavailable
+from taskctl.errors import Unavailable
 from taskctl.programs import own_process
+from taskctl.store import signals
 from taskctl.warm.client import Call
 from taskctl.warm.streams import Stream
 
@@ -30,6 +30,7 @@ def run_app(args: list[str]) -> int:
 
 def run_here(call: Call) -> None:
     _put_off_collecting()
+    signals.install()
     if call.stdin_read:
         _replay_stdin(call.stdin_read)
     # Registered first, so that it runs after every other exit handler, and after threads have ended.
@@ -77,10 +78,6 @@ def _replay_stdin(parts: list[bytes]) -> None:
 
 def _leave(exit_codes: list[int]) -> None:
     """Skips freeing each object in turn. Only the board needs closing, which folds SQLite's log into its file."""
-    if board := sys.modules.get("taskctl.store.board"):
-        from taskctl.config.host import load_config
-
-        with suppress(TaskctlError):
-            board.engine_for(load_config()).pool.dispose()
+    signals.close_boards()
     if exit_codes:
         os._exit(exit_codes[0])

@@ -7,7 +7,7 @@ import taskctl
 
 GUARDS = {
     # SQLite has no way to write without its lock.
-    "write-lock": [("store/postgres.py", "SELECT pg_advisory_xact_lock({_WRITE_LOCK});", "")],
+    "write-lock": [("store/postgres.py", "SELECT {lock};", "")],
     "run-id": [("runs/reports.py", "    require_run(tx, task, report.run_id, report.status)\n", "")],
     "delivery-id": [
         ("webhooks/intake.py", "one.delivery_id or position", "position"),
