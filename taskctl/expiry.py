@@ -11,6 +11,7 @@ from taskctl.store.transaction import Tx
 
 OPEN_STATUSES = ("pending", "acknowledged")
 CAUSE_LASTS = escalations.c.cause_since.is_not(None)
+NAMED_CAUSE_LASTS = escalations.c.cause.is_not(None)
 # Causes that any change of status or assignee ends.
 _BOUND_TO_STATUS = ("timeout", "blocked", "after_hours", "unacknowledged", "undeliverable", "handoff_ignored")
 
@@ -26,7 +27,7 @@ def expire(tx: Tx, ids: list[int], why: str = "its cause cleared") -> int:
         .order_by(escalations.c.id)
     )
     status = sa.case((escalations.c.status.in_(OPEN_STATUSES), "expired"), else_=escalations.c.status)
-    tx.execute(escalations.update().where(chosen).values(status=status, cause_since=None, due_at=None))
+    tx.execute(escalations.update().where(chosen).values(status=status, cause_since=None, cause=None, due_at=None))
     for escalation in still_open:
         data = {"id": escalation["id"], "reason": why}
         tx.emit("escalation.expired", data, task_id=escalation["task_id"], actor=SYSTEM)
@@ -34,7 +35,8 @@ def expire(tx: Tx, ids: list[int], why: str = "its cause cleared") -> int:
 
 
 def expire_where(tx: Tx, *conditions: Any, why: str = "its cause cleared") -> int:
-    return expire(tx, tx.values(sa.select(escalations.c.id).where(CAUSE_LASTS, *conditions)), why)
+    lasting = (sa.select(escalations.c.id).where(lasts, *conditions) for lasts in (CAUSE_LASTS, NAMED_CAUSE_LASTS))
+    return expire(tx, tx.values(sa.union(*lasting)), why)
 
 
 def expire_after_moves(tx: Tx, new_statuses: dict[int, str]) -> None:
@@ -45,4 +47,4 @@ def expire_after_moves(tx: Tx, new_statuses: dict[int, str]) -> None:
 
 
 def expire_agent_timeouts(tx: Tx, agent_ids: list[str]) -> int:
-    return expire_where(tx, escalations.c.task_id.is_(None), among(escalations.c.from_agent, agent_ids))
+    return expire_where(tx, CAUSE_LASTS, escalations.c.task_id.is_(None), among(escalations.c.from_agent, agent_ids))

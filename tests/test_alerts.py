@@ -10,7 +10,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from taskctl.errors import Invalid, Unavailable
+from taskctl.escalation.raising import clear_alert, raise_alert
 from taskctl.scheduler import cleanup, loop
+from taskctl.store.tables.tasks import tasks
 from tests.harness import eventually
 from tests.phone import Phone, ask
 
@@ -247,3 +249,23 @@ def test_unread_notices_are_bounded_after_a_warning(fleet, monkeypatch):
         True,
         [f"T{number}" for number in range(4, 14)],
     )
+
+
+def test_a_named_cause_is_told_once_until_it_clears(fleet):
+    phone, task = Phone(fleet), fleet.task("Work")
+    fleet.agent("coder")
+
+    def spend():
+        with fleet.board().write() as tx:
+            return raise_alert(tx, "budget", "coder", "coder has spent its $5", agent="coder")
+
+    assert (spend(), spend(), len(phone.cycle())) == (True, False, 1)
+    fleet.call("escalation_respond", escalation_id=1, response="resolve")
+    assert (spend(), phone.cycle(minutes=10)) == (False, [])
+    with fleet.board().write() as tx:
+        clear_alert(tx, "budget", "coder")
+        raise_alert(tx, "landing", task, "cannot land", task=tx.get(tasks, task, "task"))
+    fleet.status(task, "cancelled")
+    assert spend()
+    [text] = phone.cycle(minutes=10)
+    assert ("spent its $5" in text, "cannot land" in text) == (True, False)

@@ -36,6 +36,10 @@ class Cause:
     about_agent: bool = False
     # Its addressee has heard of this trouble by another alert, so it is recorded and not sent.
     already_known: bool = False
+    # For a cause that is cleared by name.
+    name: str | None = None
+    urgent: bool = False
+    options: Sequence[str] = ()
 
 
 def record(tx: Tx, causes: Sequence[Cause], actor: str = SYSTEM, tell_at: datetime | None = None) -> list[int]:
@@ -69,11 +73,13 @@ def _row(tx: Tx, cause: Cause, tell_at: datetime) -> Row:
         "from_agent": cause.from_agent,
         "to_agent": cause.to_agent,
         "priority": priority,
-        "urgent": priority == 1 or any(map(is_pressing, cause.tasks)),
+        "urgent": cause.urgent or priority == 1 or any(map(is_pressing, cause.tasks)),
         "created_at": tx.now,
         "notified_at": tx.now if cause.already_known else None,
         "due_at": None if cause.already_known else tell_at,
         "cause_since": cause.since,
+        "cause": cause.name,
+        "options": list(cause.options) or None,
         "reason": storable(cause.reason),
         "message_sent": storable(_wording(tx, cause, priority)),
     }

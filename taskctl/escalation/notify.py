@@ -113,7 +113,8 @@ def _repeat(tx: Tx, rows: list[Row]) -> list[Row]:
     spent = {row["id"]: {"due_at": None} for row in rows if row["times_sent"] >= row["max_escalations"]}
     tx.update_many(escalations, spent)
     rows = [row for row in rows if row["id"] not in spent]
-    tx.update_many(escalations, {row["id"]: {"status": "expired", "cause_since": None, "due_at": None} for row in rows})
+    replaced = {"status": "expired", "cause_since": None, "cause": None, "due_at": None}
+    tx.update_many(escalations, {row["id"]: replaced for row in rows})
     repeats = [row | {"times_sent": row["times_sent"] + 1, "created_at": tx.now} for row in rows]
     names = [name for name in escalations.c.keys() if name != "id"]  # noqa: SIM118
     ids = tx.insert_for_ids(escalations, [{name: row[name] for name in names} for row in repeats])

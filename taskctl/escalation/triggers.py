@@ -28,6 +28,7 @@ ASKS_FOR_AN_ANSWER = ("permission_required", "run_failed")
 # Every trigger, the worst first.
 TRIGGER_NAMES = (
     *("permission_required", AGENT_TIMEOUT, "contradiction", "run_failed", "undeliverable", "deadline_missed"),
+    *("system", "agent_trouble", "budget", "landing", "review"),
     *("priority_urgent", "blocked", "timeout", "unacknowledged", "handoff_ignored", "stranded"),
     "deadline_approaching",
     "after_hours",

@@ -129,6 +129,8 @@ class Escalation(TypedDict):
     response_received: str | None
     reason: str
     message_sent: str
+    cause: str | None
+    options: list[str] | None
 
 
 class Message(TypedDict):

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from taskctl.store.columns import (
     BOOLEAN,
     INTEGER,
+    JSON,
     NEVER_REUSE_IDS,
     TEXT,
     TIME,
@@ -50,6 +51,7 @@ class Escalation(Stored, table=True):
             where="cause_since IS NOT NULL AND task_id IS NULL",
             unique=True,
         ),
+        partial_index("ix_escalations_cause", "cause", where="cause IS NOT NULL", unique=True),
         partial_index("ix_escalations_due", "due_at", where="due_at IS NOT NULL"),
         sa.Index("ix_escalations_task", "task_id"),
         sa.Index("ix_escalations_status", "status", "to_agent"),
@@ -82,7 +84,27 @@ class Escalation(Stored, table=True):
     response_received: str | None = column(TEXT, null=True)
     reason: str = column(TEXT)
     message_sent: str = column(TEXT)
+    # As `cause_since`, for a cause that has a name, such as "budget:daily". Null once it has cleared.
+    cause: str | None = column(TEXT, null=True)
+    # The answers that its asker offers.
+    options: list[str] | None = column(JSON, null=True)
+
+
+class AlertLink(Stored, table=True):
+    """The link in one message to a person, which opens one escalation's page."""
+
+    __tablename__ = "alert_links"
+    __table_args__ = (
+        sa.Index("ix_alert_links_hash", "token_hash", unique=True),
+        sa.Index("ix_alert_links_created", "created_at"),
+    )
+
+    id: int = serial()
+    escalation_id: int = reference("escalations.id")
+    token_hash: str = column(TEXT)
+    created_at: datetime = column(TIME)
 
 
 escalation_rules = table_of(EscalationRule)
 escalations = table_of(Escalation)
+alert_links = table_of(AlertLink)

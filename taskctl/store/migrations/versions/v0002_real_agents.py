@@ -17,6 +17,7 @@ def upgrade() -> None:
     _tasks()
     _runs()
     _reviews()
+    _alerts()
     _workers()
 
 
@@ -103,6 +104,21 @@ def _workers() -> None:
     )
     _index("ix_run_logs_run", "run_logs", "task_id", "run_id", "end")
     _index("ix_run_logs_created", "run_logs", "created_at")
+
+
+def _alerts() -> None:
+    _add("escalations", sa.Column("cause", TEXT), sa.Column("options", JSON))
+    _index("ix_escalations_cause", "escalations", "cause", where="cause IS NOT NULL", unique=True)
+    _add("board", sa.Column("last_report_at", TIME), sa.Column("stalls", JSON))
+    op.create_table(
+        "alert_links",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("escalation_id", ID, sa.ForeignKey("escalations.id"), nullable=False),
+        sa.Column("token_hash", TEXT, nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+    )
+    _index("ix_alert_links_hash", "alert_links", "token_hash", unique=True)
+    _index("ix_alert_links_created", "alert_links", "created_at")
 
 
 def _add(table: str, *columns: sa.Column[Any]) -> None:
