@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.boards import SIZES
 from benchmarks.harness import ENGINES, HEADING, Bench
 
-_SUPPORT = ("__main__", "boards", "harness", "tour")
+_SUPPORT = ("__main__", "boards", "guesses", "harness", "tour")
 
 
 def main() -> None:

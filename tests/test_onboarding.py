@@ -24,7 +24,7 @@ def test_prime_shows_what_this_agent_has(fleet):
     fleet.call("escalation_trigger", task_id=other, reason="Why?", to_agent="coder", by="ops")
     fleet.call("handoff", action="create", task_id=passed_on, to_agent="coder", next_action="Go", by="ops")
     text = fleet.cli("prime", "--as", "coder").stdout
-    assert "- In progress:\n  - [normal] #1 Running\n" in text
+    assert re.search(r"- In progress:\n  - \[normal.*\] #1 Running\n", text)
     assert "- Ready:\n  - [urgent, due 2027-01-04 13:00 UTC] #2 Next ## Rules\n" in text
     assert "Held" not in text
     assert "Another's" not in text
@@ -32,6 +32,13 @@ def test_prime_shows_what_this_agent_has(fleet):
     waiting = re.findall(r"^- (\d+) .*: `taskctl (.*)`$", text, re.MULTILINE)
     assert len(waiting) == 3
     assert all(len(fleet.json(*shlex.split(command))["items"]) == int(number) for number, command in waiting)
+
+
+def test_an_agent_that_lost_its_context_can_finish_from_prime(sqlite_fleet):
+    sqlite_fleet.call("task_claim", task_id=sqlite_fleet.task(), by="other")
+    sqlite_fleet.call("task_claim", task_id=sqlite_fleet.task(), by="coder")
+    [(run, task)] = re.findall(r"--run (\d+)\] #(\d+)", sqlite_fleet.cli("prime", "--as", "coder").stdout)
+    assert sqlite_fleet.json("task", "status", task, "done", "--run", run, "--as", "coder")["status"] == "done"
 
 
 def test_prime_stays_short_on_a_crowded_board(sqlite_fleet):

@@ -32,6 +32,11 @@ class Root(LazyGroup):
         finally:
             CURRENT.reset(token)
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing and not split_global_options(args)[1] and (args or current().format == "table"):
+            args = [*args, "status"]
+        return super().parse_args(ctx, args)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         options, words = split_global_options(args)
         if words[0] in ("help", "version") and not ctx.resilient_parsing:

@@ -1,6 +1,7 @@
 """What an agent needs at the start of a conversation. Its size is bounded, whatever the board holds."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,6 +14,7 @@ from taskctl.outbox import UNDELIVERED
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import messages
+from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.queue import IS_READY, IS_RUNNING, QUEUE_ORDER
@@ -22,6 +24,7 @@ _TASKS_OF_EACH_KIND = 3
 # Bytes, since tokens follow them more closely than characters.
 _TITLE_BYTES = 80
 _KINDS = {"In progress": IS_RUNNING, "Ready": IS_READY, "Blocked": tasks.c.status == "blocked"}
+_LIVE_RUN = sa.select(runs.c.id).where(runs.c.task_id == tasks.c.id, runs.c.ended_at.is_(None)).label("run_id")
 
 
 def briefing(tx: Tx) -> str:
@@ -36,7 +39,8 @@ def briefing(tx: Tx) -> str:
 
 
 def _own_tasks(tx: Tx) -> Iterator[str]:
-    shown = [tasks.c[name] for name in ("id", "title", "untrusted", "original_priority", "deadline")]
+    shown: list[Any] = [tasks.c[name] for name in ("id", "title", "untrusted", "original_priority", "deadline")]
+    shown.append(_LIVE_RUN)
     for heading, condition in _KINDS.items() if "tasks_read" in tx.groups else ():
         own = sa.select(*shown, sa.func.count().over().label("total")).where(tasks.c.assigned_to_agent == tx.caller)
         if found := tx.rows(own.where(condition).order_by(*QUEUE_ORDER).limit(_TASKS_OF_EACH_KIND), now=tx.now):
@@ -50,7 +54,8 @@ def _line(tx: Tx, task: Row) -> str:
     if len(title.encode()) > _TITLE_BYTES:
         title = storable(title, _TITLE_BYTES - 3) + "…"
     due = f", due {local_text(task['deadline'], tx.zone)}" if task["deadline"] else ""
-    return f"[{PRIORITY_NAMES[task['original_priority']]}{due}] {task_line(task | {'title': title})}"
+    run = f", --run {task['run_id']}" if task["run_id"] else ""
+    return f"[{PRIORITY_NAMES[task['original_priority']]}{due}{run}] {task_line(task | {'title': title})}"
 
 
 def _waiting(tx: Tx) -> Iterator[str]:

@@ -71,6 +71,8 @@ class TaskFilter(Listing):
     unassigned: bool = optional("Only tasks with no assignee", False)
     tag: Annotated[Names, Flags("-t")] = optional("Has these tags", [])
     project: Name | None = optional("Only this project's")
+    reviewer: AgentId | None = optional("Only this reviewer's")
+    triage: bool = optional("Only those in triage", False)
     ready: bool = optional("Could start now", False)
     overdue: bool = optional("Open and past its deadline", False)
     parent_task_id: Id | None = optional("Only this task's subtasks")
@@ -83,7 +85,7 @@ class TaskFilter(Listing):
     @classmethod
     def _switch_given_as_status(cls, data: Any) -> Any:
         status = data.get("status") if isinstance(data, dict) else None
-        return data | {"status": [], status: True} if status in ("ready", "overdue", "unassigned") else data
+        return data | {"status": [], status: True} if status in ("ready", "overdue", "unassigned", "triage") else data
 
 
 def list_tasks(tx: Tx, wanted: TaskFilter, *, own: str | None = None) -> Json:
@@ -122,10 +124,13 @@ def _spellings(tx: Tx, agent_id: str) -> list[str]:
 
 def _conditions(tx: Tx, wanted: TaskFilter) -> list[Any]:
     conditions: list[Any] = equal_to(tasks, parent_task_id=wanted.parent_task_id)
-    conditions += [in_any_case(tasks.c[name], it) for name in ("category", "project") if (it := getattr(wanted, name))]
+    named = {"category": wanted.category, "project": wanted.project, "reviewer": wanted.reviewer}
+    conditions += [in_any_case(tasks.c[name], value) for name, value in named.items() if value]
     if wanted.priority:
         conditions.append(tasks.c.original_priority.in_(wanted.priority))
-    if wanted.unassigned:
+    if wanted.triage:
+        conditions += [tasks.c.triage, tasks.c.closed_at.is_(None)]
+    if wanted.unassigned or wanted.triage:
         conditions.append(tasks.c.assigned_to_agent.is_(None))
     if wanted.tag:
         # The first test is far cheaper, and rules out most tasks.
@@ -154,7 +159,7 @@ def _in_order(found: _Select, wanted: TaskFilter) -> list[_Select]:
         keys = [key.desc() if wanted.descending else key.asc() for key in (_SORTS[wanted.sort], tasks.c.id)]
         return [found.order_by(keys[0].nulls_last() if _SORTS[wanted.sort].nullable else keys[0], keys[1])]
     still_open = found.where(_having(wanted, OPEN_STATUSES)).order_by(*QUEUE_ORDER)
-    if wanted.ready or wanted.overdue or set(wanted.status or STATUSES).isdisjoint(CLOSED_STATUSES):
+    if wanted.ready or wanted.overdue or wanted.triage or set(wanted.status or STATUSES).isdisjoint(CLOSED_STATUSES):
         return [still_open]
     closed = found.where(tasks.c.closed_at >= wanted.since if wanted.since else tasks.c.closed_at.is_not(None))
     if wanted.assigned_to or "done" not in (wanted.status or STATUSES):
