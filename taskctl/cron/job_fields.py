@@ -9,6 +9,7 @@ from taskctl.errors import Invalid
 from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Count, FilledText, Name, Zone, one_of
+from taskctl.formats.versions import Guarded
 
 _Schedule = Annotated[TypedSchedule, Flags("--cron --every")]
 _Message = Annotated[FilledText, Flags("-m")]
@@ -61,5 +62,5 @@ class NewJob(JobFields):
     message: _Message = required("What the agent is told")
 
 
-class JobChanges(JobFields, JobRef):
+class JobChanges(Guarded, JobFields, JobRef):
     pass

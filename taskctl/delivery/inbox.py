@@ -27,7 +27,7 @@ def _unread(tx: Tx, recipient: str) -> list[Row]:
     return tx.rows(unread.order_by(messages.c.id))
 
 
-def send_again(tx: Tx, message_id: int | None) -> list[int]:
+def send_again(tx: Tx, message_id: int | None) -> Row:
     """One message or, with None, every dead one. Any that has become obsolete is dropped instead."""
     if message_id is None:
         rows = tx.rows(messages.select().where(messages.c.status == "dead").order_by(messages.c.id))
@@ -39,5 +39,5 @@ def send_again(tx: Tx, message_id: int | None) -> list[int]:
     tx.update_many(messages, {row["id"]: revived for row in rows})
     for row in rows:
         tx.emit("message.queued", {"id": row["id"], "recipient": row["recipient"], "kind": row["kind"]})
-    refresh(tx, [row | revived for row in rows])
-    return [row["id"] for row in rows]
+    retried = [row["id"] for row in refresh(tx, [row | revived for row in rows])]
+    return {"retried": retried, "dropped": sorted({row["id"] for row in rows} - set(retried))}

@@ -25,7 +25,9 @@ def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: s
         # A person may well answer the first of several repeats.
         escalation = tx.get(escalations, escalation["superseded_by"], "escalation")
     _require_addressee(tx, escalation)
-    status = "acknowledged" if response == "acknowledge" else "resolved"
+    # Taking over a task does not settle its contradiction, so that alert stays open.
+    stays_open = response == "acknowledge" or escalation["trigger_condition"] == "contradiction"
+    status = "acknowledged" if stays_open else "resolved"
     changes = {"status": status, "responded_by": responder, "response_received": message or _PAST_TENSE[response]}
     if changes.items() <= escalation.items():
         return escalation

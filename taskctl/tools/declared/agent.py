@@ -9,6 +9,7 @@ from taskctl.agents.presence import note_sign_of_life
 from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, Minutes, Name
+from taskctl.formats.versions import Guarded, require_version, version_of
 from taskctl.runs.leases import renew_all_of
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.tables.agents import agents
@@ -27,6 +28,10 @@ class Agents(Listing):
     agent_id: AgentId | None = optional("The agent")
 
 
+class AgentChanges(Guarded, Availability):
+    pass
+
+
 class StatusUpdate(OwnAgent):
     status: AgentStatus = required("Only available and busy agents get work")
     current_task_id: Annotated[Id | None, Flags("--task")] = optional("What it is working on")
@@ -42,7 +47,7 @@ class HealthCheck(Input):
 
 
 def _shown(tx: Tx, agent: Row) -> Json:
-    return registry.describe_agents(tx, [agent])[0]
+    return registry.describe_agents(tx, [agent])[0] | {"version": version_of(agent, Availability.model_fields)}
 
 
 def _heard_from(tx: Tx, named: str | None) -> str:
@@ -73,8 +78,10 @@ def deregister(tx: Tx, args: OwnAgent) -> Json:
     edits=True,
     aliases=("agent hours|config",),
 )
-def set_availability(tx: Tx, args: Availability) -> Json:
+def set_availability(tx: Tx, args: AgentChanges) -> Json:
     """Set an agent's hours, capacity, capabilities and transport."""
+    current = version_of(tx.find(agents, args.agent_id), Availability.model_fields)
+    require_version(args.if_version, current, f"The agent {args.agent_id}")
     return _shown(tx, registry.save_agent(tx, args.agent_id, args.given("agent_id")))
 
 

@@ -8,6 +8,7 @@ from taskctl.errors import NotFound
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import JsonValue, Name
+from taskctl.formats.versions import NEW, Guarded, require_version, version_of, versioned
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import NoInput, action
@@ -17,7 +18,7 @@ class Key(Input):
     key: Name = required("Such as timezone or scheduler.cleanup_days")
 
 
-class Setting(Key):
+class Setting(Guarded, Key):
     value: JsonValue = required("Its new value")
 
 
@@ -31,6 +32,10 @@ class Someone(Input):
 
 class Entry(Holder):
     groups: Grants = required("Groups or aliases")
+
+
+class Replacement(Guarded, Entry):
+    pass
 
 
 @action("board_info", ANYONE, "whoami", "whoami --as coder", listed=False, aliases=("me|info",))
@@ -62,12 +67,14 @@ def list_all(tx: Tx, args: Listing) -> Json:
 @action("config_query.get", "system", "config get KEY", "config get timezone", listed=False)
 def get(tx: Tx, args: Key) -> Json:
     """Show one setting."""
-    return settings.one_setting(tx.settings, args.key)
+    return versioned(settings.one_setting(tx.settings, args.key))
 
 
 @action("config_set", OPERATOR, "config set KEY VALUE", "config set scheduler.stuck_threshold_minutes 45")
 def set_one(tx: Tx, args: Setting) -> Json:
     """Change one setting."""
+    if args.if_version:
+        args.unchanged(settings.one_setting(tx.settings, args.key), args.key)
     settings.change_setting(tx, args.key, args.value)
     return settings.one_setting(tx.settings, args.key)
 
@@ -93,6 +100,7 @@ def _entry(tx: Tx, agent_id: str) -> Json:
         "agent_id": agent_id,
         "groups": entries.get(agent_id),
         "effective": [group for group in permissions.GROUPS if group in effective],
+        "version": version_of(entries, [agent_id]) if agent_id in entries else NEW,
     }
 
 
@@ -127,8 +135,9 @@ def list_groups(tx: Tx, args: Listing) -> Json:
 
 
 @action("permission_manage.set", OPERATOR, "permission set AGENT_ID GROUPS", "permission set auditor read_all")
-def set_entry(tx: Tx, args: Entry) -> Json:
+def set_entry(tx: Tx, args: Replacement) -> Json:
     """Replace an agent's entry."""
+    require_version(args.if_version, _entry(tx, args.agent_id)["version"], f"The entry for {args.agent_id}")
     return _entry(tx, settings.change_permissions(tx, args.agent_id, args.groups))
 
 

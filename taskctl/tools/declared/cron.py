@@ -1,5 +1,6 @@
 """Jobs that wake an agent on a schedule: the board's own, or OpenClaw's."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -16,6 +17,7 @@ from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.times import local_text
 from taskctl.formats.values import AgentId, Count, StartTime, Zone
+from taskctl.formats.versions import versioned
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action
@@ -81,8 +83,8 @@ def preview(tx: Tx, args: Preview) -> Json:
 def query(tx: Tx, args: Jobs) -> Outcome:
     """List jobs that wake an agent on a schedule."""
     if args.source == "openclaw":
-        return lambda: page_of(args, _openclaw(tx).listed(args.agent_id))
-    return page_of(args, jobs.listed(tx, args.agent_id))
+        return lambda: page_of(args, [versioned(job) for job in _openclaw(tx).listed(args.agent_id)], long=("version",))
+    return page_of(args, [versioned(job) for job in jobs.listed(tx, args.agent_id)], long=("version",))
 
 
 @action(
@@ -100,7 +102,17 @@ def create(tx: Tx, args: NewJob) -> Outcome:
 @action("task_system_cron_manage.update", "cron_admin", "cron update ID", "cron update 1 --every 1h", edits=True)
 def update(tx: Tx, args: JobChanges) -> Outcome:
     """Change a wake job."""
-    return partial(_openclaw(tx).update, args) if args.source == "openclaw" else jobs.update(tx, args)
+
+    def require_unchanged(listed: Callable[[None], list[Json]]) -> JobChanges:
+        for job in listed(None) if args.if_version else ():
+            if str(job["id"]) == args.id.removeprefix("#"):
+                args.unchanged(job, f"Job {args.id}")
+        return args
+
+    if args.source == "openclaw":
+        theirs = _openclaw(tx)
+        return lambda: theirs.update(require_unchanged(theirs.listed))
+    return jobs.update(tx, require_unchanged(partial(jobs.listed, tx)))
 
 
 @action(

@@ -70,4 +70,4 @@ def retry(tx: Tx, args: Retry) -> Json:
 
     if (args.id is None) != args.all_dead:
         raise Invalid("Give either a message's id or all_dead")
-    return {"retried": send_again(tx, args.id)}
+    return send_again(tx, args.id)

@@ -5,6 +5,7 @@ from taskctl.expiry import expire_where
 from taskctl.formats.inputs import Input, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Id, Name
+from taskctl.formats.versions import Guarded, versioned
 from taskctl.store.paging import Listing, page
 from taskctl.store.tables.escalations import escalation_rules, escalations
 from taskctl.store.transaction import Row, Tx
@@ -22,7 +23,7 @@ class NewRule(RuleFields):
     trigger_condition: TriggerName = required("What it watches for")
 
 
-class RuleEdit(RuleFields, RuleRef):
+class RuleEdit(Guarded, RuleFields, RuleRef):
     pass
 
 
@@ -46,7 +47,7 @@ def list_all(tx: Tx, args: Listing) -> Json:
 @action("escalation_rules_manage.get", _GROUP, "rule get ID", "rule get 2", writes=False)
 def get(tx: Tx, args: RuleRef) -> Json:
     """Show a rule."""
-    return _rule(tx, args.id)
+    return versioned(_rule(tx, args.id))
 
 
 @action(
@@ -72,7 +73,7 @@ def create(tx: Tx, args: NewRule) -> Json:
 )
 def update(tx: Tx, args: RuleEdit) -> Json:
     """Change a rule."""
-    before, changes = _rule(tx, args.id), args.given("id")
+    before, changes = args.unchanged(_rule(tx, args.id), f"Rule {args.id}"), args.given("id")
     after = before | changes | {"updated_at": tx.now}
     tx.update(escalation_rules, args.id, changes | {"updated_at": tx.now})
     if not after["enabled"] or after["trigger_condition"] != before["trigger_condition"]:

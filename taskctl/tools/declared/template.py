@@ -9,6 +9,7 @@ from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.templates import only_variables
 from taskctl.formats.values import AgentId, Id, JsonObject, Minutes, Name, Names, Priority, Title, Zone
+from taskctl.formats.versions import Guarded, versioned
 from taskctl.store.paging import Listing, page
 from taskctl.store.tables.cron import task_templates
 from taskctl.store.transaction import Row, Tx
@@ -48,7 +49,7 @@ class NewTemplate(TemplateFields):
     task_title_template: _Title = required("The task's title; may use {{date}} and the like")
 
 
-class TemplateChanges(TemplateFields, TemplateRef):
+class TemplateChanges(Guarded, TemplateFields, TemplateRef):
     pass
 
 
@@ -73,7 +74,7 @@ def list_all(tx: Tx, args: Listing) -> Json:
 @action("task_template_manage.get", "cron_admin", "template get ID", "template get 1", writes=False)
 def get(tx: Tx, args: TemplateRef) -> Json:
     """Show a template."""
-    return _template(tx, args)
+    return versioned(_template(tx, args))
 
 
 @action(
@@ -104,7 +105,7 @@ def create(tx: Tx, args: NewTemplate) -> Json:
 )
 def update(tx: Tx, args: TemplateChanges) -> Json:
     """Change a template."""
-    template = _template(tx, args)
+    template = args.unchanged(_template(tx, args), f"Template {args.id}")
     if args.after_hours_auth and not template["after_hours_auth"]:
         require_may_authorise_after_hours(tx)
     return saving.change(tx, task_templates, template, args.given("id"))

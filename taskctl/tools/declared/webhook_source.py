@@ -5,6 +5,7 @@ from typing import Annotated
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, one_of
+from taskctl.formats.versions import Guarded, versioned
 from taskctl.store.paging import Listing, page
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import action
@@ -17,7 +18,7 @@ class OneSource(Input):
     id: SourceRef = required("The source, by id or slug")
 
 
-class SourceChanges(SourceFields, OneSource):
+class SourceChanges(Guarded, SourceFields, OneSource):
     rotate_secret: bool = optional("Generate a new secret", False)
 
 
@@ -44,7 +45,7 @@ def list_all(tx: Tx, args: Listing) -> Json:
 @action("webhook_source_manage.get", "webhook_admin", "webhook-source get ID", "webhook-source get ci", writes=False)
 def get(tx: Tx, args: OneSource) -> Json:
     """Show a source."""
-    return sources.public(get_source(tx, args.id))
+    return versioned(sources.public(get_source(tx, args.id)))
 
 
 @action(
@@ -75,7 +76,9 @@ def create(tx: Tx, args: SourceFields) -> Json:
 )
 def update(tx: Tx, args: SourceChanges) -> Json:
     """Change a source."""
-    return sources.update_source(tx, get_source(tx, args.id), args.given("id", "rotate_secret"), args.rotate_secret)
+    source = get_source(tx, args.id)
+    args.unchanged(sources.public(source), f"Source {source['slug']}")
+    return sources.update_source(tx, source, args.given("id", "rotate_secret"), args.rotate_secret)
 
 
 @action("webhook_source_manage.delete", "webhook_admin", "webhook-source delete ID", "webhook-source delete ci")

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator
 from taskctl.formats.inputs import Flags, Input, Kind, optional, required
 from taskctl.formats.jsonio import Json, loads
 from taskctl.formats.values import Id, Name
+from taskctl.formats.versions import Guarded, versioned
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.webhooks import webhook_templates
 from taskctl.store.transaction import Tx
@@ -31,7 +32,7 @@ class NewTemplate(TemplateFields):
     task_title_template: Annotated[TitleTemplate, Flags("--title")] = required("The title, with {{path}} values")
 
 
-class TemplateChanges(TemplateFields, OneTemplate):
+class TemplateChanges(Guarded, TemplateFields, OneTemplate):
     pass
 
 
@@ -64,7 +65,7 @@ def list_all(tx: Tx, args: Templates) -> Json:
 )
 def get(tx: Tx, args: OneTemplate) -> Json:
     """Show a template."""
-    return get_template(tx, args.id)
+    return versioned(get_template(tx, args.id))
 
 
 @action(
@@ -91,7 +92,8 @@ def create(tx: Tx, args: NewTemplate) -> Json:
 )
 def update(tx: Tx, args: TemplateChanges) -> Json:
     """Change a template."""
-    return templates.update_template(tx, get_template(tx, args.id), args.given("id"))
+    template = args.unchanged(get_template(tx, args.id), f"Template {args.id}")
+    return templates.update_template(tx, template, args.given("id"))
 
 
 @action("webhook_template_manage.delete", "webhook_admin", "webhook-template delete ID", "webhook-template delete 2")
