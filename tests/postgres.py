@@ -78,7 +78,10 @@ class PostgresServer:
     def drop_database(self, name):
         self.execute(f'DROP DATABASE "{name}" WITH (FORCE)')
 
+    @property
+    def as_its_user(self):
+        return {"user": self.account.pw_uid, "group": self.account.pw_gid} if self.account else {}
+
     def _run(self, program, *arguments):
-        account = {"user": self.account.pw_uid, "group": self.account.pw_gid} if self.account else {}
         command = [self.binaries / program, "-D", self.folder / "data", *arguments]
-        subprocess.run(command, check=True, capture_output=True, cwd=self.folder, **account)
+        subprocess.run(command, check=True, capture_output=True, cwd=self.folder, **self.as_its_user)

@@ -5,9 +5,11 @@ import http.client
 import json
 import signal
 import tempfile
+import threading
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
+from taskctl.scheduler.loop import run_loop
 from taskctl.store.tables.runs import pullers
 
 SECRET = "a secret for tests"
@@ -91,3 +93,16 @@ def serving(fleet, scheduler=False, **variables):
                 yield Served(fleet, process, errors)
             finally:
                 process.send_signal(signal.SIGKILL)
+
+
+@contextmanager
+def looping(fleet):
+    """The scheduler, in a thread."""
+    board = fleet.board()
+    thread = threading.Thread(target=run_loop, args=(board,))
+    thread.start()
+    try:
+        yield
+    finally:
+        board.stop.set()
+        thread.join()

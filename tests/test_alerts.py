@@ -15,6 +15,7 @@ from taskctl.scheduler import cleanup, loop
 from taskctl.store.tables.tasks import tasks
 from tests.harness import eventually
 from tests.phone import Phone, ask
+from tests.serving import looping
 
 
 @contextmanager
@@ -182,18 +183,6 @@ def test_each_good_cycle_pings_the_heartbeat(sqlite_fleet, monkeypatch):
             assert (len(fleet.cycle()["errors"]), pings) == (1, ["/s3cret"] * 3)
         with looping(fleet):
             eventually(lambda: len(pings) == 4)
-
-
-@contextmanager
-def looping(fleet):
-    board = fleet.board()
-    thread = threading.Thread(target=loop.run_loop, args=(board,))
-    thread.start()
-    try:
-        yield
-    finally:
-        board.stop.set()
-        thread.join()
 
 
 @contextmanager

@@ -36,7 +36,7 @@ HELP_GROUPS = {
         "For agents": "prime handoff dep worklog output contradiction whoami",
         "Work that arrives by itself": "template cron webhook webhook-source webhook-template",
         "Set up": "demo setup service config rule transport permission token completion",
-        "Operate": "doctor serve scheduler message system import export db warm",
+        "Operate": "doctor serve scheduler message system backup import export db warm",
         "For programs": "call mcp events",
     },
     "task": {

@@ -23,8 +23,15 @@ def call_and_show(action: "Action", arguments: Json, for_people: Callable[[Json]
     if is_list and invocation.format in ("jsonl", "csv") and "limit" not in arguments:
         # These formats have no place to say that more rows follow.
         arguments = arguments | {"all": True}
-    sink = print_lines if invocation.format == "jsonl" else None
-    result = invocation.client.call(action.tool, action.arguments(arguments), sink=sink)
+    if is_list and invocation.format == "jsonl":
+        from taskctl.formats.backlog import Backlog
+
+        with Backlog(print_bytes) as backlog:
+            result = invocation.client.call(
+                action.tool, action.arguments(arguments), sink=lambda rows: backlog.put(_as_lines(rows))
+            )
+    else:
+        result = invocation.client.call(action.tool, action.arguments(arguments))
     reworded = for_people(result) if for_people and invocation.format == "table" and not invocation.fields else result
     show(reworded, action.columns, already_done=action.writes)
     if action.problem and action.problem(result):
@@ -52,7 +59,11 @@ def show(result: Json, columns: Sequence[str] = (), *, already_done: bool = True
 
 
 def print_lines(rows: Sequence[Json]) -> None:
-    print_bytes(b"".join(dumps(row) + b"\n" for row in rows))
+    print_bytes(_as_lines(rows))
+
+
+def _as_lines(rows: Sequence[Json]) -> bytes:
+    return b"".join(dumps(row) + b"\n" for row in rows)
 
 
 def print_bytes(data: bytes) -> None:

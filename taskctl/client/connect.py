@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from taskctl.config.host import load_config
 from taskctl.config.identity import local_caller, named_caller
-from taskctl.errors import Invalid
+from taskctl.errors import Invalid, TaskctlError
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board
@@ -30,7 +31,15 @@ def local_board(agent: str | None) -> "Board":
     require_local()
     from taskctl.store.board import Board
 
-    return Board.open(load_config(), local_caller(agent))
+    board = Board.open(load_config(), local_caller(agent))
+    board.engine.on_locked = partial(_note_outage, board)
+    return board
+
+
+def _note_outage(board: "Board", error: TaskctlError) -> None:
+    from taskctl.scheduler.monitor import Monitor
+
+    Monitor(board).note_failure(error.message)
 
 
 def connect(agent: str | None) -> "Client":

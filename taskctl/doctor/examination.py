@@ -30,7 +30,8 @@ def examine(config: HostConfig, open_board: Callable[[], Board]) -> Json:
         "migrations": lambda: _check_migrations(board()),
         "integrity": lambda: _check_integrity(board()),
     }
-    checks |= {name: partial(_in_snapshot, board, check) for name, check in _ON_THE_BOARD.items()}
+    on_the_board = {"locks": _check_locks} | _ON_THE_BOARD
+    checks |= {name: partial(_in_snapshot, board, check) for name, check in on_the_board.items()}
     verdicts, findings = dict.fromkeys(checks, "skipped"), []
     for name, check in checks.items():
         try:
@@ -38,7 +39,7 @@ def examine(config: HostConfig, open_board: Callable[[], Board]) -> Json:
         except Forbidden:
             raise
         except Exception as error:
-            found, may_go_on = [_from_error(name, error)], name in _ON_THE_BOARD
+            found, may_go_on = [_from_error(name, error)], name in on_the_board
         verdicts[name] = min((finding.level for finding in found), default="ok")
         findings += [{"check": name} | finding._asdict() for finding in found]
         if not may_go_on or (found and name in ("migrations", "integrity")):
@@ -70,6 +71,13 @@ def _check_database(board: Board) -> Iterator[Finding]:
                 "Turn on fsync and synchronous_commit in the server's settings.",
                 "warning",
             )
+
+
+def _check_locks(tx: Tx) -> Iterator[Finding]:
+    if locked := tx.board.engine.stalled_writer(tx.connection):
+        yield Finding(f"{locked.message}.", str(locked.hint))
+    if reader := tx.board.engine.stalled_reader():
+        yield Finding(f"{reader}.", "Let it go on, or end it.", "warning")
 
 
 def _check_migrations(board: Board) -> Iterator[Finding]:

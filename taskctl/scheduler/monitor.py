@@ -1,11 +1,12 @@
 """Makes the scheduler's own failure known, by ways that do not need the board."""
 
+import fcntl
 import json
 import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from taskctl.delivery.transports import tell_person_directly
 from taskctl.errors import Invalid, as_taskctl_error
@@ -28,26 +29,42 @@ class Monitor:
         self._board = board
         self._next_ping = 0.0
         self._ping_failure: str | None = None
-        # For schedulers that cron starts anew each minute. A loop also remembers, since the disk may be the fault.
+        # Shared by this host's processes. A loop also remembers, since the disk may be the fault.
         self._outage_file = board.config.default_database.with_name("scheduler-outage.json")
         self._outage: dict[str, float] = {}
-        with suppress(OSError, ValueError):
-            self._outage = json.loads(self._outage_file.read_bytes())
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Around a cycle's transaction. When these have failed for five minutes, the person is told once."""
         try:
             yield
+            if self._outage or self._outage_file.exists():
+                # A cycle with nothing to write proves nothing.
+                self._board.require_writable()
         except Exception as error:
-            self._note_failure(as_taskctl_error(error).message)
+            self.note_failure(as_taskctl_error(error).message)
             raise
-        if self._outage:
-            self._outage = {}
-            with suppress(OSError):
-                self._outage_file.unlink()
+        self._outage = {}
+        with suppress(OSError):
+            self._outage_file.unlink()
 
-    def _note_failure(self, error: str) -> None:
+    def note_failure(self, error: str) -> None:
+        with ExitStack() as stack:
+            try:
+                record = stack.enter_context(self._outage_file.open("a+"))
+                fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:  # Another process is noting it.
+                return
+            except OSError:
+                self._tell_if_due(error)
+                return
+            with suppress(OSError, ValueError):
+                self._outage = json.loads(self._outage_file.read_bytes())
+            self._tell_if_due(error)
+            with suppress(OSError):
+                self._outage_file.write_text(json.dumps(self._outage))
+
+    def _tell_if_due(self, error: str) -> None:
         fixed = self._board.config.fixed_now
         now = fixed.timestamp() if fixed else time.time()
         if not self._outage or abs(now - self._outage["failed_at"]) > _SAME_OUTAGE_SECONDS:
@@ -60,8 +77,6 @@ class Monitor:
             with suppress(Invalid):
                 if tell_person_directly(self._board, text):
                     del self._outage["tell_at"]
-        with suppress(OSError):
-            self._outage_file.write_text(json.dumps(self._outage))
 
     def ping(self) -> str | None:
         """Returns how it failed, without the URL, which is a secret."""

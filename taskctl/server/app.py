@@ -13,6 +13,7 @@ from taskctl.server.dashboard import add_dashboard
 from taskctl.server.exchange import error_reply, log, out_of_reach, reply
 from taskctl.server.hooks import Hooks
 from taskctl.store.board import Board
+from taskctl.store.lock_holder import Locked
 
 
 class Server:
@@ -45,6 +46,9 @@ class Server:
     async def _health(self, _request: web.Request) -> web.Response:
         try:
             await self._callers.in_thread(self._callers.board.last_event_id)
+            await self._callers.in_thread(self._callers.board.require_writable)
+        except Locked:
+            raise
         except TaskctlError as error:
             raise out_of_reach(error) from None
         return reply({"status": "ok"})

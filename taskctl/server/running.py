@@ -14,6 +14,7 @@ from taskctl.errors import Unavailable
 from taskctl.server.app import Server
 from taskctl.server.exchange import log
 from taskctl.server.openapi import served_tools
+from taskctl.store import signals
 from taskctl.store.board import Board
 
 _FINISH_SECONDS = 60
@@ -55,6 +56,7 @@ async def _run(board: Board, host: str, port: int, with_scheduler: bool, announc
             scheduler.add_done_callback(lambda _: stopping.set())
         announce(f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}")
         await stopping.wait()
+        signals.note_leaving()
         board.stop.set()
         await site.stop()
         with suppress(TimeoutError):

@@ -48,6 +48,8 @@ class Engine(ABC):
     # Where the board is, without credentials.
     location: str
     pool: sa.Engine
+    # Called when a writer gives up. The process that holds the lock may be the only scheduler.
+    on_locked: Callable[[Locked], None] | None = None
     # SQL for the board's clock; NULL where that is this host's.
     clock_sql: str
 
@@ -82,6 +84,10 @@ class Engine(ABC):
             holder = self.lock_holder(connection)
         return None
 
+    def stalled_reader(self) -> str | None:
+        """A warning, if a process that is frozen within a read is costing disk space. PostgreSQL evicts one."""
+        return None
+
     def _wait_for_lock(
         self, connection: sa.Connection, attempt: Callable[[], Result | None], stop: threading.Event
     ) -> Result:
@@ -89,7 +95,10 @@ class Engine(ABC):
         while (result := attempt()) is None:
             holder, waited = self.lock_holder(connection), time.monotonic() - began
             if stop.is_set() or waited > (STALL_SECONDS if holder and holder.is_stopped else LOCK_WAIT_SECONDS):
-                raise Locked(holder or Holder())
+                locked = Locked(holder or Holder())
+                if self.on_locked and not stop.is_set():
+                    self.on_locked(locked)
+                raise locked
         return result
 
     @abstractmethod

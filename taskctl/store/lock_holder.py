@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,14 +43,13 @@ def command_name(argv: Sequence[str]) -> str:
     return " ".join(["taskctl", *itertools.takewhile(re.compile("[a-z][a-z-]{0,19}").fullmatch, words)])
 
 
-def file_lock_holder(path: Path, byte: int, turn: object) -> Holder:
-    """Whoever has a write lock on that byte of the file. Only Linux tells, and only within one container."""
+def file_lock_holders(path: Path, kind: str, byte_range: range, turn: object = None) -> Iterator[Holder]:
+    """Those with a READ or WRITE lock on any of those bytes. Only Linux tells, and only within one container."""
     with suppress(OSError):
-        pattern = rf"^\d+: POSIX +\w+ +WRITE +(\d+) \w+:\w+:{path.stat().st_ino} (\d+) (\d+)$"
+        pattern = rf"^\d+: POSIX +\w+ +{kind} +(\d+) \w+:\w+:{path.stat().st_ino} (\d+) (\d+)$"
         for pid, first, last in re.findall(pattern, Path("/proc/locks").read_text(), re.MULTILINE):
-            if int(first) <= byte <= int(last):
+            if int(first) <= byte_range[-1] and byte_range[0] <= int(last):
                 process = Path("/proc", pid)
                 name = command_name((process / "cmdline").read_text(errors="replace").split("\0"))
                 is_stopped = (process / "stat").read_bytes().rpartition(b") ")[2].startswith((b"T", b"t"))
-                return Holder(f"{name} (pid {pid})", int(pid), turn, is_stopped)
-    return Holder(turn=turn)
+                yield Holder(f"{name} (pid {pid})", int(pid), turn, is_stopped)

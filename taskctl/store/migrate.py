@@ -1,6 +1,5 @@
 """Brings a database to the current format, in one transaction under the write lock."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -13,11 +12,13 @@ from alembic.config import Config
 
 from taskctl.config.settings import BoardSettings
 from taskctl.errors import Conflict
+from taskctl.formats.files import replacing
 from taskctl.formats.times import zone_name
 from taskctl.store import revision
 from taskctl.store.derived import derive_rows
 from taskctl.store.engine import Engine
 from taskctl.store.search import rebuild_index
+from taskctl.store.sqlite import SqliteEngine
 from taskctl.store.tables import all_tables
 from taskctl.store.tables.board import board
 from taskctl.store.tables.escalations import escalation_rules
@@ -50,8 +51,9 @@ def upgrade(engine: Engine, connection: sa.Connection, fixed_now: datetime | Non
         revision.refuse_newer(found)
         if found is None:
             _refuse_foreign_tables(engine, connection)
-        elif found != revision.CURRENT and engine.name == "sqlite":
-            _save_copy(engine, Path(f"{engine.location}.{found}.bak"))
+        elif found != revision.CURRENT and isinstance(engine, SqliteEngine):
+            with replacing(Path(f"{engine.location}.{found}.bak")) as draft:
+                engine.copy_to(draft)
         if found != revision.CURRENT:
             command.upgrade(alembic_config(connection=connection), "head")
         if found is None:
@@ -76,15 +78,6 @@ def _without_foreign_keys(connection: sa.Connection) -> Iterator[None]:
         connection.invalidate()
         raise
     connection.exec_driver_sql("PRAGMA foreign_keys=ON")
-
-
-def _save_copy(engine: Engine, path: Path) -> None:
-    """From a second connection, while the first holds the write lock. The copy gets its name once it is whole."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder, engine.connect() as reader:
-        partial = Path(folder, path.name)
-        partial.touch(0o600)
-        reader.exec_driver_sql("VACUUM INTO ?", (str(partial),))
-        partial.replace(path)
 
 
 def _refuse_foreign_tables(engine: Engine, connection: sa.Connection) -> None:

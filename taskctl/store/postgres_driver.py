@@ -27,6 +27,8 @@ FIRST_ANSWER_SECONDS = 10
 # Once the process has been told to end.
 LAST_ANSWER_SECONDS = 4
 _TICK_SECONDS = 0.5
+# A frozen reader's snapshot would keep the server from removing old rows.
+_IDLE_READER_SECONDS = 600
 # A plan made for a small table would otherwise be kept until the table was next analysed.
 _PLAN_SECONDS = 5
 _MOST_PREPARED = 500
@@ -75,8 +77,9 @@ class Connection(connection):
 
     def settings(self, verb: str) -> str:
         search_path = f"{verb} search_path = {self._address.search_path};" if self._address.schemas else ""
+        idle_limit = f"{verb} idle_in_transaction_session_timeout = '{_IDLE_READER_SECONDS}s';"
         # Compiling a query takes longer than any of ours runs.
-        return f"{verb} TIME ZONE 'UTC';{verb} jit = off;{search_path}"
+        return f"{verb} TIME ZONE 'UTC';{verb} jit = off;{idle_limit}{search_path}"
 
     def await_answer(self, seconds: float, send: Callable[..., None], *arguments: Any) -> None:
         self.seconds_allowed, self.seconds_waited = self.patience or seconds, 0

@@ -12,7 +12,7 @@ from sqlalchemy.dialects.sqlite import insert
 
 from taskctl.errors import TaskctlError, Unavailable
 from taskctl.store.engine import ENGINE_OPTIONS, LOCK_TRY_SECONDS, LOCK_WAIT_SECONDS, Engine, Values
-from taskctl.store.lock_holder import Holder, file_lock_holder
+from taskctl.store.lock_holder import Holder, file_lock_holders
 from taskctl.store.statements import driver_of, execute_sql
 
 try:
@@ -23,6 +23,9 @@ except ImportError:  # It has no wheel for this platform.
 # Where SQLite's file format puts a writer's lock: in the -shm file with WAL, and otherwise in the database.
 _WAL_WRITER_BYTE = 120
 _JOURNAL_WRITER_BYTE = 2**30 + 1
+_WAL_READER_BYTES = range(123, 128)
+# Several times what a busy board needs.
+LARGE_WAL_BYTES = 64 << 20
 _NETWORK_FILE_SYSTEMS = (
     *("nfs", "cifs", "smb", "afs", "ceph", "gluster", "lustre", "gpfs", "beegfs", "gfs", "ocfs"),
     *("9p", "fuse", "virtiofs", "vboxsf", "drvfs"),
@@ -92,9 +95,27 @@ class SqliteEngine(Engine):
             except driver.Error as error:
                 if not _is_locked(error):
                     return None
+        try:
+            locked, byte, turn = self._side_file("shm"), _WAL_WRITER_BYTE, self._side_file("wal").stat().st_mtime_ns
+        except FileNotFoundError:
+            locked, byte, turn = self.path, _JOURNAL_WRITER_BYTE, self.path.stat().st_mtime_ns
+        return next(file_lock_holders(locked, "WRITE", range(byte, byte + 1), turn), Holder(turn=turn))
+
+    def stalled_reader(self) -> str | None:
         with suppress(FileNotFoundError):
-            return file_lock_holder(self._side_file("shm"), _WAL_WRITER_BYTE, self._side_file("wal").stat().st_mtime_ns)
-        return file_lock_holder(self.path, _JOURNAL_WRITER_BYTE, self.path.stat().st_mtime_ns)
+            if (size := self._side_file("wal").stat().st_size) > LARGE_WAL_BYTES:
+                for reader in file_lock_holders(self._side_file("shm"), "READ", _WAL_READER_BYTES):
+                    if reader.is_stopped:
+                        return f"The board's log has grown to {size >> 20:,} MiB behind {reader.name}, which is stopped"
+        return None
+
+    def copy_to(self, empty_file: Path) -> None:
+        """One snapshot, whatever its format. With WAL, writers are not held up."""
+        try:
+            with closing(driver.connect(self.path, timeout=LOCK_WAIT_SECONDS)) as source:
+                source.execute("VACUUM INTO ?", [str(empty_file)])
+        except driver.Error as error:
+            raise Unavailable(f"Cannot copy the board at {self.path}: {error}", "Nothing was saved.") from None
 
     def insert(self, table: sa.Table) -> Any:
         return insert(table)

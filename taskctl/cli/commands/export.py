@@ -7,7 +7,7 @@ from taskctl.cli.output import print_bytes
 from taskctl.errors import Invalid, Unavailable
 from taskctl.programs.own_process import require_own_process
 
-ALIASES = ("backup|dump", "db backup|export|dump")
+ALIASES = ("dump", "db export|dump")
 
 
 def command(
@@ -19,12 +19,14 @@ def command(
 
     Example: taskctl export --with-secrets > board.jsonl
     """
+    from taskctl.formats.backlog import Backlog
     from taskctl.transfer.export import export_board
 
     require_own_process()
     if current().forced_format in ("csv", "table"):
         raise Invalid("An export is always JSON lines", "For a spreadsheet, use: taskctl task list --csv")
-    export_board(current().operator_board("export"), _write, with_secrets)
+    with Backlog(_write) as backlog:
+        export_board(current().operator_board("export"), backlog.put, with_secrets)
 
 
 def _write(lines: bytes) -> None:

@@ -34,6 +34,10 @@ def health(tx: Tx, args: NoInput) -> Json:
     warnings = scheduler.pop("warnings")
     if not database["syncs_commits"]:
         warnings.append("The database server does not sync commits, so a power cut can lose acknowledged work.")
+    if locked := engine.stalled_writer(tx.connection):
+        warnings.insert(0, f"{locked.message}. {locked.hint}")
+    if reader := engine.stalled_reader():
+        warnings.append(f"{reader}. Let it go on, or end it.")
     return {
         "status": "degraded" if warnings else "ok",
         "version": __version__,
