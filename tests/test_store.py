@@ -180,3 +180,12 @@ def test_a_list_parameter_keeps_its_text(fleet):
     keys = ['a"b', "c\\", "{d,e}", "NULL", "f g", "%s"]
     ids = [fleet.task(idempotency_key=key) for key in keys]
     assert [fleet.task(idempotency_key=key) for key in keys] == ids
+
+
+def test_the_search_index_is_merged_as_tasks_arrive(sqlite_fleet):
+    """FTS5's own merging, in long bursts, is off. Without ours it would pile up 15 segments a level."""
+    for number in range(30):
+        sqlite_fleet.task(f"Task {number}")
+    with sqlite_fleet.board().connection() as connection:
+        assert connection.exec_driver_sql("SELECT v FROM task_search_config WHERE k = 'automerge'").scalar() == 0
+        assert connection.exec_driver_sql("SELECT count(DISTINCT segid) FROM task_search_idx").scalar() <= 6

@@ -21,6 +21,9 @@ _PAIR_BEFORE_NON_ASCII = re.compile(r"(?=(\S\S)[^\x00-\x7f])")
 # More would not narrow a search further.
 _MOST_TRIGRAMS = 64
 _BATCH = 5000
+_MERGE = sa.text("INSERT INTO task_search (task_search, rank) VALUES ('merge', :pages)")
+# Text is merged again at each of the index's levels, so this is several times its own size.
+_CHARACTERS_PER_MERGED_PAGE = 1000
 
 
 def fold(text: str) -> str:
@@ -43,7 +46,12 @@ def search_rows(rows: Iterable[Row]) -> list[Row]:
 
 
 def index_tasks(tx: Tx, rows: Iterable[Row]) -> None:
-    tx.insert_many(task_search, search_rows(rows))
+    """Each commit adds a segment to SQLite's index, and pays for merging a few pages. Left to itself, FTS5 saves that
+    work up and does hundreds of pages at once, which holds the write lock for up to 0.3 s on a large board."""
+    indexed = search_rows(rows)
+    tx.insert_many(task_search, indexed)
+    if indexed and tx.board.engine.name == "sqlite":
+        tx.execute(_MERGE, pages=2 + sum(len(row["folded"]) for row in indexed) // _CHARACTERS_PER_MERGED_PAGE)
 
 
 def reindex_tasks(tx: Tx, rows: list[Row]) -> None:

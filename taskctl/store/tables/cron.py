@@ -12,9 +12,15 @@ from taskctl.store.columns import (
     TIME,
     Stored,
     column,
+    partial_index,
     serial,
     table_of,
 )
+from taskctl.store.tables.tasks import tasks
+
+# A template's tasks are known by their keys.
+IS_OPEN_AND_SCHEDULED = "closed_at IS NULL AND substr(idempotency_key, 1, 17) = 'taskctl:template:'"
+partial_index("ix_tasks_scheduled", tasks.c.id, where=IS_OPEN_AND_SCHEDULED)
 
 
 class TaskTemplate(Stored, table=True):
@@ -40,6 +46,11 @@ class TaskTemplate(Stored, table=True):
     created_at: datetime = column(TIME)
     updated_at: datetime = column(TIME)
     metadata_: dict[str, Any] = column(JSON, name="metadata", default={})
+    start_offset_minutes: int | None = column(INTEGER, null=True)
+    # The task's fields that have no column here.
+    task_fields: dict[str, Any] = column(JSON, default={})
+    # skip_duplicate, skip_while_open or allow.
+    overlap: str = column(TEXT, default="skip_duplicate")
 
 
 class CronJob(Stored, table=True):

@@ -25,6 +25,7 @@ from taskctl.store.columns import (
 BODY_IS_HANDLED = (
     "processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL"
 )
+BODY_IS_UNHANDLED = "processing_status IN ('unmatched', 'error') AND NOT awaits_forwarding AND body IS NOT NULL"
 
 
 class WebhookSource(Stored, table=True):
@@ -71,6 +72,11 @@ class WebhookTemplate(Stored, table=True):
     created_at: datetime = column(TIME)
     updated_at: datetime = column(TIME)
     metadata_: dict[str, Any] = column(JSON, name="metadata", default={})
+    start_offset_minutes: int | None = column(INTEGER, null=True)
+    # The task's fields that have no column here.
+    task_fields: dict[str, Any] = column(JSON, default={})
+    # create, comment, raise or close.
+    effect: str = column(TEXT, default="create")
 
 
 class WebhookEvent(Stored, table=True):
@@ -82,6 +88,7 @@ class WebhookEvent(Stored, table=True):
         sa.Index("ix_webhook_log_status", "processing_status", "id"),
         sa.Index("ix_webhook_log_source", "source_id", "id"),
         partial_index("ix_webhook_log_handled", "created_at", where=BODY_IS_HANDLED),
+        partial_index("ix_webhook_log_unhandled", "source_id", "id", sa.text("length(body)"), where=BODY_IS_UNHANDLED),
         NEVER_REUSE_IDS,
     )
 
@@ -113,11 +120,13 @@ class WebhookOutcome(Stored, table=True):
 
     event_id: int = reference("webhook_log.id", primary_key=True, on_delete="CASCADE")
     template_id: int = column(INTEGER, primary_key=True)
-    task_id: int = reference("tasks.id")
-    # created or commented.
+    task_id: int = reference("tasks.id", primary_key=True)
+    # created, commented, raised or cancelled.
     action: str = column(TEXT)
     # Where it created the task: the external reference by which later events find that.
     external_ref: str | None = column(TEXT, null=True)
+    # The priority that it asked for.
+    priority: int | None = column(INTEGER, null=True)
 
 
 webhook_sources = table_of(WebhookSource)

@@ -19,6 +19,9 @@ def upgrade() -> None:
     _reviews()
     _alerts()
     _workers()
+    _templates()
+    _webhook_log()
+    _search_index()
 
 
 def _tasks() -> None:
@@ -119,6 +122,33 @@ def _alerts() -> None:
     )
     _index("ix_alert_links_hash", "alert_links", "token_hash", unique=True)
     _index("ix_alert_links_created", "alert_links", "created_at")
+
+
+def _templates() -> None:
+    for table in ("task_templates", "webhook_templates"):
+        _add(table, sa.Column("start_offset_minutes", INTEGER))
+        _add(table, sa.Column("task_fields", JSON, nullable=False, server_default="{}"))
+    _add("task_templates", sa.Column("overlap", TEXT, nullable=False, server_default="skip_duplicate"))
+    _add("webhook_templates", sa.Column("effect", TEXT, nullable=False, server_default="create"))
+    scheduled = "closed_at IS NULL AND substr(idempotency_key, 1, 17) = 'taskctl:template:'"
+    _index("ix_tasks_scheduled", "tasks", "id", where=scheduled)
+
+
+def _webhook_log() -> None:
+    if op.get_context().dialect.name == "sqlite":
+        _rebuild("webhook_outcomes", {"KEY (event_id, template_id)": "KEY (event_id, template_id, task_id)"})
+    else:
+        op.drop_constraint("webhook_outcomes_pkey", "webhook_outcomes")
+        op.create_primary_key("webhook_outcomes_pkey", "webhook_outcomes", ["event_id", "template_id", "task_id"])
+    _add("webhook_outcomes", sa.Column("priority", INTEGER))
+    unhandled = "processing_status IN ('unmatched', 'error') AND NOT awaits_forwarding AND body IS NOT NULL"
+    _index("ix_webhook_log_unhandled", "webhook_log", "source_id", "id", sa.text("length(body)"), where=unhandled)
+
+
+def _search_index() -> None:
+    if op.get_context().dialect.name == "sqlite":
+        # `store/search.py` merges it instead, in smaller steps.
+        op.execute("INSERT INTO task_search (task_search, rank) VALUES ('automerge', 0)")
 
 
 def _add(table: str, *columns: sa.Column[Any]) -> None:
