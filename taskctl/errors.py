@@ -51,6 +51,12 @@ class Unavailable(TaskctlError):
     code, exit_code, http_status = "unavailable", 75, 503
 
 
+def error_from_json(error: dict[str, Any]) -> TaskctlError:
+    """The error that another process described under `error`."""
+    kinds = {kind.code: kind for kind in (Invalid, NotFound, Forbidden, Conflict, Empty, Unavailable)}
+    return kinds.get(error["code"], TaskctlError)(error["message"], error.get("hint"), error.get("fields"))
+
+
 def as_taskctl_error(error: Exception) -> TaskctlError:
     if isinstance(error, TaskctlError):
         return error

@@ -31,7 +31,10 @@ def work(fleet, script, client=None, agent="coder", **options):
     events = []
     command = ["sh", "-c", f"cd '{fleet.home}'\n{script}"]
     Worker(
-        client or fleet.session(agent), Options.parse(DEFAULTS | options | {"command": command}), events.append
+        client or fleet.session(agent),
+        fleet.config,
+        Options.parse(DEFAULTS | options | {"command": command}),
+        events.append,
     ).run()
     return events
 
@@ -303,7 +306,7 @@ def test_a_program_that_cannot_start_stops_the_worker_and_costs_no_attempt(sqlit
     assert fleet.cli("work", "--as", "coder", "--", "no-such-program").exit_code == 2
     (program := fleet.script("broken", "")).write_text("#!/no/such/interpreter\n")
     with pytest.raises(Invalid, match="Cannot run"):
-        Worker(fleet.session("coder"), Options.parse(DEFAULTS | {"command": [str(program)]}), print).run()
+        Worker(fleet.session("coder"), fleet.config, Options.parse(DEFAULTS | {"command": [str(program)]}), print).run()
     assert (fleet.get(task)["status"], outcomes(fleet)) == ("todo", ["released"])
     with pytest.raises(Invalid, match="runs as an agent"):
         work(fleet, "true", agent="human")
@@ -344,7 +347,7 @@ def test_a_worker_outlives_a_full_disk_under_its_temporary_files_and_its_log(sql
         {"command": ["true"], "concurrency": 1, "time_limit": 1, "lease": 1, "backoff": 1}
         | {"drain": True, "done_on_exit": True, "json_input": False}
     )
-    Worker(sqlite_fleet.session("coder"), options, full).run()
+    Worker(sqlite_fleet.session("coder"), sqlite_fleet.config, options, full).run()
     [run] = sqlite_fleet.items("run_query")
     assert (sqlite_fleet.get(task)["status"], run["outcome"]) == ("todo", "rate_limited")
     assert "No space left on device" in run["output"]

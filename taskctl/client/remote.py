@@ -11,7 +11,7 @@ from urllib.parse import quote, urlsplit
 
 import orjson
 
-from taskctl.errors import Conflict, Empty, Forbidden, Invalid, NotFound, TaskctlError, Unavailable
+from taskctl.errors import Forbidden, Invalid, Unavailable, error_from_json
 from taskctl.formats import limits
 from taskctl.formats.jsonio import Json, dumps
 
@@ -22,7 +22,6 @@ _UPLOAD_SECONDS = 120
 # After this long without an answer, the server has as long again to show that it is alive.
 _QUIET_SECONDS = 30
 _KEEPALIVE = {"TCP_KEEPIDLE": 20, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 35_000}
-_ERRORS = {kind.code: kind for kind in (Invalid, NotFound, Forbidden, Conflict, Empty, Unavailable)}
 
 
 class RemoteClient:
@@ -130,8 +129,8 @@ class RemoteClient:
         match answer:
             case dict() if status == 200:
                 return answer
-            case {"error": {"code": str(code), "message": str(message)} as error}:
-                raise _ERRORS.get(code, TaskctlError)(message, error.get("hint"), error.get("fields"))
+            case {"error": {"code": str(), "message": str()} as error}:
+                raise error_from_json(error)
         raise Unavailable(
             f"{self._url.netloc} answered with HTTP {status}, and not as taskctl does",
             "Check TASKCTL_SERVER and any proxy, and look before you repeat the call.",

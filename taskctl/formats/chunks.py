@@ -1,6 +1,8 @@
 """A log on its way to the board, in chunks."""
 
+import threading
 from collections import deque
+from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
@@ -27,30 +29,46 @@ class ChunkQueue:
     """Holds no more than the board would keep, however fast a program prints or long the board is out of reach."""
 
     def __init__(self) -> None:
-        self._head: list[Chunk] = []
+        self._head: deque[Chunk] = deque()
         self._tail: deque[Chunk] = deque()
         self._offset = self._length = 0
         self._texts: list[str] = []
         self._steps: list[str] = []
+        self._lock = threading.Lock()
+        # How many characters the board has taken.
+        self.sent = 0
 
     def add(self, text: str, steps: str | None = None) -> None:
-        for start in range(0, len(text), _CHUNK_CHARACTERS):
-            part = text[start : start + _CHUNK_CHARACTERS]
-            self._texts.append(part)
-            self._steps.append(part if steps is None else "" if start else steps[: 4 * _CHUNK_CHARACTERS])
-            self._length += len(part)
-            if self._length >= _CHUNK_CHARACTERS:
-                self._close_chunk()
+        with self._lock:
+            for start in range(0, len(text), _CHUNK_CHARACTERS):
+                part = text[start : start + _CHUNK_CHARACTERS]
+                self._texts.append(part)
+                self._steps.append(part if steps is None else "" if start else steps[: 4 * _CHUNK_CHARACTERS])
+                self._length += len(part)
+                if self._length >= _CHUNK_CHARACTERS:
+                    self._close_chunk()
 
-    def waiting(self) -> list[Chunk]:
-        self._close_chunk()
-        return [*self._head, *self._tail]
+    def waiting(self, size: int) -> list[Chunk]:
+        """The oldest chunks, until they hold that many characters."""
+        with self._lock:
+            self._close_chunk()
+            chunks = []
+            for chunk in chain(self._head, self._tail):
+                chunks.append(chunk)
+                if (size := size - len(chunk.text)) <= 0:
+                    break
+            return chunks
 
-    def confirm(self, stored: Chunk) -> None:
-        """The board has this chunk, and all before it."""
-        self._head = [chunk for chunk in self._head if chunk.offset > stored.offset]
-        while self._tail and self._tail[0].offset <= stored.offset:
-            self._tail.popleft()
+    def holds_more_than(self, size: int) -> bool:
+        with self._lock:
+            return sum(len(chunk.text) for chunk in chain(self._head, self._tail)) > size
+
+    def confirm(self, offset: int) -> None:
+        """The board has the chunk that starts there, and all before it."""
+        with self._lock:
+            for part in (self._head, self._tail):
+                while part and part[0].offset <= offset:
+                    self.sent += len(part.popleft().text)
 
     def _close_chunk(self) -> None:
         if not self._texts:

@@ -3,11 +3,10 @@
 import os
 import re
 import shlex
-import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 from taskctl.errors import Invalid
+from taskctl.programs.own_process import own_command
 from taskctl.store.board import Board
 
 _FOLDER_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
@@ -36,8 +35,7 @@ def launch_for(board: Board) -> Launch:
     secrets = [
         name for name, value in variables.items() if name.endswith(("PASSWORD", "SECRET")) or has_password(value)
     ]
-    script = Path(sys.executable).with_name("taskctl")
-    program = [str(script)] if script.exists() else [sys.executable, "-m", "taskctl"]
+    program = own_command()
     public = {name: value for name, value in variables.items() if name not in secrets}
     if any("\n" in text for text in (*program, *public.values())):
         raise Invalid("The path of taskctl or of its home holds a line break, which no configuration file can")

@@ -16,6 +16,7 @@ from taskctl.programs.guarded import Guarded
 STDOUT, STDERR = "stdout", "stderr"
 _TICK_SECONDS = 0.1
 _PIPE_BYTES = 65536
+_TAIL_BYTES = 4000
 
 
 class Capture:
@@ -66,6 +67,19 @@ class Capture:
                     self._poll.unregister(pipe)
                     still_open.remove(pipe)
         yield from (stream.rest() for stream in self._streams.values())
+
+
+class Tail:
+    """The end of a stream, which `str` gives."""
+
+    def __init__(self, text: str = "") -> None:
+        self._text = text
+
+    def add(self, text: str) -> None:
+        self._text = self._text[-_TAIL_BYTES:] + text
+
+    def __str__(self) -> str:
+        return self._text[-_TAIL_BYTES:].encode()[-_TAIL_BYTES:].decode(errors="ignore").strip()
 
 
 def _pipe() -> tuple[int, int]:

@@ -1,4 +1,7 @@
-"""Keeps commands, users' files and long waits out of the warm helper."""
+"""This process: how to start another like it, and keeping commands, files and long waits out of the warm helper."""
+
+import os
+import sys
 
 serving_others = False
 # Whether this process has done what the helper would not. It then has no reason to start one.
@@ -15,3 +18,9 @@ def require_own_process() -> None:
     if serving_others:
         raise HandBack
     was_required = True
+
+
+def own_command() -> list[str]:
+    """It needs no PATH."""
+    script = os.path.join(os.path.dirname(sys.executable), "taskctl")
+    return [script] if os.path.exists(script) else [sys.executable, "-m", "taskctl"]

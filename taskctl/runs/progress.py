@@ -6,7 +6,7 @@ from taskctl.errors import Forbidden
 from taskctl.formats.chunks import Chunk
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.usage import Usage
-from taskctl.formats.values import Id
+from taskctl.formats.values import Id, Name
 from taskctl.runs.logs import append_output
 from taskctl.runs.usage import record_usage
 from taskctl.store.constructs import among
@@ -20,6 +20,7 @@ class Progress(Input):
     run_id: Id = required("The run")
     chunks: list[Chunk] = optional("What its program has printed since the last report", [])
     usage: Usage | None = optional("Its totals so far")
+    refused_calls: list[Name] = optional("The tool calls that its program has been refused so far", [])
 
 
 def record_progress(tx: Tx, reports: Sequence[Progress]) -> Row:
@@ -30,6 +31,8 @@ def record_progress(tx: Tx, reports: Sequence[Progress]) -> Row:
         raise Forbidden(f"Run {strangers[0]} does not belong to a worker of {tx.caller}")
     append_output(tx, {report.run_id: report.chunks for report in reports if report.chunks})
     for report in reports:
+        if report.refused_calls:
+            tx.update(runs, report.run_id, {"refused_calls": report.refused_calls})
         if report.usage:
             record_usage(tx, own[report.run_id], report.usage)
     return {"stop": []}

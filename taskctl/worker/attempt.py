@@ -1,79 +1,153 @@
 """One run of the program, for one claimed task."""
 
 import os
+import shlex
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from taskctl.client.connect import RELAY_VARIABLE
+from taskctl.config.host import HostConfig
 from taskctl.errors import Invalid, TaskctlError, Unavailable
 from taskctl.formats.jsonio import Json, dumps
-from taskctl.programs.guarded import Guarded
-from taskctl.programs.processes import tail_of
-from taskctl.worker.briefing import briefing
+from taskctl.programs.capture import STDERR, Capture
+from taskctl.programs.guarded import Ending, Guarded
+from taskctl.programs.own_process import own_command
+from taskctl.worker.briefing import Briefing
 from taskctl.worker.options import Options
+from taskctl.worker.output import RUNNERS, Output
+from taskctl.worker.relay import Relay
+from taskctl.worker.runner import Start
 
 # How long a program may go on after it has itself given its task up, or on to someone else.
 _WIND_DOWN_SECONDS = 60
 # A program that is over by then is never watched.
 _FIRST_LOOK_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
+# How long a program may wait for the network, in backoffs. Codex would wait for ever.
+_OFFLINE_BACKOFFS = 6
+# A program that calls through its worker needs none of these.
+_BOARD_CREDENTIALS = ("TASKCTL_TOKEN", "TASKCTL_SERVER", "TASKCTL_DATABASE_URL")
 
 
 class Attempt:
-    def __init__(self, call: Callable[..., Json], options: Options, task: Json, claimed_at: float) -> None:
-        self._call, self._options, self._task, self._claimed_at = call, options, task, claimed_at
+    def __init__(
+        self, call: Callable[..., Json], config: HostConfig, options: Options, claimed: Json, output: Output
+    ) -> None:
+        """`claimed` is the answer to `worker.claim`, with the time at which it was `asked_at`."""
+        self._call, self._config, self._options, self._output = call, config, options, output
+        self._task, self._session = claimed["task"], claimed.get("session")
+        self._deadline = options.deadline(claimed["asked_at"])
+        self._limit_at = time.monotonic() + options.time_limit * 60
         self._program: Guarded | None = None
-        self._is_stopped = False
+        self._is_stopped = self._was_offline = False
         # Set once the ending is on the board. Until then the lease is renewed, also through a check.
         self.is_recorded = threading.Event()
 
-    def run(self) -> Json:
+    def run(self, agent: str, instructions: str) -> Json:
         """Returns how it ended, as `worker.finish` takes it."""
+        threading.Thread(target=self._supervise, daemon=True).start()
         try:
-            return self._run()
+            ending = self._run(Briefing(self._task, agent, instructions))
         except OSError as error:
             # A full disk is no fault of the task's. As after a rate limit, it goes back and the agent pauses.
             reason = f"The worker cannot use its temporary files: {error.strerror}"
             return {"how": "exited", "exit_code": Unavailable.exit_code, "stderr": reason}
-
-    def _run(self) -> Json:
-        task, options = self._task, self._options
-        identity = {
-            "TASKCTL_AGENT": task["assigned_to_agent"],
-            "TASKCTL_TASK": task["id"],
-            "TASKCTL_RUN": task["run_id"],
-        }
-        # Files, because a pipe would stall on a program that does not read, or whose daemon keeps it open.
-        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-            stdin.write(dumps(task) + b"\n" if options.json_input else briefing(task).encode())
-            stdin.seek(0)
-            try:
-                self._program = program = Guarded(
-                    options.command,
-                    options.time_limit * 60,
-                    deadline=options.deadline(self._claimed_at),
-                    grace_seconds=options.grace_seconds,
-                    env=os.environ | {name: str(value) for name, value in identity.items()},
-                    stdin=stdin,
-                    stdout=stdout,
-                    stderr=stderr,
-                )
-                if self._is_stopped:
-                    program.stop()
-                threading.Thread(target=self._supervise, args=(program,), daemon=True).start()
-                ending = program.wait()
-            except OSError as error:
-                raise Invalid(f"Cannot run {options.command[0]}: {error.strerror}") from None
-            return vars(ending) | {"stdout": tail_of(stdout), "stderr": tail_of(stderr)}
+        return self._described(ending)
 
     def stop(self) -> None:
         self._is_stopped = True
         if self._program:
             self._program.stop()
 
-    def _supervise(self, program: Guarded) -> None:
+    def _run(self, briefing: Briefing) -> Ending:
+        task, options = self._task, self._options
+        identity = {"TASKCTL_AGENT": briefing.agent, "TASKCTL_TASK": task["id"], "TASKCTL_RUN": task["run_id"]}
+        variables = os.environ | {name: str(value) for name, value in identity.items()}
+        if not options.runner:
+            prompt = dumps(task).decode() + "\n" if options.json_input else briefing.fresh()
+            return self._run_process(options.command, prompt, variables)
+        with Relay(self._config, briefing.agent) as relay:
+            variables = {name: value for name, value in variables.items() if name not in _BOARD_CREDENTIALS}
+            variables |= {RELAY_VARIABLE: str(relay.folder), "TASKCTL_WARM": "0"}
+            return self._run_runner(options.runner, briefing, variables, relay)
+
+    def _run_runner(self, name: str, briefing: Briefing, variables: dict[str, str], relay: Relay) -> Ending:
+        checks = self._check_commands()
+        advice = [f"You may run a check yourself: {check}" for check in checks]
+        briefing = replace(briefing, taskctl=shlex.join(own_command()), advice=[*briefing.advice, *advice])
+        allowance = self._task.get("allowance_usd")
+        start = Start(briefing.agent, briefing.taskctl, relay.folder, checks, self._options.args, None, allowance)
+        if session := self._session:
+            self._output.start(name, Counter(session["spent"]))
+            command = RUNNERS[name].command(replace(start, session_id=session["session_id"]))
+            ending = self._run_process(command, briefing.resumed(session), variables, relay)
+            if not self._could_not_resume(ending):
+                return ending
+            self._output.add(STDERR, "taskctl: the session could not be resumed, so a new one starts\n")
+        self._output.start(name, None)
+        return self._run_process(RUNNERS[name].command(start), briefing.fresh(), variables, relay)
+
+    def _check_commands(self) -> list[str]:
+        """Those that this host defines, and that hold no secret."""
+        check = self._config.file.checks.get(self._task["check"] or "")
+        commands = [shlex.join(self._config.argv(check.command))] if check else []
+        return [
+            command for command in commands if len(command) < 1000 and self._output.redactor.redact(command) == command
+        ]
+
+    def _could_not_resume(self, ending: Ending) -> bool:
+        runner = self._output.runner
+        has_failed = ending.how == "exited" and ending.exit_code not in (0, Unavailable.exit_code)
+        return has_failed and not (self._is_stopped or self._output.trouble() or (runner and +runner.tokens))
+
+    def _run_process(
+        self, command: list[str], prompt: str, variables: dict[str, str], relay: Relay | None = None
+    ) -> Ending:
+        options = self._options
+        # A file, because a pipe would stall on a program that does not read.
+        with tempfile.TemporaryFile() as stdin, Capture(self._output.redactor) as capture:
+            stdin.write(prompt.encode())
+            stdin.seek(0)
+            settings: Json = {"cwd": options.cwd, "env": variables, "stdin": stdin, **capture.ends}
+            try:
+                self._program = program = Guarded(
+                    command,
+                    self._limit_at - time.monotonic(),
+                    deadline=self._deadline,
+                    grace_seconds=options.grace_seconds,
+                    **settings,
+                )
+                if self._is_stopped:
+                    program.stop()
+                self._follow(program, capture, relay)
+                ending = program.wait()
+            except OSError as error:
+                raise Invalid(f"Cannot run {command[0]}: {error.strerror}") from None
+        self._output.look_around(has_ended=True)
+        return ending
+
+    def _follow(self, program: Guarded, capture: Capture, relay: Relay | None) -> None:
+        output = self._output
+        for printed in capture.read(program):
+            if printed:
+                output.add(*printed)
+                continue
+            output.look_around()
+            if relay:
+                relay.take_calls()
+            if output.runner and output.runner.offline_seconds > _OFFLINE_BACKOFFS * self._options.backoff * 60:
+                self._was_offline = True
+                program.stop()
+
+    def _described(self, ending: Ending) -> Json:
+        return vars(ending) | self._output.last_words()
+
+    def _supervise(self) -> None:
         """If this cannot reach the board or hangs, the guard's deadline ends the program."""
         wind_down_at = None
         pause = _FIRST_LOOK_SECONDS
@@ -85,8 +159,10 @@ class Attempt:
                 if has_ended and run["outcome"] != "done":
                     wind_down_at = wind_down_at or time.monotonic() + _WIND_DOWN_SECONDS
                 if run["is_taken_away"] or (wind_down_at and wind_down_at <= time.monotonic()):
-                    return program.stop()
-                program.extend(self._options.deadline(asked_at))
+                    return self.stop()
+                self._deadline = self._options.deadline(asked_at)
+                if self._program:
+                    self._program.extend(self._deadline)
                 pause = self._options.renewal_gap_seconds if has_ended else 0
                 if not has_ended:
                     self._about_run("watch", wait_seconds=self._options.renewal_gap_seconds)
@@ -94,7 +170,7 @@ class Attempt:
                 pause = min(_RETRY_SECONDS, self._options.renewal_gap_seconds)
             except TaskctlError:
                 # Reporting the ending meets the same refusal, and shows it.
-                return program.stop()
+                return self.stop()
         return None
 
     def _about_run(self, action: str, **more: Any) -> Json:

@@ -8,12 +8,16 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
+from taskctl.config.host import HostConfig
+from taskctl.config.secrets import redactor_for
 from taskctl.errors import TaskctlError, Unavailable
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
 from taskctl.tools.session import Client
 from taskctl.worker.attempt import Attempt
-from taskctl.worker.options import Options
+from taskctl.worker.options import Options, read_instructions
+from taskctl.worker.output import Output
+from taskctl.worker.progress import CALL_CHARACTERS, ProgressSender
 
 _LONGEST_RETRY_SECONDS = 5
 _REPORTING_SECONDS = 3
@@ -29,9 +33,11 @@ class _Slot:
 
 
 class Worker:
-    def __init__(self, client: Client, options: Options, report: Callable[[Json], None]) -> None:
+    def __init__(self, client: Client, config: HostConfig, options: Options, report: Callable[[Json], None]) -> None:
         """`report` gets each thing that happens, with its kind under `event`."""
-        self._client, self._options, self._report = client, options, report
+        self._client, self._config, self._options, self._report = client, config, options, report
+        self._instructions, self._redactor = read_instructions(options), redactor_for(config)
+        self._progress = ProgressSender(self._call)
         self._id = str(uuid4())
         self._slots = [_Slot(number) for number in range(options.concurrency)]
         self._stopping = threading.Event()
@@ -44,10 +50,12 @@ class Worker:
         """Returns when drained. However it ends, by KeyboardInterrupt too, its programs end and its tasks go back."""
         try:
             agent = self._call("start", worker_id=self._id, concurrency=len(self._slots))
+            self._agent: str = agent["agent_id"]
             if agent["max_concurrent_tasks"] < len(self._slots):
                 name, slots = agent["agent_id"], count(agent["max_concurrent_tasks"], "task")
                 remedy = f"taskctl agent set {name} --slots {len(self._slots)}"
                 self._notice("notice", f"{name} takes only {slots} at once. The operator can raise that: {remedy}")
+            threading.Thread(target=self._progress.run, args=(self._stopping,), daemon=True).start()
             for slot in self._slots:
                 threading.Thread(target=self._serve, args=(slot,), daemon=True).start()
             # After a stop and a continue, any thread may be handed a signal, and that wakes no wait of this one.
@@ -100,20 +108,30 @@ class Worker:
         if time.time() > claimed["asked_at"] + options.renewal_gap_seconds:
             # The answer took much of the lease. Asking again renews it, and brings the same task.
             return None
-        slot.attempt = attempt = Attempt(self._call, options, task, claimed["asked_at"])
+        output = Output(task["run_id"], self._redactor, self._progress.has_used_more)
+        slot.attempt = attempt = Attempt(self._call, self._config, options, claimed, output)
         try:
             if self._stopping.is_set():
                 return None
             self._last_notice = None
             self._tell({"event": "started", "task_id": task["id"], "run_id": task["run_id"], "title": task["title"]})
-            policy = {"done_on_exit": options.done_on_exit, "backoff_seconds": options.backoff * 60}
-            recorded = self._patiently("finish", run_id=task["run_id"], **attempt.run(), **policy)
-            del recorded["asked_at"]
-            self._tell({"event": "ended"} | recorded)
+            with self._progress.following(output, attempt.stop):
+                ending = attempt.run(self._agent, self._instructions)
+            self._tell({"event": "ended"} | self._finish(output, ending))
         finally:
             slot.attempt = None
             attempt.is_recorded.set()
         return None
+
+    def _finish(self, output: Output, ending: Json) -> Json:
+        """The last of the log goes with the ending, so that a short run takes one call."""
+        while (report := output.report(CALL_CHARACTERS)) and output.chunks.holds_more_than(CALL_CHARACTERS):
+            self._patiently("progress", runs=[report])
+            output.confirm(report)
+        policy = {"done_on_exit": self._options.done_on_exit, "backoff_seconds": self._options.backoff * 60}
+        recorded = self._patiently("finish", run_id=output.run_id, progress=report, **ending, **policy)
+        del recorded["asked_at"]
+        return recorded
 
     def _call(self, action: str, **arguments: Any) -> Json:
         return self._client.call("worker", {"action": action} | arguments)

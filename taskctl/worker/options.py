@@ -4,8 +4,10 @@ import os
 
 from taskctl.config.host import HostConfig, WorkerConfig
 from taskctl.errors import Invalid
+from taskctl.formats.documents import read_text
 from taskctl.formats.jsonio import Json
 from taskctl.programs.guarded import GRACE_SECONDS
+from taskctl.worker.briefing import INSTRUCTIONS_BYTES
 
 _LONGEST_RENEWAL_GAP_SECONDS = 20
 _PATHS = ("instructions", "cwd")
@@ -34,13 +36,32 @@ def options_for(config: HostConfig, agent: str, program: list[str], flags: Json)
         kept = table.get("args", []) if table.get("runner") == given["runner"] else []
         given |= {"command": [], "args": program or kept}
     elif program:
-        given |= {"runner": None, "command": program, "args": []}
+        # Typed here, a relative path means a file here, wherever the program is to run.
+        found = os.path.abspath(program[0]) if os.sep in program[0] else program[0]
+        given |= {"runner": None, "command": [found, *program[1:]], "args": []}
     elif not table:
         raise Invalid(
             f"No program was given, and {config.path} has no [workers.{agent}]",
             "Add --runner claude, --runner codex, or -- PROGRAM.",
         )
-    return Options.parse(table | given)
+    options = Options.parse(table | given)
+    if options.runner and options.json_input:
+        raise Invalid("--json-input is for your own programs: a runner takes a prompt")
+    if options.cwd and not os.path.isdir(options.cwd):
+        raise Invalid(f"cwd: there is no folder {options.cwd}")
+    return options
+
+
+def read_instructions(options: Options) -> str:
+    text = read_text(options.instructions).replace("\r\n", "\n").strip() if options.instructions else ""
+    if "\0" in text:
+        raise Invalid(f"{options.instructions} is not UTF-8 text", "Save it as UTF-8.")
+    if len(text.encode()) > INSTRUCTIONS_BYTES:
+        raise Invalid(
+            f"{options.instructions} is longer than the limit of {INSTRUCTIONS_BYTES:,} bytes for instructions",
+            "Shorten it, and have it name a file that holds the rest.",
+        )
+    return text
 
 
 def _table(config: HostConfig, agent: str) -> Json:

@@ -31,7 +31,7 @@ def command(
         str | None, typer.Option(metavar="NAME", help="claude or codex: build that program's command line.")
     ] = None,
     instructions: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The agent's role, which opens every prompt.")
+        str | None, typer.Option(metavar="FILE", help="The agent's role, which is a part of every prompt.")
     ] = None,
     cwd: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where the program runs. Default: here.")] = None,
     concurrency: Annotated[int | None, typer.Option("--concurrency", "-j", help="Tasks at once. Default: 1.")] = None,
@@ -58,7 +58,7 @@ def command(
 
     \b
     Examples:
-      taskctl work --as coder -- claude -p
+      taskctl work --as coder --runner claude
       taskctl work --as builder --concurrency 4 --drain --done-on-exit -- ./build.sh
     """
     require_own_process()
@@ -72,7 +72,8 @@ def command(
     flags |= {"drain": drain, "done_on_exit": done_on_exit, "json_input": json_input}
     # Through a server, the token alone may name the agent.
     agent = named_caller(current().agent) or current().call("board_info")["caller"]
-    options = options_for(load_config(), agent, program or [], flags)
+    config = load_config()
+    options = options_for(config, agent, program or [], flags)
     if not shutil.which(name := options.runner or options.command[0]):
         raise Invalid(f"Cannot run {one_line(name)}: there is no such program, or it is not executable")
     report = _print_for_people if current().format == "table" else lambda event: print_lines([event])
@@ -80,7 +81,7 @@ def command(
     hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
     for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
         signal.signal(number, _leave)
-    Worker(current().client, options, report).run()
+    Worker(current().client, config, options, report).run()
 
 
 def _leave(number: int, _frame: object) -> None:

@@ -10,6 +10,7 @@ from taskctl.formats.values import Count, Id, Name, Seconds, Span
 from taskctl.runs import polling, workers
 from taskctl.runs.exits import ProgramEnding, record_ending
 from taskctl.runs.progress import Progress, record_progress
+from taskctl.runs.sessions import session_to_resume
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import Outcome, action
 
@@ -44,6 +45,10 @@ class Reports(Input):
     runs: list[Progress] = required("One for each run that has news")
 
 
+class Finish(ProgramEnding):
+    progress: Progress | None = optional("What has not yet been reported")
+
+
 @action("worker.start", "tasks_write", "", listed=False)
 def start(tx: Tx, args: Start) -> Json:
     """Announce a worker, so that its agent is not woken."""
@@ -53,7 +58,8 @@ def start(tx: Tx, args: Start) -> Json:
 @action("worker.claim", "tasks_write", "", listed=False)
 def claim(tx: Tx, args: SlotClaim) -> Json:
     """Claim a task for one of a worker's slots, or say why there is none."""
-    return workers.claim_for_slot(tx, args.worker_id, args.slot, args.lease_minutes, args.time_limit_minutes)
+    claimed = workers.claim_for_slot(tx, args.worker_id, args.slot, args.lease_minutes, args.time_limit_minutes)
+    return claimed | {"session": claimed["task"] and session_to_resume(tx, claimed["task"])}
 
 
 @action("worker.idle", "tasks_write", "", listed=False, writes=False)
@@ -89,9 +95,12 @@ def progress(tx: Tx, args: Reports) -> Json:
 
 
 @action("worker.finish", "tasks_write", "", listed=False)
-def finish(tx: Tx, args: ProgramEnding) -> Outcome:
+def finish(tx: Tx, args: Finish) -> Outcome:
     """Record how a run's program ended, and move its task accordingly."""
-    return record_ending(tx, args)
+    outcome = record_ending(tx, args)
+    if args.progress:
+        record_progress(tx, [args.progress])
+    return outcome
 
 
 @action("worker.stop", "tasks_write", "", listed=False)
