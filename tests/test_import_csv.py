@@ -53,7 +53,7 @@ def test_a_sheet_gives_the_clean_result_however_it_is_saved(sqlite_fleet, text):
         (dated("05/03/2027", "04/03/2027"), "row 2, column 3 (Due): 05/03/2027 could be day/month or month/day"),
         (dated("14/03/2027", "03/14/2027"), "row 3, column 3 (Due): the column mixes"),
         (dated("2027-02-30", ""), "row 2, column 3 (Due): day"),
-        ('Notes\n\nTitle,Status\n"Two\nlines",open\nNext,perhaps\n', "row 5, column 2 (Status): 'perhaps'"),
+        ('Notes\n\nTitle,Estimate\n"Two\nlines",5\nNext,perhaps\n', "row 5, column 2 (Estimate): 'perhaps'"),
         ("Title,Status\n,open\n", "row 2, column 1 (Title): the title is empty"),
         ("Title,Status\nFix a, b,open\n", "row 2, column 3: the row has more cells"),
         ('Title,Status\n"Unclosed,open\nNext,open\n', "row 2: a quote is unclosed"),
@@ -73,12 +73,12 @@ def test_an_error_names_its_place_and_nothing_is_kept(sqlite_fleet, text, cause)
 
 def test_options_settle_what_the_sheet_cannot(sqlite_fleet):
     sqlite_fleet.call("config_set", key="timezone", value="Europe/Paris")
-    text = "Tâche;Échéance;State\nCafé;05/03/2027 09:30;Ohio\n".encode("cp1252")
+    text = "Tâche;Échéance;Hours\nCafé;05/03/2027 09:30;Ohio\n".encode("cp1252")
     options = ["--map", "Tâche=title", "--map", "échéance=due", "--date-order", "dmy", "--encoding", "cp1252"]
-    assert "--map State=extra" in sqlite_fleet.cli("import", "csv", "-", *options, input=text).stderr
-    load(sqlite_fleet, text, *options, "--map", "State=extra")
+    assert "--map Hours=extra" in sqlite_fleet.cli("import", "csv", "-", *options, input=text).stderr
+    load(sqlite_fleet, text, *options, "--map", "Hours=extra")
     assert stored(sqlite_fleet, "title", "deadline", "metadata") == [
-        ("Café", "2027-03-05T08:30:00Z", {"State": "Ohio"})
+        ("Café", "2027-03-05T08:30:00Z", {"Hours": "Ohio"})
     ]
 
 

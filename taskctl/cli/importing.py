@@ -79,6 +79,8 @@ def _progress_bar() -> Iterator["Progress"]:
 
 def _in_words(report: "Report") -> Iterator[str]:
     result = report.to_json()
+    if report.tracker:
+        yield f"Read as an export of {report.tracker}"
     for heading, name in (
         ("Would import" if report.dry_run else "Imported", "imported"),
         ("Already here", "already_here"),

@@ -18,6 +18,10 @@ _STATUSES = {
 }
 _PRIORITIES = {None: 3, 0: 1, 1: 2, 2: 3, 3: 4, 4: 4}
 _HOLDING = ("blocks", "conditional-blocks", "waits-for")
+# beads keeps its own records among the issues, and offers none of them as work.
+_HOUSEKEEPING = ("agent", "event", "message", "rig", "role")
+# These are no work either, but real issues wait for them or are part of them.
+_STRUCTURE = ("gate", "molecule", "merge-request", "convoy")
 # Counts of what is imported anyway.
 _DERIVED = ("dependency_count", "dependent_count", "comment_count")
 
@@ -34,6 +38,10 @@ def _record(report: Report, where: str, issue: Json) -> Record | None:
     issue_id, title, priority = take(issue, "id", str), take(issue, "title", str), take(issue, "priority", int)
     if not issue_id or title is None:
         raise ValueError("a beads issue needs an id and a title")
+    issue_type = take(issue, "issue_type", str)
+    if issue_type in _HOUSEKEEPING or (issue.get("ephemeral") and issue_type != "gate"):
+        report.skipped("Housekeeping that beads itself offers to no agent", f"{where} ({issue_id}): {title}")
+        return None
     if priority not in _PRIORITIES:
         raise ValueError("priority should be 0 to 4")
     fields = {
@@ -42,7 +50,7 @@ def _record(report: Report, where: str, issue: Json) -> Record | None:
         "status": _STATUSES.get(status, "todo"),
         "status_note": take(issue, "close_reason", str) if status == "closed" else None,
         "priority": _PRIORITIES[priority],
-        "category": take(issue, "issue_type", str),
+        "category": issue_type,
         "assigned_to_agent": take(issue, "assignee", str),
         "created_by_agent": take(issue, "created_by", str),
         "estimated_minutes": take(issue, "estimated_minutes", int),
@@ -70,6 +78,9 @@ def _record(report: Report, where: str, issue: Json) -> Record | None:
         record.parked = not (status == "deferred" and fields["not_before"])
         if record.parked:
             report.changed("We lack its status, so it waits in triage; the original is in the metadata", record.where)
+    if status != "closed" and (issue_type in _STRUCTURE or issue.get("pinned") or issue.get("is_template")):
+        record.parked, fields["status"] = True, "todo"
+        report.changed("beads does not offer it as work, so it waits in triage", record.where)
     if priority == 4:
         issue["priority"] = priority
         report.changed("Priority 4 (backlog) became low; the original is in the metadata", record.where)
@@ -77,7 +88,7 @@ def _record(report: Report, where: str, issue: Json) -> Record | None:
 
 
 def _add_edge(record: Record, edge: Json, report: Report) -> None:
-    target, kind = take(edge, "depends_on_id", str), take(edge, "type", str) or "blocks"
+    target, kind = take(edge, "depends_on_id", str), (take(edge, "type", str) or "blocks").replace("_", "-")
     if target is None:
         raise ValueError("a dependency needs depends_on_id")
     if kind == "parent-child" and record.parent in (None, target):

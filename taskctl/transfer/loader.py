@@ -21,7 +21,9 @@ from taskctl.transfer.links import Link
 from taskctl.transfer.records import Fitter, Record
 from taskctl.transfer.report import Report
 
-_BY_UUID = sa.select(tasks.c.uuid, tasks.c.id, tasks.c.status, tasks.c.updated_at).where(among(tasks.c.uuid, "uuids"))
+_KNOWN = sa.select(tasks.c.uuid, tasks.c.id, tasks.c.status, tasks.c.updated_at, tasks.c.external_ref_id)
+_BY_UUID = _KNOWN.where(among(tasks.c.uuid, "uuids"))
+_BY_REF = _KNOWN.where(tasks.c.external_ref_type == sa.bindparam("tracker"), among(tasks.c.external_ref_id, "refs"))
 
 
 @contextmanager
@@ -78,6 +80,9 @@ class Loader:
         if not self.board_was_empty:
             self.writer.settle()
             known = {task["uuid"]: task for task in self.tx.rows(_BY_UUID, uuids=[row["uuid"] for _, row in batch])}
+            if refs := {row["external_ref_id"]: row["uuid"] for record, row in batch if record.has_lasting_ref}:
+                renamed = self.tx.rows(_BY_REF, tracker=str(self.report.tracker).lower(), refs=list(refs))
+                known = {refs[task["external_ref_id"]]: task for task in renamed} | known
         new = [(record, row) for record, row in batch if self._place(record, row, known, with_history)]
         self.writer.insert(tasks, [row for _, row in new])
         self.report.imported["tasks"] += len(new)

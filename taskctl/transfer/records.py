@@ -40,6 +40,8 @@ class Record:
     comments: list[Row] = field(default_factory=list)
     # The source had set it aside, so it stays in triage, with nobody, whatever the options.
     parked: bool = False
+    # Its external reference names it alone, so it is known again under another title.
+    has_lasting_ref: bool = False
 
 
 def stable_uuid(*identity: str) -> str:

@@ -13,6 +13,8 @@ PLACES_SHOWN = 50
 class Report:
     source: str
     dry_run: bool = False
+    # Whose export a sheet turned out to be.
+    tracker: str | None = None
     imported: Counter[str] = field(default_factory=Counter)
     already_here: Counter[str] = field(default_factory=Counter)
     # What the scheduler will do with the new rows, and what is left for the operator.
@@ -34,6 +36,7 @@ class Report:
     def to_json(self) -> Json:
         return {
             "source": self.source,
+            "tracker": self.tracker,
             "dry_run": self.dry_run,
             "imported": dict(self.imported),
             "already_here": dict(+self.already_here),

@@ -1,36 +1,54 @@
 """Cells as spreadsheets and their users write them. Each parser raises ValueError with the reason."""
 
+import json
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from taskctl.errors import Invalid
 from taskctl.formats import jsonio, times
-from taskctl.formats.values import parse_priority, parse_status
+from taskctl.formats.values import parse_priority
 
 # What people and programs write in a cell that has no value.
 NOTHING = frozenset(("", "-", "--", "–", "—", "n/a", "na", "#n/a", "none", "null", "nan", "tbd", "unassigned", "\\n"))
 _YES = ("true", "yes", "y", "x", "1", "✓", "✔")
 _NO = ("false", "no", "n", "0")
-_STATUS_WORDS = {
-    "todo": ("open", "new", "notstarted", "backlog", "pending", "planned", "ready", "reopened", "incomplete", *_NO),
-    "in_progress": ("doing", "active", "wip", "ongoing", "working", "inreview", "review"),
-    "blocked": ("onhold", "waiting", "stuck"),
-    "done": ("closed", "complete", "finished", "resolved", "fixed", *_YES),
-    "cancelled": ("wontdo", "wontfix", "dropped", "abandoned", "rejected", "duplicate"),
+# Stands for a status where a task is set aside: todo, and in triage.
+PARKED = "triage"
+STATUS_WORDS = {
+    "todo": "todo open new notstarted backlog pending planned ready reopened incomplete unblocked next upnext "
+    "selectedfordevelopment",
+    "in_progress": "inprogress started doing active wip ongoing working inreview review codereview",
+    "blocked": "blocked onhold waiting stuck",
+    "done": "done closed complete completed finished resolved fixed merged shipped",
+    "cancelled": "cancelled canceled wontdo wontfix dropped abandoned rejected duplicate declined invalid obsolete "
+    "notplanned cannotreproduce notabug",
+    PARKED: "triage deferred",
 }
-_STATUSES = {word: status for status, words in _STATUS_WORDS.items() for word in words}
+_STATUSES = {word: status for status, words in STATUS_WORDS.items() for word in words.split()}
+_STATUSES |= dict.fromkeys(_YES, "done") | dict.fromkeys(_NO, "todo")
 _PRIORITIES = {"0": 1, "p0": 1, "highest": 1, "blocker": 1, "h": 2, "major": 2, "m": 3, "med": 3}
-_PRIORITIES |= {"l": 4, "minor": 4, "lowest": 4, "trivial": 4}
+_PRIORITIES |= {"l": 4, "minor": 4, "lowest": 4, "trivial": 4, "no": 3}
 _NUMERIC_DATE = re.compile(r"(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4}|\d\d)(?!\d)")
 _SHORT_YEAR = re.compile(r"^(\d{1,2}[ /-][A-Za-z]{3,9}[ /-])(\d\d)(?![\d:])")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? (?=.*\d{4})", re.IGNORECASE)
+_JAVASCRIPT_TIME = re.compile(r"\w{3} (\w{3} \d\d \d{4} \d\d:\d\d:\d\d) GMT([+-]\d{4})( \(.*\))?")
+_MIDNIGHT = re.compile(r"[ T](12:00(:00)? ?am|0?0:00(:00(\.0+)?)?)$", re.IGNORECASE)
+_ZONED_MIDNIGHT = re.compile(r"T00:00:00(\.0+)?(Z|[+-]\d\d:?\d\d)$")
 _SEPARATOR = re.compile(r"[,;|\n]")
 _SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")
 # Day 0 of Excel, LibreOffice and Google Sheets.
 _SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+
+
+# When it was written, by whom, and what it says. The first two may be empty.
+Comment = tuple[str, str, str]
+
+
+class AmbiguousDate(ValueError):
+    pass
 
 
 def text(cell: str) -> str:
@@ -60,8 +78,9 @@ def check_name(cell: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def status(cell: str) -> str:
-    return _STATUSES.get(re.sub(r"[\s_'’-]", "", cell.lower())) or parse_status(cell)
+def status(cell: str) -> str | None:
+    """None for a word that we do not know. Boards decorate their lists: `Done 🎉`."""
+    return _STATUSES.get(cell.lower()) or _STATUSES.get(re.sub(r"[^\w?]|_", "", cell.lower()))
 
 
 @lru_cache(maxsize=256)
@@ -90,6 +109,33 @@ def minutes(cell: str, unit: int = 1) -> int:
     return round(span.total_seconds() / 60)
 
 
+def seconds_as_minutes(cell: str) -> int:
+    return round(int(cell) / 60) if cell.isdecimal() else minutes(cell)
+
+
+def without_brackets(cell: str) -> str:
+    """`Sam (1234)` is Sam, and `Urgent (red)` is Urgent."""
+    return re.sub(r"\s*\(\w+\)$", "", text(cell)) or cell.strip("()")
+
+
+def coloured_labels(cell: str) -> list[str]:
+    return list(map(without_brackets, parts(cell)))
+
+
+def plain_comment(cell: str) -> list[Comment]:
+    return [("", "", text(cell))]
+
+
+def signed_comment(cell: str) -> list[Comment]:
+    """`02/Mar/27 9:05 AM;author;text`."""
+    found = re.fullmatch(r"(\d[^;\n]{4,30}\d:\d\d[^;\n]{0,12});([^;\n]*);(.*)", cell, re.DOTALL)
+    return [(found[1], found[2], found[3])] if found else plain_comment(cell)
+
+
+def listed_comments(cell: str) -> list[Comment]:
+    return sorted(map(tuple, json.loads(cell)))
+
+
 def json_object(cell: str) -> jsonio.Json:
     with suppress(Invalid):
         if isinstance(value := jsonio.loads(cell, "The cell"), dict):
@@ -105,17 +151,34 @@ def date_order(cell: str) -> str | None:
     return "dmy" if int(found[1]) > 12 else "mdy"
 
 
-def moment(cell: str, order: str | None, now: datetime, zone: ZoneInfo, day_end: bool) -> datetime:
-    if _SERIAL.fullmatch(cell):
+def moment(cell: str, order: str | None, now: datetime, zone: ZoneInfo) -> datetime:
+    return times.parse_time(_as_typed(cell, order), now, zone)
+
+
+def due(cell: str, order: str | None, now: datetime, zone: ZoneInfo, by_day: bool) -> datetime:
+    """Programs write a bare day as its midnight. With a zone that is an exact time, unless all are `by_day`."""
+    typed = _MIDNIGHT.sub("", _as_typed(cell, order))
+    found = times.parse_time(_ZONED_MIDNIGHT.sub("", typed) if by_day else typed, now, zone, day_end=True)
+    local = found.astimezone(zone)
+    return times.parse_time(str(local.date()), now, zone, day_end=True) if by_day and local.time() == time() else found
+
+
+def _as_typed(cell: str, order: str | None) -> str:
+    """In a form that `parse_time` reads."""
+    if cell[4:5] == "-" and cell[:4].isdigit():
+        return cell
+    if written := _JAVASCRIPT_TIME.fullmatch(cell):
+        cell = datetime.strptime(written[1] + written[2], "%b %d %Y %H:%M:%S%z").isoformat()
+    elif _SERIAL.fullmatch(cell):
         days = float(cell.replace(",", "."))
         serial = _SERIAL_EPOCH + timedelta(seconds=round(days * 86400))
         cell = serial.strftime("%Y-%m-%d" if days.is_integer() else "%Y-%m-%d %H:%M:%S")
     elif found := _NUMERIC_DATE.match(cell):
         first, second, year = map(int, found.groups())
         if order is None and first != second and max(first, second) <= 12:
-            raise ValueError(f"{found[0]} could be day/month or month/day; add --date-order dmy or --date-order mdy")
+            raise AmbiguousDate(f"{found[0]} could be day/month or month/day; add --date-order dmy or --date-order mdy")
         day, month = (first, second) if order == "dmy" else (second, first)
         cell = f"{year + 2000 * (year < 100)}-{month:02}-{day:02}{cell[found.end() :]}"
     elif not cell[:4].isdigit():
         cell = _SHORT_YEAR.sub(r"\g<1>20\2", _WEEKDAY.sub("", cell))
-    return times.parse_time(cell, now, zone, day_end=day_end)
+    return cell
