@@ -103,7 +103,9 @@ def _coordination(known: dict[str, int], name: str) -> Tour:
     message = {"id": (yield "message_query.list", {})["items"][0]["id"]}
     yield "message_query.get", message
     yield "message_retry", message
-    yield "escalation_respond", {"escalation_id": asked["id"], "response": "resolve"}
+    yield "escalation_respond", {"escalation_id": asked["id"], "response": "resolve", "message": "Yes"}
+    yield "escalation_get", {"escalation_id": asked["id"]}
+    yield "report", {}
     for answer, more in (("reject", {"reason": "Not mine"}), ("accept", {})):
         handoff = {"id": (yield "handoff.create", task | run | {"to_agent": agent_name(1), "next_action": "Go"})["id"]}
         run = {}

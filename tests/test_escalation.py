@@ -174,7 +174,7 @@ def test_who_may_answer(fleet):
     for escalation, agent in ((to_person, "a"), (to_person, "admin"), (to_lead, "a")):
         with pytest.raises(Forbidden):
             respond(fleet, escalation, "resolve", by=agent)
-    assert respond(fleet, to_person, "resolve", by="scheduler")["status"] == "resolved"
+    assert respond(fleet, to_person, "resolve", by="scheduler", message="Yes")["status"] == "resolved"
     respond(fleet, to_lead, "take_over", by="lead")
     assert (fleet.get(task)["assigned_to_agent"], fleet.get(task)["status"]) == ("lead", "todo")
     with pytest.raises(Conflict):
@@ -260,6 +260,7 @@ def test_an_agent_cannot_take_or_unblock_a_task_through_an_escalation_of_its_own
         fleet,
         fleet.call("escalation_trigger", task_id=task, reason="Hm", to_agent="b", by="a")["id"],
         "resolve",
+        message="Yes",
         by="b",
     )
     assert fleet.get(task)["status"] == "blocked"

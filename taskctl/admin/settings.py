@@ -62,7 +62,10 @@ def change_permissions(tx: Tx, typed: str, groups: Any) -> str:
 
 
 def save_settings(tx: Tx, changes: Json, event: Json) -> None:
-    tx.settings = BoardSettings.parse(tx.settings.model_dump() | changes)
+    earlier, tx.settings = tx.settings, BoardSettings.parse(tx.settings.model_dump() | changes)
+    if tx.settings.daily_report != earlier.daily_report:
+        # The first goes when that time next comes.
+        tx.update(board, 1, {"last_report_at": tx.now})
     tx.update(board, 1, {"settings": tx.settings.model_dump_json()})
     tx.emit("config.changed", event)
 

@@ -24,7 +24,7 @@ def create_token(tx: Tx, agent_id: str, name: str | None) -> Row:
     if agent_id.lower() == SYSTEM:
         raise Invalid(f"The id {SYSTEM} is reserved", fields={"agent_id": "reserved"})
     token = "tctl_" + secrets.token_urlsafe(32)
-    row = tx.insert(tokens, {"agent_id": agent_id, "name": name, "token_hash": _hash(token), "created_at": tx.now})
+    row = tx.insert(tokens, {"agent_id": agent_id, "name": name, "token_hash": hash_of(token), "created_at": tx.now})
     tx.emit("token.created", {"id": row["id"], "agent_id": agent_id})
     return _public(row) | {"token": token}
 
@@ -45,13 +45,13 @@ def agent_for_token(board: Board, token: str) -> str:
 
 
 def holder_of(tx: Tx, token: str) -> str:
-    agent_id: str | None = tx.value(_HOLDER, hash=_hash(token))
+    agent_id: str | None = tx.value(_HOLDER, hash=hash_of(token))
     if agent_id is None:
         raise Unauthenticated("The token is unknown or revoked", "The operator makes one with: taskctl token create")
     return agent_id
 
 
-def _hash(token: str) -> str:
+def hash_of(token: str) -> str:
     # 256 random bits cannot be guessed, so a slow hash would add nothing.
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from taskctl.escalation import alerts
+from taskctl.escalation.links import new_links
 from taskctl.escalation.notify import quiet_until
 from taskctl.formats.values import HUMAN
 from taskctl.store.columns import TIME, constant
@@ -83,11 +84,12 @@ class Digest:
 def digest_of(tx: Tx, due: list[Row]) -> Digest:
     carriers = [message for message in due if message["kind"] in alerts.KINDS]
     ids = [escalation_id for message in carriers for escalation_id in message["subject"]["escalation_ids"]]
-    return Digest(
-        "reminder" if all(message["kind"] == "reminder" for message in carriers) else "escalation",
-        alerts.still_pending(tx, HUMAN, ids),
-        [message["text"] for message in due if message["kind"] not in alerts.KINDS],
-    )
+    pending, links, overview = alerts.still_pending(tx, HUMAN, ids), {}, None
+    if public_url := tx.board.config.file.server.public_url:
+        links = new_links(tx, public_url, [row["id"] for row in alerts.shown_and_rest(pending)[0]])
+        overview = f"{public_url}/dashboard/{'home' if pending else 'report'}"
+    kind = "reminder" if all(message["kind"] == "reminder" for message in carriers) else "escalation"
+    return Digest(kind, pending, [it["text"] for it in due if it["kind"] not in alerts.KINDS], links, overview)
 
 
 def _cut(words: str, link: str | None, limit: int) -> str:

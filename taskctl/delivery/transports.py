@@ -105,6 +105,7 @@ def _job(config: HostConfig, batch: Batch, transport: TransportConfig) -> Json:
     # A cron job may set a shorter limit, which must not cut short other work that the same turn was given.
     max_seconds = min(transport.max_minutes * 60, max(it.get("timeout_seconds") or float("inf") for it in subjects))
     isolated = all(subject.get("session_target") == "isolated" for subject in subjects)
+    links = batch.digest.links if batch.digest else {}
     is_openclaw = transport.kind == "openclaw"
     return {
         "argv": _openclaw(config, batch, transport, max_seconds, isolated)
@@ -112,7 +113,8 @@ def _job(config: HostConfig, batch: Batch, transport: TransportConfig) -> Json:
         else config.argv(transport.command),
         "cwd": str(config.path.parent),
         "text": batch.text,
-        "secrets": secrets_of(config),
+        # A command that fails may print what it was given, and its words are stored.
+        "secrets": [*secrets_of(config), *(link.rpartition("/")[2] for link in links.values())],
         "variables": {
             "TASKCTL_AGENT": batch.recipient,
             "TASKCTL_CHANNEL": batch.channel or "",

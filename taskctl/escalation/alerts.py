@@ -14,9 +14,10 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.wording import command_for
 
-_ALERT_FIELDS = "id task_id trigger_condition priority urgent reason message_sent"
+_ALERT_FIELDS = "id task_id trigger_condition priority urgent reason message_sent options"
 ALERT_COLUMNS = [escalations.c[name] for name in _ALERT_FIELDS.split()]
 KINDS = ("escalation", "reminder")
+_NAME_THEIR_OWN_COMMAND = ("contradiction", "review", "agent_trouble", "budget", "landing", "system", "stranded")
 # Short enough for a phone. An agent that relays it gets more.
 _LINES, _RELAYED_LINES = 5, 50
 
@@ -59,7 +60,8 @@ def brief_line(row: Row) -> str:
     """For a channel so small that a task's title could crowd out what is wrong."""
     title_comes_first = row["task_id"] and row["message_sent"].endswith(f": {row['reason']}")
     words = f"#{row['task_id']} {row['reason']}" if title_comes_first else row["message_sent"]
-    return f"[{row['id']}] {one_line(words, 1000)}"
+    options = f" ({' | '.join(row['options'])})" if row["options"] else ""
+    return f"[{row['id']}] {one_line(words + options, 1000)}"
 
 
 def _context(task: Row) -> str:
@@ -84,6 +86,8 @@ def alert_text(
         lines.append(f"{count(len(rows), 'escalation')}{' still unanswered' if kind == 'reminder' else ''}:")
     for row in shown:
         lines.append(f"[{row['id']}] {one_line(row['message_sent'], width)}")
+        if row["options"]:
+            lines.append(f"Options: {one_line(' | '.join(row['options']), width)}")
         if below and row["id"] in below:
             lines.append(below[row["id"]])
     if rest:
@@ -96,8 +100,7 @@ def alert_text(
 def _commands(reader: str, rows: list[Row], shown: list[Row]) -> list[str]:
     answer = f"escalation respond {rows[0]['id'] if len(rows) == 1 else 'ID'}"
     lines = []
-    # A contradiction names its own command.
-    if any(row["trigger_condition"] != "contradiction" for row in rows):
+    if any(row["trigger_condition"] not in _NAME_THEIR_OWN_COMMAND for row in rows):
         lines.append("To answer: " + command_for(reader, f'{answer} resolve --message "…"'))
     has_silent_agent = any(row["trigger_condition"] == AGENT_TIMEOUT for row in shown)
     if has_silent_agent:

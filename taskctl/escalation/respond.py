@@ -2,9 +2,10 @@
 
 import sqlalchemy as sa
 
-from taskctl.errors import Conflict, Forbidden
+from taskctl.errors import Conflict, Forbidden, Invalid
 from taskctl.escalation.triggers import AGENT_TIMEOUT, ASKS_FOR_AN_ANSWER
 from taskctl.expiry import OPEN_STATUSES
+from taskctl.formats.text import one_line
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.store.tables.escalations import escalations
@@ -17,13 +18,13 @@ from taskctl.tasks.transitions import Move, move_tasks
 from taskctl.tasks.wording import command_for, task_line
 
 _PAST_TENSE = {"acknowledge": "acknowledged", "resolve": "resolved", "take_over": "taken over"}
+_ABOUT_AN_OFFER = ("unacknowledged", "undeliverable", "handoff_ignored")
+# Resolving one of these gives its task another try.
+RETRIED_BY_RESOLVING = ("blocked", "run_failed", *_ABOUT_AN_OFFER)
 
 
 def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: str | None) -> Row:
-    escalation = tx.get(escalations, escalation_id, "escalation")
-    while escalation["superseded_by"]:
-        # A person may well answer the first of several repeats.
-        escalation = tx.get(escalations, escalation["superseded_by"], "escalation")
+    escalation, message = latest_repeat(tx, escalation_id), message if message and message.strip() else None
     _require_addressee(tx, escalation)
     # Taking over a task does not settle its contradiction, so that alert stays open.
     stays_open = response == "acknowledge" or escalation["trigger_condition"] == "contradiction"
@@ -35,9 +36,8 @@ def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: s
         by = f"by {escalation['responded_by']}" if escalation["status"] == "resolved" else "because its cause cleared"
         raise Conflict(f"Escalation {escalation['id']} has already been closed, {by}", "A comment reaches the task.")
 
-    if response == "resolve" and escalation["trigger_condition"] == "contradiction":
-        settle = command_for(tx.caller, "contradiction list --status open")
-        raise Conflict(f"Escalation {escalation['id']} ends only when its contradiction is settled", f"See: {settle}")
+    if response == "resolve":
+        _require_an_answer(tx, escalation, message)
 
     tx.update(escalations, escalation["id"], changes | {"response_at": tx.now, "due_at": None})
     tx.emit(f"escalation.{status}", {"id": escalation["id"]}, task_id=escalation["task_id"], actor=responder)
@@ -53,6 +53,33 @@ def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: s
     if response != "acknowledge":
         _pass_on(tx, escalation, concerned, responder, note, message)
     return tx.get(escalations, escalation["id"], "escalation")
+
+
+def latest_repeat(tx: Tx, escalation_id: int) -> Row:
+    """A person may well answer the first of several repeats."""
+    escalation = tx.get(escalations, escalation_id, "escalation")
+    while escalation["superseded_by"]:
+        escalation = tx.get(escalations, escalation["superseded_by"], "escalation")
+    return escalation
+
+
+def _require_an_answer(tx: Tx, escalation: Row, message: str | None) -> None:
+    number, trigger, task_id = escalation["id"], escalation["trigger_condition"], escalation["task_id"]
+    if trigger == "contradiction":
+        settle = command_for(tx.caller, "contradiction list --status open")
+        raise Conflict(f"Escalation {number} ends only when its contradiction is settled", f"See: {settle}")
+    if trigger == "review":
+        approve, reject = (command_for(tx.caller, f"task {verb} {task_id}") for verb in ("approve", "reject"))
+        raise Conflict(
+            f"Escalation {number} ends with a verdict on its task", f'Run: {approve}, or {reject} --reason "…"'
+        )
+    if trigger == "permission_required" and not message:
+        offered = f" It offers: {' | '.join(map(one_line, escalation['options']))}" if escalation["options"] else ""
+        raise Invalid(
+            f"Escalation {number} is a question, so its answer cannot be empty",
+            f'Add --message "…".{offered}',
+            {"message": "required"},
+        )
 
 
 def _require_addressee(tx: Tx, escalation: Row) -> None:
@@ -74,7 +101,7 @@ def _let_work_go_on(tx: Tx, escalation: Row, concerned: list[Row], responder: st
     if escalation["trigger_condition"] in ("blocked", *ASKS_FOR_AN_ANSWER):
         blocked = [task for task in concerned if task["status"] == "blocked" and not _awaits_a_person(tx, task)]
         move_tasks(tx, [Move(task, "todo", task["assigned_to_agent"], responder, note) for task in blocked])
-    elif escalation["trigger_condition"] in ("unacknowledged", "undeliverable", "handoff_ignored"):
+    elif escalation["trigger_condition"] in _ABOUT_AN_OFFER:
         # The task is offered afresh.
         spent = offers.c.exhausted_at.is_not(None) | offers.c.undeliverable_at.is_not(None)
         tx.execute(offers.delete().where(offers.c.task_id == escalation["task_id"], spent))
@@ -94,13 +121,22 @@ def _awaits_a_person(tx: Tx, task: Row) -> bool:
 def _pass_on(tx: Tx, escalation: Row, concerned: list[Row], responder: str, note: str, message: str | None) -> None:
     """The answer stays on the task for whoever works on it next, and goes now to those who are waiting for it."""
     asker = escalation["from_agent"] if escalation["trigger_condition"] == "permission_required" else None
+    # Whoever reads it may be a new conversation, to which a bare "yes" means nothing.
+    question = f"> {f'{asker} asked: ' if asker else ''}{one_line(escalation['reason'], 2000)}"
     notices = []
     for task in concerned:
         if message:
             author_type = "human" if responder == HUMAN else "agent"
-            add_comment(tx, tx.get(tasks, task["id"], "task"), responder, author_type, message)
+            add_comment(
+                tx,
+                tx.get(tasks, task["id"], "task"),
+                responder,
+                author_type,
+                message,
+            )
         for reader in dict.fromkeys([task["assigned_to_agent"] if message else None, asker]):
             if reader and reader not in (responder, HUMAN, SYSTEM):
-                text = f"{task_line(task)}\n{note}\nSee: {command_for(reader, 'task get ' + str(task['id']))}"
+                see = command_for(reader, f"task get {task['id']}")
+                text = f"{task_line(task)}\n{question}\n{note}\nSee: {see}"
                 notices.append(Outgoing(reader, "answer", text, {"task_id": task["id"]}, urgent=escalation["urgent"]))
     send(tx, notices)

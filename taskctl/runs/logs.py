@@ -18,6 +18,7 @@ from taskctl.tasks.fields import OUTSIDE_TEXT_NOTICE, get_task
 # The log of checks that ran before the task's first run.
 NO_RUN = 0
 _PAGE_BYTES, _PAGE_ROWS = 256 * 1024, 1000
+_TAIL_BYTES = 128 * 1024
 # A backlog goes a little each cycle, so that no writer waits long.
 _PRUNED_ROWS = 2000
 
@@ -82,11 +83,13 @@ def _store(tx: Tx, rows: list[Row]) -> None:
             tx.execute(_DROP_MIDDLE, task_id=task_id, run_id=run_id, tail_start=end - KEPT_BYTES // 2)
 
 
-def read_log(tx: Tx, task_id: int, run_id: int | None, after: int, raw: bool) -> Json:
+def read_log(tx: Tx, task_id: int, run_id: int | None, after: int, raw: bool, tail: bool) -> Json:
     """One page. `live` says that more may yet be printed."""
     task = get_task(tx, task_id)
     run = _chosen_run(tx, task["id"], run_id)
     log = {"task_id": task["id"], "run_id": run["id"] if run else NO_RUN}
+    if tail:
+        after = max(after, tx.rows(_ENDS_OF_ONE, **log)[0]["end"] - _TAIL_BYTES)
     page_end = tx.value(_PAGE_END, least=after + _PAGE_BYTES, **log)
     page = _FOLLOWING.where(run_logs.c.end <= page_end) if page_end else _FOLLOWING
     chunks, parts, cursor = tx.rows(page.limit(_PAGE_ROWS), after=after, **log), [], after

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
+from taskctl.escalation import links
 from taskctl.formats.jsonio import Json
 from taskctl.outbox import drop
 from taskctl.runs.logs import prune_logs
@@ -65,6 +66,7 @@ def _drop_oldest_notices(tx: Tx) -> None:
 def clean_up(tx: Tx) -> Json:
     cutoff = tx.now - timedelta(days=tx.settings.scheduler.cleanup_days)
     tx.execute(_PULLERS, now=tx.now)
+    tx.execute(links.DEAD_LINKS, cutoff=tx.now - links.LIFETIME)
     _drop_oldest_notices(tx)
     if pruned := tx.values(_EVENTS, cutoff=cutoff):
         tx.update(board, 1, {"last_pruned_event": max(pruned)})

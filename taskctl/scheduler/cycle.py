@@ -14,6 +14,7 @@ from taskctl.escalation.rules import enabled_rules
 from taskctl.formats.jsonio import Json
 from taskctl.runs.leases import release_lapsed
 from taskctl.scheduler.cleanup import clean_up
+from taskctl.scheduler.report import report_is_due, send_daily_report
 from taskctl.scheduler.status import reaches_a_person
 from taskctl.store.board import Board
 from taskctl.store.tables.board import board as board_table
@@ -60,4 +61,10 @@ def decide(board: Board, *, urgent_only: bool = False, dry_run: bool = False) ->
         if not urgent_only:
             summary = {"errors": errors[:20], "reaches_a_person": reaches_a_person(tx)}
             tx.update(board_table, 1, {"last_cycle_at": tx.now, "last_cycle": summary})
+        sends_report = not urgent_only and report_is_due(tx)
+    if sends_report:
+        try:
+            report["daily_report"] = {"sent": dry_run or send_daily_report(board)}
+        except Exception as error:
+            errors.append(f"daily_report: {as_taskctl_error(error).message}")
     return report | {"errors": errors, "duration_ms": round((time.perf_counter() - started) * 1000, 1)}

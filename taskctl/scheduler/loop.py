@@ -11,6 +11,7 @@ from taskctl.errors import Conflict, Forbidden, as_taskctl_error
 from taskctl.formats.text import printable
 from taskctl.scheduler.cycle import decide
 from taskctl.scheduler.monitor import Monitor
+from taskctl.scheduler.report import next_report_at
 from taskctl.store.board import Board
 from taskctl.store.columns import constant
 from taskctl.store.tables.agents import agents
@@ -72,7 +73,7 @@ def _cycle_and_wait(board: Board, sender: Sender, monitor: Monitor, last_problem
     if not problems:
         monitor.ping_in_background()
     with board.read() as tx:
-        times = (*tx.connection.execute(_NEXT_TIMES, {"now": began}).one(), held_until(tx))
+        times = (*tx.connection.execute(_NEXT_TIMES, {"now": began}).one(), held_until(tx), next_report_at(tx))
         coming = [moment for moment in times if moment]
         pause = min([interval, *((moment - tx.now).total_seconds() for moment in coming)])
     # Under a stream of changes, leave the write lock to others for at least as long as the cycle worked.

@@ -9,9 +9,10 @@ from taskctl.errors import Invalid, NotFound, TaskctlError, Unavailable, as_task
 from taskctl.server.api import Api
 from taskctl.server.callers import Callers
 from taskctl.server.dashboard import PREFIX as DASHBOARD
-from taskctl.server.dashboard import add_dashboard
+from taskctl.server.dashboard import add_dashboard, to_dashboard
 from taskctl.server.exchange import error_reply, log, out_of_reach, reply
 from taskctl.server.hooks import Hooks
+from taskctl.server.pages.links import link_routes
 from taskctl.store.board import Board
 from taskctl.store.lock_holder import Locked
 
@@ -33,6 +34,8 @@ class Server:
                 web.get("/api/openapi.json", api.openapi),
                 web.route("*", "/api/{rest:.*}", api.unknown),
                 web.get("/healthz", self._health),
+                web.get("/", to_dashboard),
+                *link_routes(board),
             ]
         )
         add_dashboard(self.app, board)

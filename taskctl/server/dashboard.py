@@ -1,12 +1,13 @@
-"""The TUI in a browser, at /dashboard/, behind a login that takes a token."""
+"""The TUI in a browser, and the pages for a phone, at /dashboard/, behind a login that takes a token."""
 
 import asyncio
+import re
 import secrets
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.resources import files
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -16,7 +17,10 @@ from taskctl.errors import Forbidden, TaskctlError
 from taskctl.server import dashboard_pages as pages
 from taskctl.server.dashboard_terminal import Terminal
 from taskctl.server.exchange import out_of_reach
+from taskctl.server.pages.board import board_routes
+from taskctl.server.pages.rendering import see_other
 from taskctl.store.board import Board
+from taskctl.tools.session import Session
 
 PREFIX = "/dashboard"
 COOKIE = "taskctl_dashboard"
@@ -24,6 +28,8 @@ COOKIE = "taskctl_dashboard"
 MOST_OPEN, MOST_OPEN_FOR_A_TOKEN = 24, 8
 _MOST_LOGINS_FOR_A_TOKEN = 20
 _LOGIN_SECONDS = 7 * 24 * 3600
+# Where a login may lead on to.
+_PLAIN_PAGE = re.compile(PREFIX + "/(home|report|new|terminal|(tasks|escalations)/[0-9]+)")
 _HEADERS = {
     # The terminal emulator writes its own styles.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -51,9 +57,11 @@ def add_dashboard(app: web.Application, board: Board) -> None:
     inner = web.Application(middlewares=[dashboard.guard], client_max_size=4096)
     inner.add_routes(
         [
-            web.get("", _to_page),
+            web.get("", to_dashboard),
             web.get("/", dashboard.page),
-            web.get("/login", _to_page),
+            web.get("/terminal", dashboard.page),
+            *board_routes(lambda request: Session(replace(board, caller=request[_LOGIN].agent))),
+            web.get("/login", to_dashboard),
             web.post("/login", dashboard.log_in),
             web.post("/logout", dashboard.log_out),
             web.get("/{socket:ws|ws-light}", dashboard.socket),
@@ -66,8 +74,8 @@ def add_dashboard(app: web.Application, board: Board) -> None:
     app.add_subapp(PREFIX, inner)
 
 
-async def _to_page(_request: web.Request) -> web.Response:
-    return web.Response(status=303, headers={"Location": f"{PREFIX}/"})
+async def to_dashboard(_request: web.Request) -> web.Response:
+    return see_other(f"{PREFIX}/")
 
 
 async def _script(_request: web.Request) -> web.Response:
@@ -103,7 +111,7 @@ class _Dashboard:
                 request[_LOGIN] = await self._require_login(request)
             return await handler(request)
         except Forbidden:
-            return _html(pages.login(), 200 if request.path == f"{PREFIX}/" else 401)
+            return _html(pages.login(then=request.path), 200 if request.path == f"{PREFIX}/" else 401)
         except TaskctlError as error:
             return _html(pages.login(out_of_reach(error).message), 503)
 
@@ -115,16 +123,17 @@ class _Dashboard:
         return login
 
     async def log_in(self, request: web.Request) -> web.Response:
-        token = parse_qs((await request.read()).decode(errors="replace")).get("token", [""])[0].strip()
+        form = dict(parse_qsl((await request.read()).decode(errors="replace")))
+        token, then = form.get("token", "").strip(), form.get("then", "")
         try:
             agent = await asyncio.to_thread(agent_for_token, self._board, token)
         except Forbidden as error:
-            return _html(pages.login(error.message), 401)
+            return _html(pages.login(error.message, then), 401)
         for key in [key for key, it in self._logins.items() if it.token == token][: 1 - _MOST_LOGINS_FOR_A_TOKEN]:
             del self._logins[key]
         key = secrets.token_urlsafe(32)
         self._logins[key] = _Login(token, agent, time.time() + _LOGIN_SECONDS)
-        response = await _to_page(request)
+        response = see_other(then if _PLAIN_PAGE.fullmatch(then) else f"{PREFIX}/")
         # Behind a proxy that ends TLS, only the origin says that the browser used it.
         is_secure = request.secure or request.headers.get("Origin", "").startswith("https:")
         response.set_cookie(COOKIE, key, path=PREFIX, httponly=True, samesite="Strict", secure=is_secure)
@@ -132,11 +141,13 @@ class _Dashboard:
 
     async def log_out(self, request: web.Request) -> web.Response:
         self._logins.pop(request.cookies[COOKIE], None)
-        response = await _to_page(request)
+        response = await to_dashboard(request)
         response.del_cookie(COOKIE, path=PREFIX)
         return response
 
     async def page(self, request: web.Request) -> web.Response:
+        if request.path == f"{PREFIX}/" and "Mobi" in request.headers.get("User-Agent", ""):
+            return see_other(f"{PREFIX}/home")
         return _html(pages.terminal(request[_LOGIN].agent))
 
     async def socket(self, request: web.Request) -> web.StreamResponse:

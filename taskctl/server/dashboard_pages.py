@@ -8,12 +8,12 @@ _STYLE = """
 @media (prefers-color-scheme: light) {
   :root { --back: #fcfcfa; --card: #eff1f5; --text: #20242e; --muted: #5f687a; --accent: #1f55c4; --fault: #bb2233; }
 }
-body { margin: 0; background: var(--back); color: var(--text); font: 15px system-ui, sans-serif; }
-.card { position: fixed; inset: 0; z-index: 20; margin: auto; width: min(26rem, 80vw); height: fit-content;
-        padding: 2rem; border-radius: 10px; background: var(--card); }
+body { margin: 0; background: var(--back); color: var(--text); font: 16px system-ui, sans-serif; }
+.card { position: fixed; inset: 0; z-index: 20; margin: auto; box-sizing: border-box; width: min(30rem, 92vw);
+        height: fit-content; padding: 2rem; border-radius: 10px; background: var(--card); }
 .card h1 { margin-top: 0; font-size: 1.4rem; }
 .card p, header { color: var(--muted); }
-.card code { white-space: nowrap; }
+.card code { display: inline-block; font-size: .85rem; }
 .card .fault { color: var(--fault); }
 .card input, .card button { box-sizing: border-box; width: 100%; margin-top: .6rem; padding: .6rem; font: inherit;
                             border: 1px solid var(--muted); border-radius: 6px; }
@@ -21,6 +21,7 @@ body { margin: 0; background: var(--back); color: var(--text); font: 15px system
 .card button { border: 0; background: var(--accent); color: var(--back); font-weight: 600; cursor: pointer; }
 header { display: flex; justify-content: space-between; align-items: center; height: 26px; padding: 0 10px;
          font-size: 13px; }
+header a { margin: 0 16px 0 auto; color: var(--accent); text-decoration: none; }
 header button { border: 0; background: none; color: var(--accent); font: inherit; cursor: pointer; }
 #terminal { position: fixed; inset: 26px 0 0 0; width: auto; height: auto; }
 #terminal .xterm .xterm-viewport { background: var(--back) !important; overflow: hidden; }
@@ -36,6 +37,7 @@ _FONT = """
 SCRIPT = """
 const start = window.onload;
 window.onload = async () => {
+  if (innerWidth < 600 && location.pathname.endsWith("/")) return location.replace("home");
   const socket = new URL(matchMedia("(prefers-color-scheme: light)").matches ? "ws-light" : "ws", location.href);
   document.getElementById("terminal").dataset.sessionWebsocketUrl = socket.href.replace(/^http/, "ws");
   // textual.js would fetch an address given in the query.
@@ -75,7 +77,7 @@ def _page(head: str, body: str) -> str:
 """
 
 
-def login(fault: str = "") -> str:
+def login(fault: str = "", then: str = "") -> str:
     alert = f'<p class="fault" role="alert">{escape(fault)}.</p>' if fault else ""
     return _page(
         "",
@@ -84,6 +86,7 @@ def login(fault: str = "") -> str:
   <h1>taskctl</h1>
   <label>Token <input type="password" name="token" autocomplete="current-password" required autofocus></label>
   {alert}
+  <input type="hidden" name="then" value="{escape(then)}">
   <button type="submit">Log in</button>
   <p>The operator makes one with <code>taskctl token create human</code>.</p>
 </form>""",
@@ -95,10 +98,12 @@ def terminal(agent: str) -> str:
         f"""<style>{_FONT}</style>
 <link rel="stylesheet" href="static/css/xterm.css">
 <script src="static/js/textual.js"></script>
-<script src="page.js"></script>""",
+<script src="page.js"></script>
+<noscript><meta http-equiv="refresh" content="0; url=home"></noscript>""",
         f"""
 <header>
   <span>Logged in as {escape(agent)}</span>
+  <a href="home">Plain pages</a>
   <form method="post" action="logout"><button>Log out</button></form>
 </header>
 <p class="card" id="starting">Starting…</p>

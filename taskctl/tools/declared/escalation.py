@@ -3,14 +3,15 @@
 from typing import Annotated
 
 import sqlalchemy as sa
+from pydantic import BeforeValidator, Field
 
 from taskctl.escalation.raising import raise_escalation
-from taskctl.escalation.respond import answer
+from taskctl.escalation.respond import answer, latest_repeat
 from taskctl.escalation.rules import TriggerName
 from taskctl.expiry import OPEN_STATUSES
-from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.inputs import Flags, Input, Kind, optional, required
 from taskctl.formats.jsonio import Json
-from taskctl.formats.values import HUMAN, AgentId, FilledText, Id, Text, one_of
+from taskctl.formats.values import HUMAN, AgentId, FilledText, Id, Name, Text, one_of
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
@@ -18,15 +19,27 @@ from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import TaskRef, get_task
 from taskctl.tools.declaration import action
 
+_Options = Annotated[
+    list[Name],
+    Field(max_length=10),
+    BeforeValidator(lambda typed: [typed] if isinstance(typed, str) else typed),
+    Kind("list", whole_items=True),
+    Flags("--option"),
+]
+
 
 class Question(TaskRef):
     reason: FilledText = required("What is needed")
     to_agent: AgentId | None = optional("Default: human")
     from_agent: AgentId | None = optional("Default: the caller")
+    options: _Options = optional("Answers to choose from", [])
 
 
-class Response(Input):
+class EscalationRef(Input):
     escalation_id: Id = required("The escalation")
+
+
+class Response(EscalationRef):
     response: Annotated[str, one_of("acknowledge", "resolve", "take_over", synonyms={"ack": "acknowledge"})] = required(
         "Stop the repeats, answer it, or take the task"
     )
@@ -48,6 +61,7 @@ class Escalations(Listing):
     "escalation_write",
     "escalation trigger TASK_ID [REASON]",
     'escalation trigger 7 --reason "May I drop the old table?" --as coder',
+    'escalation trigger 7 --reason "Which colour?" --option Blue --option Green --as coder',
     aliases=("escalation create|raise|ask|open", "escalate|ask", "task escalate|ask"),
 )
 def trigger(tx: Tx, args: Question) -> Json:
@@ -59,6 +73,7 @@ def trigger(tx: Tx, args: Question) -> Json:
         reason=args.reason,
         from_agent=tx.actor(args.from_agent),
         to_agent=args.to_agent,
+        options=list(dict.fromkeys(args.options)),
     )
 
 
@@ -81,6 +96,12 @@ def respond(tx: Tx, args: Response) -> Json:
     return answer(tx, args.escalation_id, args.response, HUMAN if is_relayed else tx.actor(args.agent_id), args.message)
 
 
+@action("escalation_get", "escalation_read", "escalation get ESCALATION_ID", "escalation get 3", listed=False)
+def get(tx: Tx, args: EscalationRef) -> Json:
+    """Show an escalation, or the repeat that took its place."""
+    return latest_repeat(tx, args.escalation_id)
+
+
 @action(
     "escalation_query",
     "escalation_read",
@@ -99,4 +120,4 @@ def query(tx: Tx, args: Escalations) -> Json:
     )
     if args.status:
         found = found.where(escalations.c.status.in_(OPEN_STATUSES if args.status == "open" else [args.status]))
-    return page(tx, args, found.order_by(escalations.c.id.desc()), long=("cause_since", "due_at", "urgent"))
+    return page(tx, args, found.order_by(escalations.c.id.desc()), long=("cause", "cause_since", "due_at", "urgent"))

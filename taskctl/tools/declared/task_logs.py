@@ -18,10 +18,11 @@ class LogPage(Input):
     task_id: Id = required("The task")
     run_id: _Position | None = optional("Default: its latest run")
     after: _Position = optional("The last page's cursor", 0)
+    tail: bool = optional("Only the end", False)
     raw: bool = optional("JSON lines as printed", False)
 
 
 @action("task_logs", "tasks_read", "")
 def logs(tx: Tx, args: LogPage) -> Json:
     """Read a page of what a run's program and checks printed."""
-    return read_log(tx, args.task_id, args.run_id, args.after, args.raw)
+    return read_log(tx, args.task_id, args.run_id, args.after, args.raw, args.tail)

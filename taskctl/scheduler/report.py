@@ -1,0 +1,157 @@
+"""What happened in a period, what it cost, and what needs the person now."""
+
+from datetime import UTC, datetime, time, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskctl.config.host import HostConfig
+from taskctl.expiry import OPEN_STATUSES
+from taskctl.formats.jsonio import Json, plain
+from taskctl.formats.text import one_line
+from taskctl.formats.values import HUMAN
+from taskctl.outbox import Outgoing, send
+from taskctl.scheduler.report_text import report_text
+from taskctl.scheduler.status import scheduler_status
+from taskctl.store.board import Board
+from taskctl.store.columns import constant
+from taskctl.store.tables.board import board as board_table
+from taskctl.store.tables.escalations import escalations
+from taskctl.store.tables.runs import runs
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Tx
+from taskctl.tasks.fields import OUTSIDE_TEXT_NOTICE
+from taskctl.tasks.queue import IS_RUNNING
+
+PERIOD = timedelta(days=1)
+_MOST_ITEMS = 50
+_FAILURES = ("failed", "timed_out", "lapsed")
+_TASK = [tasks.c[name] for name in ("id", "title", "untrusted", "project", "assigned_to_agent")]
+_LAST_REPORT = sa.select(board_table.c.last_report_at)
+
+
+def make_report(tx: Tx, since: datetime, project: str | None) -> Json:
+    """All but `projects`, which `with_projects` adds outside the transaction, since it runs Git."""
+    chosen = [tasks.c.project == project] if project else []
+    running = sa.select(*_TASK, tasks.c.status_changed_at).where(IS_RUNNING, *chosen)
+    report: Json = {
+        "since": since,
+        "now": tx.now,
+        "timezone": tx.settings.timezone,
+        "project": project,
+        "needs_you": _needs_you(tx, project),
+        "finished": _finished(tx, since, chosen),
+        "failed": _failed(tx, since, chosen),
+        "running": _part(tx, running, tasks.c.status_changed_at, tasks.c.id),
+        "waiting": {"total": 0, "items": []},
+        "cost": _cost(tx, since, chosen),
+        "budgets": [],
+        "warnings": scheduler_status(tx)["warnings"],
+    }
+    parts = ("needs_you", "finished", "failed", "running")
+    has_outside_text = any(item.get("untrusted") for name in parts for item in report[name]["items"])
+    return report | ({"notice": OUTSIDE_TEXT_NOTICE} if has_outside_text else {})
+
+
+def with_projects(config: HostConfig, report: Json) -> Json:
+    names = [name for name in config.file.projects if report["project"] in (None, name)]
+    if not names:
+        return report | {"projects": []}
+    from taskctl.projects.registry import describe
+
+    return report | {"projects": [describe(config, name) for name in names]}
+
+
+def _part(tx: Tx, found: sa.Select[*tuple[Any, ...]], *order: Any) -> Json:
+    items = tx.rows(found.order_by(*order).limit(_MOST_ITEMS))
+    is_whole = len(items) < _MOST_ITEMS
+    total = len(items) if is_whole else tx.value(found.with_only_columns(sa.func.count(), maintain_column_froms=True))
+    return {"total": total, "items": items}
+
+
+def _needs_you(tx: Tx, project: str | None) -> Json:
+    if "escalation_read" not in tx.groups:
+        return {"total": 0, "items": []}
+    names = ("id", "task_id", "trigger_condition", "from_agent", "status", "urgent", "options", "created_at")
+    found = (
+        sa.select(
+            *(escalations.c[name] for name in names), sa.func.substr(escalations.c.reason, 1, 2000).label("reason")
+        )
+        .add_columns(tasks.c.title.label("task_title"), tasks.c.untrusted)
+        .select_from(escalations.outerjoin(tasks))
+        .where(escalations.c.status.in_(OPEN_STATUSES), escalations.c.to_agent == HUMAN)
+    )
+    if project:
+        found = found.where(escalations.c.task_id.is_(None) | (tasks.c.project == project))
+    is_question = escalations.c.trigger_condition.in_(("permission_required", "review"))
+    return _part(tx, found, escalations.c.urgent.desc(), is_question.desc(), escalations.c.id)
+
+
+def _finished(tx: Tx, since: datetime, chosen: list[Any]) -> Json:
+    is_finished = (tasks.c.closed_at >= since, tasks.c.status.concat("") == constant("done"), *chosen)
+    cost = sa.select(sa.func.sum(runs.c.cost_usd)).where(runs.c.task_id == tasks.c.id).scalar_subquery()
+    found = sa.select(*_TASK, tasks.c.closed_at, tasks.c.landed_commit, cost.label("cost_usd")).where(*is_finished)
+    landed = tx.value(sa.select(sa.func.count(tasks.c.landed_commit)).where(*is_finished))
+    return _part(tx, found, tasks.c.closed_at.desc(), tasks.c.id.desc()) | {"landed": landed}
+
+
+def _failed(tx: Tx, since: datetime, chosen: list[Any]) -> Json:
+    """A task that failed and was then finished is only finished."""
+    failures = (
+        sa.select(runs.c.task_id, sa.func.count().label("failures"), sa.func.max(runs.c.id).label("run_id"))
+        .where(runs.c.ended_at >= since, runs.c.outcome.in_(_FAILURES))
+        .group_by(runs.c.task_id)
+        .subquery()
+    )
+    found = (
+        sa.select(*_TASK, tasks.c.status, failures.c.failures, failures.c.run_id)
+        .add_columns(runs.c.outcome, runs.c.exit_code, runs.c.output)
+        .select_from(failures.join(runs, runs.c.id == failures.c.run_id).join(tasks, tasks.c.id == runs.c.task_id))
+        .where(tasks.c.status.not_in(("done", "review")), *chosen)
+    )
+    part = _part(tx, found, (tasks.c.status == "blocked").desc(), failures.c.run_id.desc())
+    for task in part["items"]:
+        last_words = (task.pop("output") or "").strip().rpartition("\n")[2]
+        how = {"timed_out": "ran out of time", "lapsed": "its agent went silent"}.get(task["outcome"])
+        how = how or (f"exit {task['exit_code']}" if task["exit_code"] else "failed")
+        task["reason"] = f"{how}: {one_line(last_words, 300)}" if last_words else how
+    return part
+
+
+def _cost(tx: Tx, since: datetime, chosen: list[Any]) -> Json:
+    tokens = ("input_tokens", "cached_tokens", "output_tokens")
+    totals = sa.select(
+        sa.func.count().label("runs"),
+        sa.func.sum(runs.c.cost_usd).label("cost_usd"),
+        (sa.func.count() - sa.func.count(runs.c.cost_usd)).label("runs_without_cost"),
+        *(sa.cast(sa.func.coalesce(sa.func.sum(runs.c[name]), 0), sa.BigInteger()).label(name) for name in tokens),
+    ).where(runs.c.ended_at.is_(None) | (runs.c.ended_at >= since))
+    [cost] = tx.rows(totals.select_from(runs.join(tasks)).where(*chosen) if chosen else totals)
+    return cost
+
+
+def next_report_at(tx: Tx) -> datetime | None:
+    """The first time of day for it after the last one. A time that has passed means now."""
+    if tx.settings.daily_report is None:
+        return None
+    # One that was sent under a clock that ran fast does not count.
+    last: datetime = it if (it := tx.value(_LAST_REPORT)) and it <= tx.now else tx.now - PERIOD
+    day, clock = last.astimezone(tx.zone).date(), time.fromisoformat(tx.settings.daily_report)
+    times = (datetime.combine(day + timedelta(days=days), clock, tx.zone).astimezone(UTC) for days in range(3))
+    return next(moment for moment in times if moment > last)
+
+
+def report_is_due(tx: Tx) -> bool:
+    return (moment := next_report_at(tx)) is not None and moment <= tx.now
+
+
+def send_daily_report(board: Board) -> bool:
+    """It covers all the time since the last one, however long the scheduler was down."""
+    with board.read() as tx:
+        report = make_report(tx, min(tx.value(_LAST_REPORT) or tx.now, tx.now - PERIOD), None)
+    text = report_text(plain(with_projects(board.config, report)), for_message=True)
+    with board.write() as tx:
+        if is_due := report_is_due(tx):
+            send(tx, [Outgoing(HUMAN, "report", text)])
+            tx.update(board_table, 1, {"last_report_at": tx.now})
+    return is_due
