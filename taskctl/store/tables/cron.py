@@ -41,6 +41,8 @@ class TaskTemplate(Stored, table=True):
     deadline_offset_minutes: int | None = column(INTEGER, null=True)
     tags: list[str] = column(JSON, default=[])
     after_hours_auth: bool = column(BOOLEAN, default=False)
+    project: str | None = column(TEXT, null=True)
+    reviewer: str | None = column(TEXT, null=True)
     last_run_at: datetime | None = column(TIME, null=True)
     next_run_at: datetime | None = column(TIME, null=True)
     created_at: datetime = column(TIME)

@@ -29,6 +29,8 @@ class Review(Stored, table=True):
     insertions: int | None = column(INTEGER, null=True)
     deletions: int | None = column(INTEGER, null=True)
     created_at: datetime = column(TIME)
+    # When its reviewer was last told of it.
+    asked_at: datetime | None = column(TIME, null=True)
     decided_by: str | None = column(TEXT, null=True)
     ended_at: datetime | None = column(TIME, null=True)
     landed_on: str | None = column(TEXT, null=True)

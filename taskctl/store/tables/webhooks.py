@@ -69,6 +69,8 @@ class WebhookTemplate(Stored, table=True):
     external_ref_id_expr: str | None = column(TEXT, null=True)
     tags: list[str] = column(JSON, default=[])
     after_hours_auth: bool = column(BOOLEAN, default=False)
+    project: str | None = column(TEXT, null=True)
+    reviewer: str | None = column(TEXT, null=True)
     created_at: datetime = column(TIME)
     updated_at: datetime = column(TIME)
     metadata_: dict[str, Any] = column(JSON, name="metadata", default={})

@@ -64,6 +64,8 @@ def _runs() -> None:
 
 
 def _reviews() -> None:
+    for table in ("task_templates", "webhook_templates"):
+        _add(table, sa.Column("project", TEXT), sa.Column("reviewer", TEXT))
     op.create_table(
         "reviews",
         sa.Column("id", ID, primary_key=True),
@@ -72,6 +74,7 @@ def _reviews() -> None:
         *(sa.Column(name, TEXT) for name in ("reviewer", "commit")),
         *(sa.Column(name, INTEGER) for name in ("files", "insertions", "deletions")),
         sa.Column("created_at", TIME, nullable=False),
+        sa.Column("asked_at", TIME),
         sa.Column("decided_by", TEXT),
         sa.Column("ended_at", TIME),
         *(sa.Column(name, TEXT) for name in ("landed_on", "landing_clone", "tried_on", "waiting", "check_result")),
