@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
 from taskctl.formats import limits
-from taskctl.formats.templates import MISSING, Template, lookup, only_variables, render
+from taskctl.formats.paths import MISSING, lookup
+from taskctl.formats.templates import Template, only_variables, quoted, render, spelled
 
 VARIABLES = {
     "name": "Ada",
@@ -40,6 +41,10 @@ VARIABLES = {
         ("{{#each commits}}{{@number}}.{{value.id}}({{@index}},{{name}}) {{/each}}", "1.a1(0,Ada) 2.b2(1,Ada) "),
         ("{{#each commits}}{{#each value.files}}{{value}}{{/each}}{{value.id}};{{/each}}", "xya1;b2;"),
         ("{{#each absent}}x{{/each}}{{#each labels}}{{value}} {{/each}}", "web ops "),
+        ("{{commits.*.id}} {{commits.*.files.* | join}} {{name.*}}", '["a1","b2"] x,y '),
+        ("{{#each commits}}{{id}}{{#each files}}{{id}}{{name}}{{/each}};{{/each}}", "a1a1Adaa1Ada;b2;"),
+        ('{{name == "Ada" ? blank || zero : "no"}} {{absent || zero == 1 ? "yes" : "no"}}', "0 no"),
+        ("{{[labels.X-Team]}} {{[it's {a] || when | integer}} {{name | integer}}", "ops 2027 "),
         ("{{name.__class__}}{{when.year}}", ""),
     ],
 )
@@ -69,6 +74,8 @@ def test_lookup_tells_null_from_missing():
         ("{{#if name}}x{{/if}}", "not understood"),
         ("{{commits[0].id}}", "not understood"),
         ("{{name || “x”}}", "straight quotes"),
+        ("{{First Name}}", r"\[First Name\]"),
+        ("{{name | upper}}", "not a filter"),
         ("{{a..b}}", "empty part"),
         ("{{#each commits}}", "lacks its"),
         ("{{/each}}", "has no"),
@@ -93,6 +100,12 @@ def test_output_and_work_are_bounded():
     text = render("{{#each items}}{{#each items}}{{big}}{{/each}}{{/each}}", variables)
     assert limits.TEXT_BYTES - 4 < len(text.encode()) <= limits.TEXT_BYTES
     assert "\x00" not in text
+    assert len(render("{{#each items}}x{{items.*.absent | join}}{{/each}}", variables)) < 250
+
+
+@given(st.text(min_size=1, max_size=20).filter(lambda key: not {".", "*"} & set(key)), st.text(max_size=20))
+def test_any_key_and_any_text_can_be_written(key, text):
+    assert render("{{" + spelled(key) + "}}{{" + quoted(text) + "}}", {key: "v"}) == "v" + limits.storable(text)
 
 
 @settings(derandomize=True, max_examples=200, database=None, deadline=None)

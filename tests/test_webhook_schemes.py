@@ -1,6 +1,7 @@
 """Each sender's proof. Where the vendor publishes a package, that package signs."""
 
 import base64
+import hashlib
 import hmac
 import json
 from datetime import UTC, datetime
@@ -49,6 +50,16 @@ def by_shopify(secret, body, sent):
     return {"x-shopify-hmac-sha256": base64.b64encode(mac(secret, body)).decode()}
 
 
+def by_twilio(secret, body, sent):
+    return {
+        "x-twilio-signature": base64.b64encode(hmac.digest(secret.encode(), url_for(body).encode(), "sha1")).decode()
+    }
+
+
+def url_for(body):
+    return "https://example.com/webhooks/s?bodySHA256=" + hashlib.sha256(body.strip().encode()).hexdigest()
+
+
 def in_hex(header, prefix=""):
     return lambda secret, body, sent: {header: prefix + mac(secret, body).hex()}
 
@@ -71,6 +82,7 @@ SIGNED = [
     ("sentry", in_hex("sentry-hook-signature")),
     ("grafana", in_hex("x-grafana-alerting-signature")),
     ("shopify", by_shopify),
+    ("twilio", by_twilio),
 ]
 EVERY = [
     *SIGNED,
@@ -83,9 +95,9 @@ EVERY = [
 ]
 
 
-def arrive(scheme, headers, body, secret=SECRET):
+def arrive(scheme, headers, body, secret=SECRET, url=None):
     source = {"name": "S", "slug": "s", "scheme": scheme, "secret": secret, "enabled": True, "headers_to_extract": []}
-    return admit(Request("s", headers, body.encode()), source, [], START)
+    return admit(Request("s", headers, body.encode(), urls=(url or url_for(body),)), source, [], START)
 
 
 def body_at(sent):
@@ -152,3 +164,33 @@ def test_a_delivery_id_may_come_from_the_body():
 def test_a_standard_secret_must_be_base64(sqlite_fleet):
     with pytest.raises(Invalid, match="base64"):
         add_source(sqlite_fleet, scheme="standard", secret="not base64!")
+
+
+def test_twilios_published_example():
+    url, headers = "https://mycompany.com/myapp.php?foo=1&bar=2", {"x-twilio-signature": "RSOYDt4T1cUTdK1PDd93/VVr8B8="}
+    form = "To=%2B18005551212&CallSid=CA1234567890ABCDE&Digits=1234&From=%2B14158675309&Caller=%2B14158675309"
+    arrival = arrive("twilio", headers | {"i-twilio-idempotency-token": "t1"}, form, "12345", url)
+    assert (arrival.rejection, arrival.delivery_id) == (None, "t1")
+    assert arrive("twilio", headers, form + "&Body=x", "12345", url).rejection
+    assert arrive("twilio", headers, form, "12345", url + "3").rejection
+
+
+def test_a_shopify_duplicate_has_the_same_event_and_topic(sqlite_fleet):
+    add_source(sqlite_fleet, scheme="shopify", secret=SECRET, headers_to_extract=["x-shop"])
+    sent = [("w1", "e1", "orders/paid"), ("w2", "e1", "orders/paid"), ("w3", "e1", "orders/updated")]
+    sent += [("w4", "", "orders/paid"), ("w5", "", "orders/paid"), ("w5", "", "orders/paid")]
+    names = ("x-shopify-webhook-id", "x-shopify-event-id", "x-shopify-topic")
+    requests = [
+        Request("ci", by_shopify(SECRET, "{}", NOW) | dict(zip(names, one, strict=True)), b"{}") for one in sent
+    ]
+    duplicates = [answer["duplicate"] for answer in receive(sqlite_fleet.board(), requests)]
+    assert duplicates == [False, True, False, False, False, True]
+
+
+def test_slacks_ssl_check_is_answered_signed_or_not_and_makes_no_task(sqlite_fleet):
+    add_source(sqlite_fleet, scheme="slack", secret=SECRET)
+    add_template(sqlite_fleet)
+    check = "token=abc&ssl_check=1"
+    requests = [Request("ci", headers, check.encode()) for headers in (by_slack(SECRET, check, NOW), {})]
+    signed, unsigned, other = receive(sqlite_fleet.board(), [*requests, Request("ci", {}, b"text=ssl_check=1")])
+    assert (signed["created_tasks"], unsigned, other.http_status) == ([], {"processing_status": "rejected"}, 401)

@@ -103,7 +103,7 @@ def test_an_empty_or_partial_reference_never_merges(ci, expression, payload):
 
 def test_bodies_that_are_not_json_are_kept_as_errors(ci):
     add_template(ci)
-    for body in (b"", b"not json", b"\xff\x00", b"a=b", b"payload=%7B", b"[" * 5000):
+    for body in (b"", b"not json", b"\xff\x00", b"payload=%7B", b"[" * 5000):
         answer = send(ci, body)
         assert (answer["processing_status"], "not valid JSON" in answer["error_message"]) == ("error", True)
         with ci.board().read() as tx:
@@ -310,6 +310,7 @@ def test_presets_make_one_task_for_a_repeated_event(sqlite_fleet, preset, kind, 
 _SOURCE = {"name": "CI", "slug": "ci"}
 _PAYLOAD = {"n": 5, "text": "5", "yes": True, "word": "true", "null": None, "ref": "refs/heads/main", "zip": "007"}
 _PAYLOAD |= {"list": [{"id": 1}], "bot": "renovate[bot]", "long": "a" * 100_000 + "!", "source": {"slug": "x", "ip": 1}}
+_PAYLOAD["labels"] = [{"name": "bug"}, {"name": "ui", "on": [1, 2]}, "odd"]
 
 
 @pytest.mark.parametrize(
@@ -340,6 +341,20 @@ _PAYLOAD |= {"list": [{"id": 1}], "bot": "renovate[bot]", "long": "a" * 100_000 
         ("headers.X-KIND", "eq", "push", True),
         ("source.slug", "eq", "ci", True),
         ("source.ip", "eq", 1, True),
+        ("labels.*.name", "eq", "bug", True),
+        ("labels.*.name", "eq", "docs", False),
+        ("labels.*.name", "neq", "bug", False),
+        ("labels.*.name", "not_in", ["docs", "wontfix"], True),
+        ("labels.*.name", "glob", "{p1,b*}", True),
+        ("labels.*.name", "not_regex", "^u", False),
+        ("labels.*.name", "regex", '"', False),
+        ("labels.*.on.*", "gt", 1, True),
+        ("labels.*.colour", "exists", None, False),
+        ("labels.*.colour", "exists", False, True),
+        ("absent.*.name", "neq", "bug", True),
+        ("labels.1.on", "eq", 2, True),
+        ("labels.1.on", "eq", [1, 2], True),
+        ("labels.1.on", "in", [3], False),
     ],
 )
 def test_rules(path, op, value, expected):
@@ -355,6 +370,11 @@ def test_rules(path, op, value, expected):
         ({"match_rules": [{"path": "a", "op": "gt", "value": "many"}]}, "number"),
         ({"match_rules": [{"path": "a", "op": "eq"}]}, "needs a value"),
         ({"match_rules": [{"path": "a[0]", "value": 1}]}, "commits.0.id"),
+        *[({"match_rules": [{"path": path, "value": 1}]}, "labels.\\*") for path in ("a[*].b", "a.b*", "/a/b", "a.**")],
+        ({"match_rules": [{"path": "*.id", "value": 1}]}, "payload"),
+        ({"match_rules": [{"path": "now.year", "value": 1}]}, "payload.now"),
+        ({"match_rules": [{"path": "commits.-1.id", "value": 1}]}, "from the end"),
+        ({"match_rules": [{"path": "headers.x-kind", "value": ["a", "b"]}]}, "use in"),
         ({"match_rules": [{"value": 1}]}, "path: required"),
         ({"task_priority_expr": "soon"}, "not known"),
         ({"task_description_template": "{{#each a}}"}, "/each"),
@@ -395,7 +415,7 @@ def test_half_an_emoji_does_not_cost_an_event_its_task(ci):
 @given(st.lists(st.sampled_from(["\ud83d", "\ude00", "\U0001f600", "\\", "ud83d", "\n", '"'])).map("".join))
 def test_only_the_unpaired_halves_are_replaced(text):
     body = json.dumps(text)
-    assert parse_body({}, body.encode()) == limits.storable(json.loads(body))
+    assert parse_body(body.encode()) == limits.storable(json.loads(body))
 
 
 def test_a_long_replay_rests_with_the_write_lock_free(sqlite_fleet, monkeypatch):
@@ -427,3 +447,17 @@ def test_a_senders_text_is_marked_and_bounded_wherever_an_event_is_shown(ci):
 def test_an_offset_of_zero_sets_no_deadline(ci):
     add_template(ci, deadline_offset_minutes=0)
     assert ci.get(send(ci, {})["created_tasks"][0])["deadline"] is None
+
+
+def test_a_plain_form_is_an_event(ci):
+    title = "{{[First Name]}} {{data.email}} {{to | join}} {{tags.0}} {{payload.payload || payload}}"
+    add_template(ci, title=title)
+    send(ci, b"First+Name=Zo%C3%AB&data%5Bemail%5D=z%40x&to=1&to=2&tags[]=a&payload=cargo\n")
+    assert titles(ci) == ["Zoë z@x 1,2 a cargo"]
+    assert "multipart" in send(ci, b'--x\r\nContent-Disposition: form-data; name="a"')["error_message"]
+
+
+def test_source_alone_is_the_bodys_own(ci):
+    add_template(ci, title="{{source}} by {{source.slug}}", match_rules=[{"path": "source", "value": "aws.ec2"}])
+    send(ci, {"source": "aws.ec2", "source.slug": "forged"}), send(ci, {"source": "aws.s3"}), send(ci, {})
+    assert titles(ci) == ["aws.ec2 by ci"]

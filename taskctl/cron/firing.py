@@ -10,7 +10,8 @@ from taskctl.cron.schedules import latest_tick, next_tick, schedule_of, tick_var
 from taskctl.cron.wakes import wake
 from taskctl.formats import limits
 from taskctl.formats.jsonio import Json, plain
-from taskctl.formats.templates import as_text, render
+from taskctl.formats.paths import as_text
+from taskctl.formats.templates import render
 from taskctl.formats.text import one_line
 from taskctl.formats.values import SYSTEM
 from taskctl.store.tables.cron import cron_jobs, task_templates

@@ -2,19 +2,19 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any, Final
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from taskctl.errors import did_you_mean
-from taskctl.formats import jsonio, limits
+from taskctl.formats import limits
+from taskctl.formats.paths import MISSING, Matches, as_text, lookup
 from taskctl.formats.text import one_line
 from taskctl.formats.values import Text
 
-MISSING: Final[Any] = object()
 LOOP_VARIABLES = ("value", "@index", "@number")
 TAG_CHARACTERS = 2_000
 LOOP_DEPTH = 8
@@ -22,13 +22,19 @@ LOOP_DEPTH = 8
 RENDER_STEPS = 200_000
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
-_PATH = r"""[^\s{}|?:"'“”‘’#/.=!<>()\[\]][^\s{}|?:"'“”‘’=<>()\[\]]*+"""
-_OPERAND = rf"{_QUOTED}|{_PATH}"
+_BRACKETED = r"\[(?:[^\]\\]|\\.)++\]"
+_PATH = rf"""(?:{_BRACKETED}|[^\s{{}}|?:"'“”‘’#/.=!<>()\[\]][^\s{{}}|?:"'“”‘’=<>()\[\]]*+)"""
+_OPERAND = rf"(?:{_QUOTED}|{_PATH})"
+_CHAIN = rf"{_OPERAND}(?:\s*\|\|\s*{_OPERAND})*"
 _OPENING = re.compile(r"\{\{(?!\{)")
-_TAG = re.compile(rf"""\{{\{{((?:{_QUOTED}|[^{{}}"'])*+)\}}\}}""", re.DOTALL)
-_FALLBACKS = re.compile(rf"(?:{_OPERAND})(?:\s*\|\|\s*(?:{_OPERAND}))*", re.DOTALL)
-_CONDITION = re.compile(rf"({_PATH})\s*\?\s*({_OPERAND})\s*:\s*({_OPERAND})", re.DOTALL)
+_TAG = re.compile(rf"""\{{\{{((?:{_QUOTED}|{_BRACKETED}|[^{{}}"'])*+)\}}\}}""", re.DOTALL)
+_EXPRESSION = re.compile(
+    rf"(?P<first>{_CHAIN})(?:(?:\s*==\s*(?P<equals>{_OPERAND}))?\s*\?\s*(?P<yes>{_CHAIN})\s*:\s*(?P<no>{_CHAIN}))?"
+    r"(?:\s*\|\s*(?P<filter>\w+))?",
+    re.DOTALL,
+)
 _EACH = re.compile(rf"#each\s+({_PATH})")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _FORMS = 'write {{path}}, {{path || "fallback"}}, {{path ? "yes" : "no"}} or {{#each path}}…{{/each}}'
 
 
@@ -38,18 +44,17 @@ class _Path:
 
 
 _Operand = _Path | str
+_Chain = tuple[_Operand, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class _Fallbacks:
-    operands: tuple[_Operand, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class _Condition:
-    test: _Path
-    yes: _Operand
-    no: _Operand
+class _Expression:
+    # The value; or, with `yes` and `no`, the test.
+    first: _Chain
+    equals: _Chain
+    yes: _Chain
+    no: _Chain
+    as_text: Callable[[Any], str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +63,7 @@ class _Each:
     body: list["_Node"]
 
 
-_Node = str | _Fallbacks | _Condition | _Each
+_Node = str | _Expression | _Each
 
 
 def render(template: str, variables: Mapping[str, Any], *, missing: list[str] | None = None) -> str:
@@ -72,30 +77,26 @@ def render(template: str, variables: Mapping[str, Any], *, missing: list[str] | 
     return limits.storable("".join(rendering.pieces))
 
 
-def lookup(variables: Mapping[str, Any], path: str) -> Any:
-    """The value at a dotted path, or MISSING. Lists take an index and `length`; a key may itself hold dots."""
-    value: Any = variables
-    unmatched = ""
-    for part in path.split("."):
-        if isinstance(value, Mapping):
-            found = value.get(unmatched + part, MISSING)
-            value, unmatched = (value, f"{unmatched}{part}.") if found is MISSING else (found, "")
-        elif part == "length" and isinstance(value, list | tuple | str):
-            value = len(value)
-        elif isinstance(value, list | tuple) and part.isdecimal() and len(part) < 10 and int(part) < len(value):
-            value = value[int(part)]
-        else:
-            return MISSING
-    return MISSING if unmatched else value
+def _joined(value: Any) -> str:
+    return ",".join(map(_joined, value)) if isinstance(value, list | tuple) else as_text(value)
 
 
-def as_text(value: Any) -> str:
-    """Missing and null are empty; anything else that is not text reads as it does in JSON."""
-    if value is None or value is MISSING:
-        return ""
-    if isinstance(value, str):
-        return value
-    return jsonio.dumps(dict(value) if isinstance(value, Mapping) else value).decode().strip('"')
+def _leading_integer(value: Any) -> str:
+    return found[1] if (found := re.match(r"\s*\+?0*(\d+)", _joined(value))) else ""
+
+
+_FILTERS = {"join": _joined, "integer": _leading_integer}
+
+
+def quoted(text: str) -> str:
+    """The operand that stands for this text."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def spelled(path: str) -> str:
+    """The operand that stands for this path, whatever its keys hold."""
+    is_plain = re.fullmatch(_PATH, path) and not path.startswith("[") and not _NUMBER.fullmatch(path)
+    return path if is_plain else "[" + re.sub(r"[\]\\]", r"\\\g<0>", path) + "]"
 
 
 def only_variables(*names: str) -> AfterValidator:
@@ -152,23 +153,28 @@ def _parse(template: str) -> list[_Node]:
 
 
 def _expression(inside: str) -> _Node:
-    if condition := _CONDITION.fullmatch(inside):
-        return _Condition(_path(condition[1]), _operand(condition[2]), _operand(condition[3]))
-    if _FALLBACKS.fullmatch(inside):
-        first, *others = re.findall(_OPERAND, inside, re.DOTALL)
-        # Digits in first place are an index into a list-shaped payload, not a number.
-        return _Fallbacks((_path(first) if first[0].isdigit() else _operand(first), *map(_operand, others)))
-    advice = "use straight quotes" if re.search("[“”‘’]", inside) else _FORMS
-    raise ValueError(f"{{{{{one_line(inside, 60)}}}}} is not understood; {advice}")
+    if not (found := _EXPRESSION.fullmatch(inside)):
+        advice = "use straight quotes" if re.search("[“”‘’]", inside) else _FORMS
+        if re.fullmatch(r"\w[\w.-]* [\w. -]+", inside):
+            advice = f"for a key with spaces write {{{{[{one_line(inside, 60)}]}}}}"
+        raise ValueError(f"{{{{{one_line(inside, 60)}}}}} is not understood; {advice}")
+    if (name := found["filter"]) and name not in _FILTERS:
+        raise ValueError(f"{one_line(name, 60)!r} is not a filter; use join or integer, or || for a fallback")
+    first, *others = (re.findall(_OPERAND, found[part] or "", re.DOTALL) for part in ("first", "equals", "yes", "no"))
+    # Digits in first place are an index into a list-shaped payload, not a number.
+    opening = (_path(first[0]) if first[0][0].isdigit() else _operand(first[0]), *map(_operand, first[1:]))
+    equals, yes, no = (tuple(map(_operand, chain)) for chain in others)
+    return _Expression(opening, equals, yes, no, _FILTERS[name] if name else as_text)
 
 
 def _operand(text: str) -> _Operand:
     if text[0] in "\"'":
         return re.sub(r"""\\(["'\\n])""", lambda escape: escape[1].replace("n", "\n"), text[1:-1])
-    return text if re.fullmatch(r"-?\d+(\.\d+)?", text) else _path(text)
+    return text if _NUMBER.fullmatch(text) else _path(text)
 
 
 def _path(text: str) -> _Path:
+    text = re.sub(r"\\(.)", r"\1", text[1:-1]) if text[0] == "[" else text
     if "" in text.split("."):
         raise ValueError(f"the path {one_line(text, 60)!r} has an empty part")
     return _Path(text)
@@ -180,10 +186,8 @@ def _outer_variables(nodes: list[_Node]) -> Iterator[str]:
         if isinstance(node, _Each):
             operands = (node.items,)
             yield from (name for name in _outer_variables(node.body) if name not in LOOP_VARIABLES)
-        elif isinstance(node, _Condition):
-            operands = (node.test, node.yes, node.no)
-        elif isinstance(node, _Fallbacks):
-            operands = node.operands
+        elif isinstance(node, _Expression):
+            operands = (*node.first, *node.equals, *node.yes, *node.no)
         yield from (operand.text.partition(".")[0] for operand in operands if isinstance(operand, _Path))
 
 
@@ -207,7 +211,7 @@ class _Rendering:
             if isinstance(node, _Each):
                 self._loop(node, variables)
             else:
-                piece = node if isinstance(node, str) else as_text(self._evaluate(node, variables))
+                piece = node if isinstance(node, str) else node.as_text(self._evaluate(node, variables))
                 self.pieces.append(piece)
                 self.characters_left -= len(piece)
                 self.steps_left -= 1
@@ -219,24 +223,34 @@ class _Rendering:
         elif not isinstance(items, list | tuple):
             items = () if items is None or items is MISSING else (items,)
         turn: dict[str, Any] = {}
-        inner = ChainMap(turn, variables)  # type: ignore[arg-type]
+        # A bare name is a variable, or else a field of the nearest item that has it.
+        _, root, *outer_items = variables.maps if isinstance(variables, ChainMap) else (None, variables)
+        inner = ChainMap[str, Any](turn, root, {}, *outer_items)  # type: ignore[arg-type]
         for index, item in enumerate(items):
             if self.spent:
                 return
             self.steps_left -= 1
             turn.update(zip(LOOP_VARIABLES, (item, index, index + 1), strict=True))
+            inner.maps[2] = item if isinstance(item, dict) else {}
             self.write(loop.body, inner)
 
-    def _evaluate(self, node: _Fallbacks | _Condition, variables: Mapping[str, Any]) -> Any:
-        if isinstance(node, _Condition):
-            test = self._value(node.test, variables)
-            holds = test is not MISSING and test != "false" and bool(test)
-            return self._required(node.yes if holds else node.no, variables)
-        for operand in node.operands[:-1]:
+    def _evaluate(self, node: _Expression, variables: Mapping[str, Any]) -> Any:
+        chain = node.first
+        if node.yes:
+            test = self._value(self._first_filled(chain, variables), variables)
+            if node.equals:
+                holds = as_text(test) == as_text(self._value(node.equals[0], variables))
+            else:
+                holds = test is not MISSING and test != "false" and bool(test)
+            chain = node.yes if holds else node.no
+        return self._required(self._first_filled(chain, variables), variables)
+
+    def _first_filled(self, chain: _Chain, variables: Mapping[str, Any]) -> _Operand:
+        for operand in chain[:-1]:
             value = self._value(operand, variables)
             if value is not MISSING and value is not None and value != "":
-                return value
-        return self._required(node.operands[-1], variables)
+                return operand
+        return chain[-1]
 
     def _required(self, operand: _Operand, variables: Mapping[str, Any]) -> Any:
         value = self._value(operand, variables)
@@ -248,4 +262,6 @@ class _Rendering:
         if isinstance(operand, str):
             return operand
         self.steps_left -= 1 + operand.text.count(".")
-        return lookup(variables, operand.text)
+        found = lookup(variables, operand.text)
+        self.steps_left -= found.visited if type(found) is Matches else 0
+        return found

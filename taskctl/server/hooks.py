@@ -6,9 +6,8 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from taskctl.errors import TaskctlError, Unavailable, as_taskctl_error
-from taskctl.formats import limits
-from taskctl.server.exchange import BodyReader, error_reply, out_of_reach, reply
+from taskctl.errors import Unavailable, as_taskctl_error
+from taskctl.server.hook_requests import HookRequests, hook_reply
 from taskctl.store.board import Board
 from taskctl.webhooks.arrivals import Request
 from taskctl.webhooks.intake import Answer, receive
@@ -21,7 +20,7 @@ _GATHER_SECONDS = 0.003
 class Hooks:
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._bodies = BodyReader(limits.WEBHOOK_BODY_BYTES)
+        self._requests = HookRequests(board)
         self._waiting: list[tuple[Request, asyncio.Future[Answer]]] = []
         # Its own thread, so that no number of API calls can hold up a webhook.
         self._thread = ThreadPoolExecutor(1, "webhooks")
@@ -30,18 +29,15 @@ class Hooks:
         self._gathered = asyncio.Event()
 
     async def post(self, request: web.Request) -> web.Response:
-        body = await self._bodies.read(request)
-        headers = {name.lower(): value for name, value in request.headers.items()}
+        hook = await self._requests.read(request)
         answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._waiting.append((Request(limits.storable(request.match_info["slug"]), headers, body), answered))
+        self._waiting.append((hook, answered))
         if len(self._waiting) >= self._expected:
             self._gathered.set()
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_all())
         answer = await answered
-        if isinstance(answer, TaskctlError):
-            return error_reply(answer if answer.http_status < 500 else out_of_reach(answer))
-        return reply(answer)
+        return hook_reply(hook, answer)
 
     async def close(self, _app: web.Application) -> None:
         if self._writer:
@@ -56,7 +52,7 @@ class Hooks:
                 self._thread, self._receive, [request for request, _ in batch]
             )
             for (request, answered), answer in zip(batch, answers, strict=True):
-                self._bodies.release(request.body)
+                self._requests.release(request)
                 if not answered.done():
                     answered.set_result(answer)
             await self._gather(len(batch) + len(self._waiting))

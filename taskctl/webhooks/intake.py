@@ -86,7 +86,7 @@ def _store(tx: Tx, arrivals: list[Arrival], process: bool) -> list[Answer]:
     answers: list[Answer] = []
     for key, arrival in zip(keys, arrivals, strict=True):
         if arrival.rejection:
-            answers.append(Unauthenticated(f"The request is not authentic: {arrival.rejection}"))
+            answers.append(arrival.echo or Unauthenticated(f"The request is not authentic: {arrival.rejection}"))
         elif fresh.get(key) is arrival:
             answers.append(events[key] | {"duplicate": False} | arrival.echo)
         else:

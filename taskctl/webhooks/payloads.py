@@ -6,26 +6,24 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import islice
 from typing import Annotated, Any
-from urllib.parse import parse_qsl
 
 from pydantic import AfterValidator
 
 from taskctl.errors import Invalid
 from taskctl.formats import limits
 from taskctl.formats.jsonio import Json, loads, plain
-from taskctl.formats.templates import as_text
+from taskctl.formats.paths import MISSING, Overlaid, as_text
 from taskctl.formats.text import one_line
 from taskctl.formats.values import Name
 from taskctl.store.transaction import Row
-from taskctl.webhooks.schemes import SCHEMES, Headers
+from taskctl.webhooks.schemes import SCHEMES, Headers, form_fields, is_form
 
-_FORM_FIELDS = 1000
 _MOST_PATHS = 100_000
 # Captures the escapes that must stay: a backslash, and a whole pair.
 _HALF_A_PAIR = re.compile(rb"\\(?:(\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|u[dD][89a-fA-F][0-9a-fA-F]{2})")
 # A proxy's note of the original URL counts, because senders put tokens in query strings.
 _CREDENTIAL = re.compile(
-    r"auth(?!or\b)|cookie|signature|\bsig\b|token|secret|passw|credential|hmac|jwt|session|assertion|oidc"
+    r"auth(?!or\b)|cookie|signature|\bsig\b|(?<!idempotency-)token|secret|passw|credential|hmac|jwt|session|assertion|oidc"
     r"|(?<!idempotency-)(?<!event-)key\b|referer|\bur[il]\b"
 )
 _is_credential = lru_cache(maxsize=1024)(lambda name: bool(_CREDENTIAL.search(name.replace("_", "-"))))
@@ -34,19 +32,25 @@ GivenHeaders = Annotated[
 ]
 
 
-def parse_body(source: Row, body: bytes) -> Any:
+def parse_body(body: bytes) -> Any:
     """JSON, or a form. The bytes decide which, since senders mislabel both."""
     text = body.removeprefix(b"\xef\xbb\xbf")
-    if re.match(rb"[\w.%-]{1,100}=", text):
-        try:
-            form = dict(parse_qsl(text.decode(), keep_blank_values=True, max_num_fields=_FORM_FIELDS))
-        except ValueError as error:
-            raise Invalid(f"The body is not a valid form: {error}") from None
-        if "payload" in form:
-            return _json(form["payload"].encode(), "The form's payload")
-        if SCHEMES[source["scheme"]].takes_forms:
-            return form
-    return _json(text, "The body")
+    if text.startswith(b"--") and b"form-data" in text[:500]:
+        raise Invalid("The body is a multipart form. Have the sender post JSON, or a URL-encoded form")
+    if not is_form(text):
+        return _json(text, "The body")
+    fields = form_fields(text.rstrip(b"\r\n"))
+    if (inner := dict(fields).get("payload")) is not None and (len(fields) == 1 or inner.startswith(("{", "["))):
+        return _json(inner.encode(), "The form's payload")
+    values: dict[str, list[str]] = {}
+    for name, value in fields:
+        values.setdefault(name, []).append(value)
+    return {_dotted(name): some if some[1:] or name.endswith("[]") else some[0] for name, some in values.items()}
+
+
+def _dotted(field: str) -> str:
+    """`data[email]` is reached as `data.email`."""
+    return re.sub(r"\[([^][]+)\]", r".\1", field.removesuffix("[]"))
 
 
 def _json(text: bytes, what: str) -> Any:
@@ -59,7 +63,8 @@ def headers_to_keep(source: Row, headers: Headers) -> dict[str, str]:
     scheme, secret = SCHEMES[source["scheme"]], source["secret"]
     wanted: Collection[str] = headers
     if source["headers_to_extract"]:
-        wanted = {"content-type", *scheme.event, *scheme.delivery, *map(str.lower, source["headers_to_extract"])}
+        own = (name for place in (*scheme.event, *scheme.delivery) for name in place.split("+"))
+        wanted = {"content-type", *own, *map(str.lower, source["headers_to_extract"])}
     return {
         limits.storable(name): limits.storable(value)
         for name, value in headers.items()
@@ -82,12 +87,14 @@ def variables_of(source: Row, headers: Headers, payload: Any, now: datetime) -> 
     fields = payload if isinstance(payload, dict) else {}
     if isinstance(payload, list):
         fields = {str(index): item for index, item in enumerate(payload[:1000])} | {"length": len(payload)}
-    theirs = fields["source"] if isinstance(fields.get("source"), dict) else {}
+    theirs = fields.get("source", MISSING)
+    both = Overlaid(theirs if isinstance(theirs, dict) else {}, name=source["name"], slug=source["slug"])
+    both.beneath = theirs
     return {
         "payload": payload,
         **fields,
         "headers": _AnyCase((name.lower(), value) for name, value in headers.items()),
-        "source": theirs | {"name": source["name"], "slug": source["slug"]},
+        "source": both,
         "now": plain(now),
     }
 

@@ -76,11 +76,15 @@ def sources_with_templates(tx: Tx, slugs: list[str]) -> dict[str, tuple[Row, lis
     }
 
 
+def source_with_slug(tx: Tx, slug: str) -> Row | None:
+    return tx.row(_BY_SLUG, slugs=[slug])
+
+
 def get_source(tx: Tx, reference: str) -> Row:
     """By id or slug."""
     if number := re.fullmatch(r"#?([0-9]{1,18})", reference):
         return tx.get(webhook_sources, int(number[1]), "webhook source")
-    if source := tx.row(_BY_SLUG, slugs=[reference]):
+    if source := source_with_slug(tx, reference):
         return source
     raise NotFound(f"There is no webhook source {reference}", "See: taskctl webhook-source list")
 
@@ -156,5 +160,5 @@ def _slug_from(name: str) -> str:
 
 
 def _require_free(tx: Tx, slug: str) -> None:
-    if tx.row(_BY_SLUG, slugs=[slug]):
+    if source_with_slug(tx, slug):
         raise Conflict(f"A webhook source already has the slug {slug}", fields={"slug": "already in use"})

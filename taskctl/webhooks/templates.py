@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.jsonio import Json
-from taskctl.formats.templates import Template, as_text
+from taskctl.formats.paths import as_text
+from taskctl.formats.templates import Template
 from taskctl.formats.text import one_line
 from taskctl.formats.values import AgentId, Minutes, Name, Names, parse_priority
 from taskctl.store.tables.webhooks import webhook_sources, webhook_templates

@@ -109,7 +109,7 @@ def get(tx: Tx, args: OneEvent) -> Json:
 def variables(tx: Tx, args: Paths) -> Json:
     """List the paths that rules and templates can use for an event."""
     event, source = stored_event(tx, args.webhook_log_id)
-    payload = parse_body(source, event["body"])
+    payload = parse_body(event["body"])
     listing = args.model_copy(update={"all": False}) if "limit" in args.model_fields_set else args
     paths = paths_of(variables_of(source, event["headers"], payload, tx.now), payload)
     return page_of(listing, paths) | {"untrusted": True}
