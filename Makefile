@@ -30,8 +30,6 @@ install: $(VENV)/.installed
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
-	@# An older pip writes a launcher that adds 3 ms to every call.
-	$(PIP) --upgrade 'pip>=25.2'
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(PIP) --editable .

@@ -14,6 +14,7 @@ from uuid import uuid4
 from benchmarks.boards import SIZES, agent_name, texts
 from benchmarks.harness import Bench, Row, median_ms, milliseconds, process
 from tests.harness import TASKCTL, Fleet, eventually
+from tests.serving import serving, token_for
 
 Work = Callable[[], object]
 
@@ -37,6 +38,7 @@ def measure(bench: Bench) -> Iterator[Row]:
                 yield from _hermes(bench, label, times)
                 for name in ("help", "completion"):
                     yield Row(name, label, times[name], "ms")
+                yield from _remote(fleet, label, environment, size.done + size.open - 50)
                 yield from _parallel_shells(fleet, label, environment)
                 yield from _memory(fleet, label)
                 yield from _cold(fleet, label)
@@ -48,19 +50,19 @@ def _in_turn(works: dict[str, Work], rounds: int = 30) -> dict[str, float]:
     return {name: statistics.median(times[name] for times in rounds_timed) for name in works}
 
 
-def _status(fleet: Fleet) -> dict:
-    return json.loads(fleet.run("warm", "status").stdout)
+def _status(fleet: Fleet, **variables: str) -> dict:
+    return json.loads(fleet.run("warm", "status", **variables).stdout)
 
 
 @contextmanager
-def warm_helper(fleet: Fleet) -> Iterator[dict[str, str]]:
-    environment = fleet.environment(TASKCTL_WARM="1")
-    process(TASKCTL, "db", "status", env=environment)()
+def warm_helper(fleet: Fleet, **variables: str) -> Iterator[dict[str, str]]:
+    environment = fleet.environment(TASKCTL_WARM="1", **variables)
+    process(TASKCTL, "whoami", env=environment)()
     try:
-        eventually(lambda: _status(fleet)["running"])
+        eventually(lambda: _status(fleet, **variables)["running"])
         yield environment
     finally:
-        fleet.run("warm", "stop")
+        fleet.run("warm", "stop", **variables)
 
 
 def _calls(environment: dict[str, str], open_task: int) -> dict[str, Work]:
@@ -83,6 +85,16 @@ def _calls(environment: dict[str, str], open_task: int) -> dict[str, Work]:
         "help": taskctl("task", "create", "--help"),
         "completion": taskctl(_TASKCTL_COMPLETE="complete_bash", COMP_WORDS="taskctl task g", COMP_CWORD="2"),
     }
+
+
+def _remote(fleet: Fleet, label: str, local: dict[str, str], open_task: int) -> Iterator[Row]:
+    """The target is at most 1.3 times a local call, which is a ratio of 0.77."""
+    names, token = ("create", "get", "list"), token_for(fleet, "human")
+    with serving(fleet) as server, warm_helper(fleet, **server.variables(token)) as remote:
+        ways = {"local": _calls(local, open_task), "remote": _calls(remote, open_task)}
+        times = _in_turn({f"{way} {name}": calls[name] for way, calls in ways.items() for name in names})
+    for name in names:
+        yield Row(f"{name}, through a server", label, times[f"remote {name}"], "ms", "local", times[f"local {name}"])
 
 
 def _taskwarrior(bench: Bench) -> dict[str, Work]:

@@ -1,16 +1,17 @@
 """The `taskctl` command. Every import here is paid for by every call."""
 
-import os
+import posix
 import sys
 
-from taskctl.warm.client import Call
+from taskctl.warm.client import Call, finish_starting
 
 
 def main() -> None:
     call = Call(sys.argv[1:])
     try:
         if (exit_code := call.through_helper()) is not None:
-            os._exit(exit_code)
+            posix._exit(exit_code)
+        finish_starting()
         from taskctl.warm.cold import run_here
 
         run_here(call)

@@ -320,7 +320,7 @@ def test_a_port_in_use_is_a_clear_error(server):
 
 def test_a_call_outlasts_a_long_wait_but_not_a_frozen_server(sqlite_fleet, monkeypatch):
     sqlite_fleet.now = None
-    monkeypatch.setattr("taskctl.remote._QUIET_SECONDS", 2)
+    monkeypatch.setattr("taskctl.client.remote._QUIET_SECONDS", 2)
     task = sqlite_fleet.task(triage=True)
     with serving(sqlite_fleet) as server:
         client = RemoteClient(server.url, token_for(sqlite_fleet, "patient"))

@@ -16,6 +16,8 @@ from pathlib import Path
 import pytest
 
 from tests.harness import TASKCTL, eventually
+from tests.network import Link
+from tests.serving import is_waiting, serving, token_for
 from tests.warm_harness import Warm, wait_until_gone
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The helper runs on Linux only")
@@ -255,10 +257,44 @@ def _modules_loaded(result):
     return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
 
 
+def test_remote_calls_share_a_helper_and_a_connection_but_never_a_token(sqlite_fleet):
+    tokens = {agent: token_for(sqlite_fleet, agent) for agent in ("first", "second")}
+    with serving(sqlite_fleet) as server, Link(server.port) as link, Warm(sqlite_fleet) as warm:
+        warm.variables |= server.variables(tokens["first"]) | {"TASKCTL_SERVER": f"127.0.0.1:{link.port}"}
+        helper = warm.start()
+        assert tokens["first"].encode() not in Path(f"/proc/{helper}/environ").read_bytes()
+        for agent in [*tokens] * 2:
+            assert warm.json("whoami", TASKCTL_TOKEN=tokens[agent])["caller"] == agent
+        assert [warm.served("whoami", TASKCTL_TOKEN=token).returncode for token in ("", "wrong")] == [4, 4]
+        assert link.connections == 1
+        link.cut()
+        assert warm.json("task", "create", "After a restart", "--assign", "second")["id"] == 1
+        assert not (sqlite_fleet.home / "elsewhere").exists()
+        with warm.spawn("task", "claim", "--wait", 60) as waiter:
+            eventually(lambda: is_waiting(sqlite_fleet, "first"))
+            assert warm.busy_workers() == []
+            waiter.kill()
+
+
+@pytest.mark.parametrize("place", ["plain", "with space"])
+def test_the_launcher_finds_its_python_through_a_link_and_in_any_folder(tmp_path, place):
+    folder = tmp_path / place
+    folder.mkdir()
+    shutil.copy(Path(__file__).parents[1] / "bin" / "taskctl", folder)
+    # As pip writes it, where a first line can hold the path and where it cannot.
+    start = f"#!{sys.executable}" if place == "plain" else f"#!/bin/sh\n'''exec' {sys.executable} \"$0\" \"$@\"\n' '''"
+    (folder / "taskctl-python").write_text(f"{start}\nfrom taskctl.__main__ import main\nmain()\n")
+    (folder / "taskctl-python").chmod(0o755)
+    (tmp_path / "t").symlink_to(folder / "taskctl")
+    # A module in the current folder must not be taken for one of Python's.
+    (tmp_path / "json.py").write_text("raise SystemExit(9)")
+    command, variables = ["./t", "task", "create", "$x  *"], os.environ | {"TASKCTL_HOME": str(tmp_path)}
+    assert json.loads(subprocess.check_output(command, cwd=tmp_path, env=variables))["title"] == "$x  *"
+
+
 def test_a_warm_call_imports_next_to_nothing(shared):
     ours = _modules_loaded(shared.served("task", "list", PYTHONPROFILEIMPORTTIME="1"))
-    # Some installers' launchers import `re`.
-    python = subprocess.run([sys.executable, "-X", "importtime", "-c", "import re"], capture_output=True, text=True)
+    python = subprocess.run([sys.executable, "-S", "-X", "importtime", "-c", "pass"], capture_output=True, text=True)
     assert ours - _modules_loaded(python) == {
         *("taskctl", "taskctl.__main__", "taskctl.warm", "taskctl.warm.client", "_socket")
     }

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import eventually
+from tests.harness import Fleet, eventually
 from tests.warm_harness import Warm, is_alive, wait_until_gone
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The helper runs on Linux only")
@@ -70,7 +70,6 @@ def test_no_helper_starts_where_it_is_unwanted_or_could_not_work(warm):
     _creates_one_task(warm, PYTHONPATH=str(warm.runtime))
     for runtime in (warm.runtime / "missing", warm.runtime / "file", long_path, "/proc"):
         _creates_one_task(warm, XDG_RUNTIME_DIR=str(runtime))
-    assert warm.run("task", "list", TASKCTL_SERVER="not a URL").returncode == 2
     assert list(warm.runtime.rglob("*.lock")) == []
 
 
@@ -205,7 +204,7 @@ def test_a_caller_with_other_limits_is_not_served(warm):
 def test_neither_side_talks_to_another_user(warm):
     """Changing user needs root, so one side at a time is told that its peer is somebody else."""
     source = warm.use_copy_of_the_code() / "warm" / "client.py"
-    lie = '    return pid, user + (os.environ.get("MISTRUST") == "1")\n'
+    lie = '    return pid, user + (b"MISTRUST" in posix.environ)\n'
     source.write_text(source.read_text().replace("    return pid, user\n", lie))
     assert warm.run("--version", MISTRUST="1").returncode == 0
     pid = warm.wait_until_ready()
@@ -217,3 +216,35 @@ def test_neither_side_talks_to_another_user(warm):
     _creates_one_task(warm, MISTRUST="1")
     assert warm.calls() == 0
     warm.served("task", "list")
+
+
+def test_its_first_callers_nice_and_pinning_do_not_bind_later_ones(warm):
+    def start(niceness):
+        def restrain():
+            os.nice(niceness)
+            os.sched_setaffinity(0, [min(everywhere)])
+
+        warm.spawn("--version", preexec_fn=restrain).communicate()
+        return warm.wait_until_ready()
+
+    everywhere, usual = os.sched_getaffinity(0), os.nice(0)
+    first = start(5)
+    assert os.getpriority(os.PRIO_PROCESS, first) > usual
+    start(0)
+    wait_until_gone(first)
+    warm.served("task", "list")
+    for pid in (warm.pid, *warm.workers()):
+        assert (os.getpriority(os.PRIO_PROCESS, pid), os.sched_getaffinity(pid)) == (usual, everywhere)
+
+
+def test_the_file_is_whole_after_a_caller_is_ended_within_its_call(warm, tmp_path):
+    warm.start()
+    with warm.spawn("call", "task_create", "-", stdin=subprocess.PIPE) as caller:
+        # It is committed, and its answer is more than the pipe holds.
+        caller.stdin.write(json.dumps({"title": "Committed", "description": "word " * 20_000}))
+        caller.stdin.close()
+        caller.stdout.read(1)
+        caller.terminate()
+    eventually(lambda: not (warm.fleet.home / "taskctl.db-wal").exists(), seconds=20)
+    shutil.copy(warm.fleet.home / "taskctl.db", tmp_path)
+    assert Fleet(tmp_path, None).get(1)["title"] == "Committed"

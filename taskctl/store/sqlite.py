@@ -46,11 +46,9 @@ def is_local(path: Path, mounts: str) -> bool:
     return bool(holders) and not max(holders)[2].startswith(_NETWORK_FILE_SYSTEMS)
 
 
-def _may_use_wal(path: Path) -> bool:
+def _is_on_local_disk(path: Path) -> bool:
     mounts = Path("/proc/mounts")
-    if has_wal_reset_bug(driver.sqlite_version_info) or not mounts.exists():
-        return False
-    return is_local(path.resolve(), mounts.read_text(errors="replace"))
+    return mounts.exists() and is_local(path.resolve(), mounts.read_text(errors="replace"))
 
 
 class SqliteEngine(Engine):
@@ -64,6 +62,7 @@ class SqliteEngine(Engine):
             "sqlite://", module=driver, creator=self._open, poolclass=sa.QueuePool, **ENGINE_OPTIONS
         )
         self._file_identity: tuple[int, int] | None = None
+        self._is_on_local_disk = False
 
     def connect(self) -> sa.Connection:
         try:
@@ -73,6 +72,7 @@ class SqliteEngine(Engine):
         if identity != self._file_identity:
             # Open connections would go on writing to a file that has been deleted or replaced.
             self.pool.dispose()
+            self._is_on_local_disk = _is_on_local_disk(self.path)
             self._file_identity = identity
         return super().connect()
 
@@ -166,7 +166,8 @@ class SqliteEngine(Engine):
             self.path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=512
         )
         try:
-            _set_journal_mode(connection, "wal" if _may_use_wal(self.path) else "delete")
+            may_use_wal = self._is_on_local_disk and not has_wal_reset_bug(driver.sqlite_version_info)
+            _set_journal_mode(connection, "wal" if may_use_wal else "delete")
             # EXTRA is FULL plus a sync of the folder, which a rollback journal needs to make a commit last.
             connection.executescript(
                 "PRAGMA synchronous=EXTRA; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON;"

@@ -1,4 +1,4 @@
-"""The caller's side. It imports only what Python has already loaded, and `_socket`: `socket` would cost 5 ms.
+"""The caller's side. It imports only what Python has loaded before `site`, and `_socket`: `os` would cost 1 ms.
 
 A worker greets, and the caller sends its request. Until then nothing can have run, so the caller is free to leave.
 The worker then asks for each read and write. Last comes an exit code, or None to hand the call back.
@@ -6,7 +6,7 @@ The worker then asks for each read and write. Last comes an exit code, or None t
 
 import _socket
 import marshal
-import os
+import posix
 import sys
 
 TYPE_CHECKING = False
@@ -21,25 +21,44 @@ BOARD_GONE = "board gone"
 _PRIME = 2**64 - 59
 
 
-def identity() -> str:
-    """All that decides which code runs, on which board, and with which credentials."""
-    home = os.environ.get("TASKCTL_HOME")
-    place = [os.path.abspath(os.path.expanduser(home))] if home else []
-    names = ["HOME", "PYTHONPATH", "TASKCTL_DATABASE_URL", *(() if home else ("XDG_CONFIG_HOME", "XDG_DATA_HOME"))]
-    names += sorted(name for name in os.environ if name.startswith("PG"))
-    variables = [(name, os.environ.get(name)) for name in names]
-    return ascii((sys.prefix, sys.version, __file__, sys.getfilesystemencoding(), place, variables))
+def identity(environment: dict[bytes, bytes]) -> str:
+    """All that decides which code runs, on which board, and with which credentials. Each call brings its own token."""
+    home = environment.get(b"TASKCTL_HOME")
+    names = [b"HOME", b"PYTHONPATH", b"TASKCTL_DATABASE_URL", b"TASKCTL_SERVER"]
+    names += () if home else (b"XDG_CONFIG_HOME", b"XDG_DATA_HOME")
+    names += sorted(name for name in environment if name.startswith((b"PG", b"SSL_CERT_")))
+    variables = [(name, environment.get(name) or None) for name in names]
+    # The folder of this code, by whichever path it was found.
+    code = posix.stat(__file__.rpartition("/")[0])[1:3]
+    python = (sys.executable.rpartition("/")[0], sys.version, sys.getfilesystemencoding())
+    return ascii((python, code, home and _absolute(home), variables))
 
 
-def socket_path(identity: str) -> str:
+def socket_path(identity: str, environment: dict[bytes, bytes]) -> bytes:
     """Two identities with one path would be harmless, since a worker compares the whole identity."""
-    parent = os.environ.get("XDG_RUNTIME_DIR") or os.environ.get("TMPDIR") or "/tmp"
-    return os.path.abspath(f"{parent}/taskctl-{os.geteuid()}/{int.from_bytes(identity.encode()) % _PRIME:016x}")
+    parent = _absolute(environment.get(b"XDG_RUNTIME_DIR") or environment.get(b"TMPDIR") or b"/tmp")
+    return b"%s/taskctl-%d/%016x" % (parent, posix.geteuid(), int.from_bytes(identity.encode()) % _PRIME)
 
 
-def is_private(folder: str) -> bool:
-    status = os.lstat(folder)
-    return status.st_uid == os.geteuid() and status.st_mode & 0o170077 == 0o040000
+def _absolute(path: bytes) -> bytes:
+    if path.startswith(b"/") and not {b"", b".", b".."} & set(path.split(b"/")[1:]):
+        return path
+    import os
+
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def finish_starting() -> None:
+    """Does what the launcher left out, for a call that needs more than this module."""
+    if "site" not in sys.modules:
+        import site
+
+        site.main()
+
+
+def is_private(folder: bytes) -> bool:
+    status = posix.lstat(folder)
+    return status.st_uid == posix.geteuid() and status.st_mode & 0o170077 == 0o040000
 
 
 def peer_of(connection: _socket.socket) -> tuple[int, int]:
@@ -78,7 +97,7 @@ def _await_greeting(connection: _socket.socket, helper: int) -> None:
     # A crowded machine slows a cold start as much as it slows the helper, and each cold start crowds it more.
     with open("/proc/loadavg", "rb") as load:
         runnable = int(load.read().split()[3].partition(b"/")[0])
-    connection.settimeout(min(1.0, GREETING_SECONDS * runnable / (os.cpu_count() or 1)))
+    connection.settimeout(min(1.0, GREETING_SECONDS * runnable / (posix.cpu_count() or 1)))
     receive(connection)
 
 
@@ -107,6 +126,7 @@ class Call:
         try:
             return self._attend(connection)
         except OSError:
+            finish_starting()
             from taskctl.warm.cold import report_unknown_outcome
 
             return report_unknown_outcome(self.args)
@@ -116,26 +136,25 @@ class Call:
     def _suits_a_helper(self) -> bool:
         return (
             sys.platform == "linux"
-            and os.environ.get("TASKCTL_WARM", "").lower() not in ("0", "false", "no", "off")
-            # A remote call needs a connection of its own, and `warm stop` must not start what it stops.
-            and not os.environ.get("TASKCTL_SERVER")
+            and posix.environ.get(b"TASKCTL_WARM", b"").lower() not in (b"0", b"false", b"no", b"off")
+            # `warm stop` must not start what it stops.
             and not ("warm" in self.args and ("stop" in self.args or "status" in self.args))
             and None not in (sys.stdin, sys.stdout, sys.stderr)
         )
 
     def _hand_over(self) -> _socket.socket:
         """If this fails, no worker has the whole request."""
-        own_identity = identity()
-        path = socket_path(own_identity)
+        own_identity = identity(posix.environ)
+        path = socket_path(own_identity, posix.environ)
         streams: Any = (sys.stdin, sys.stdout, sys.stderr)
         described = [(one.isatty(), one.encoding, one.errors, one.line_buffering) for one in streams]
-        request = (own_identity, self.args, dict(os.environb), os.getcwdb(), described)
+        request = (own_identity, self.args, posix.environ, posix.getcwdb(), described)
         connection = _socket.socket(_socket.AF_UNIX)
         try:
             connection.settimeout(GREETING_SECONDS)
             connection.connect(path)
             helper, user = peer_of(connection)
-            if not is_private(os.path.dirname(path)) or user != os.geteuid():
+            if not is_private(path.rpartition(b"/")[0]) or user != posix.geteuid():
                 raise PermissionError
             _await_greeting(connection, helper)
             connection.settimeout(None)
@@ -146,7 +165,11 @@ class Call:
         return connection
 
     def _attend(self, connection: _socket.socket) -> int | None:
-        services: Any = {"read": self._read, "write": os.write, "size": lambda fd: tuple(os.get_terminal_size(fd))}
+        services: Any = {
+            "read": self._read,
+            "write": posix.write,
+            "size": lambda fd: tuple(posix.get_terminal_size(fd)),
+        }
         while isinstance(message := receive(connection), tuple):
             try:
                 answer = (0, services[message[0]](*message[1:]))
@@ -157,5 +180,5 @@ class Call:
         return exit_code
 
     def _read(self, size: int) -> bytes:
-        self.stdin_read.append(os.read(0, size))
+        self.stdin_read.append(posix.read(0, size))
         return self.stdin_read[-1]

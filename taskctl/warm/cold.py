@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 
 from taskctl.errors import Unavailable
 from taskctl.programs import own_process
@@ -31,6 +32,9 @@ def run_app(args: list[str]) -> int:
 def run_here(call: Call) -> None:
     _put_off_collecting()
     signals.install()
+    # For `top` and `pkill`, which would otherwise see the launcher's Python.
+    with suppress(OSError), open("/proc/self/comm", "w") as name:
+        name.write("taskctl")
     if call.stdin_read:
         _replay_stdin(call.stdin_read)
     # Registered first, so that it runs after every other exit handler, and after threads have ended.

@@ -22,7 +22,8 @@ _STOP_SECONDS = 5
 
 def places() -> tuple[Path, Path]:
     """The socket and the record of this installation's helper for this board."""
-    path = Path(socket_path(identity()))
+    environment = dict(os.environb)
+    path = Path(os.fsdecode(socket_path(identity(environment), environment)))
     return path, path.with_suffix(".lock")
 
 
@@ -38,13 +39,14 @@ def start() -> None:
             return
         socket.socket(socket.AF_UNIX).close()
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        if not is_private(str(path.parent)):
+        if not is_private(bytes(path.parent)):
             return
         with open(os.open(record_path, os.O_RDWR | os.O_CREAT, 0o600), "rb") as record:
             fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The lock goes with the descriptor, which is the only one that the helper gets from here.
             helper = subprocess.Popen(
                 [sys.executable, "-P", "-m", "taskctl.warm.helper"],
+                env={name: value for name, value in os.environ.items() if name != "TASKCTL_TOKEN"},
                 stdin=record,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

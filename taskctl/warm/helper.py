@@ -154,8 +154,14 @@ class Helper:
         free = [worker for worker in self.workers if not worker.caller]
         with suppress(OSError):
             pid, user = peer_of(caller)
-            if user == os.geteuid() and powers_of(pid) == self.powers and (free or len(self.workers) < MOST_WORKERS):
+            if user != os.geteuid() or powers_of(pid) != self.powers:
+                return False
+            if _niceness(pid) < _niceness(0):
+                # Only root could raise its priority, so it makes way for one that this caller starts.
+                self._close_doors()
+            elif free or len(self.workers) < MOST_WORKERS:
                 worker = free[-1] if free else self._fork()
+                _follow_pinning(pid, worker.pid)
                 socket.send_fds(worker.channel, [b"."], [caller.fileno()])
                 worker.caller = caller
                 return True
@@ -167,6 +173,8 @@ class Helper:
         except OSError:
             # It has died, or its caller has. A call ends with its caller, just as it would in the caller's process.
             self._dismiss(worker)
+            if self.listener and worker.caller:
+                self._fork()
             return
         if report == BOARD_GONE:
             self._close_doors()
@@ -187,7 +195,7 @@ class Helper:
             try:
                 ctypes.CDLL(None).prctl(_SIGNAL_ON_PARENT_DEATH, signal.SIGKILL)
                 inherited = [end for worker in self.workers for end in (worker.channel, worker.caller)]
-                for end in filter(None, [*inherited, *self.arrivals, ours, self.listener]):
+                for end in filter(None, [*inherited, *self.arrivals, ours, self.listener, self.snapshot.watch]):
                     end.close()
                 os.dup2(os.open(os.devnull, os.O_RDONLY), _RECORD)
                 self.service.work(theirs)
@@ -211,6 +219,18 @@ def powers_of(pid: int) -> list[object]:
     with open(f"/proc/{pid}/status", "rb", 0) as status, open(f"/proc/{pid}/limits", "rb", 0) as limits:
         lines = _POWERS.findall(status.read() + limits.read())
     return [*lines, *(os.readlink(f"/proc/{pid}/{name}") for name in ("ns/mnt", "ns/net", "ns/user", "root"))]
+
+
+def _niceness(pid: int) -> tuple[bool, bool, int]:
+    policy = os.sched_getscheduler(pid)
+    return policy == os.SCHED_IDLE, policy == os.SCHED_BATCH, os.getpriority(os.PRIO_PROCESS, pid)
+
+
+def _follow_pinning(caller: int, worker: int) -> None:
+    """A call runs on its caller's processors, and the helper on those of all its callers."""
+    with suppress(OSError):
+        os.sched_setaffinity(worker, processors := os.sched_getaffinity(caller))
+        os.sched_setaffinity(0, processors | os.sched_getaffinity(0))
 
 
 def _is_at(path: Path, status: os.stat_result | None) -> bool:

@@ -7,12 +7,12 @@ import select
 import socket
 import sys
 import time
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from taskctl.cli.app import root_command
+from taskctl.client.connect import is_remote
 from taskctl.config.host import HostConfig
 from taskctl.errors import TaskctlError
 from taskctl.programs import own_process
@@ -22,15 +22,16 @@ from taskctl.warm.cold import run_app
 from taskctl.warm.streams import Stream
 
 PROBE_SECONDS = 5
+_TIDY_SECONDS = 0.1
 # Python keeps the memory of one huge call, so a worker that has grown by this makes way for a new one.
 MOST_GROWTH_KILOBYTES = 50_000
 
 
 class Service:
     def __init__(self, config: HostConfig) -> None:
-        self.identity = identity()
-        self.board = Board.open(config)
-        self.file = Path(self.board.engine.location) if self.board.engine.name == "sqlite" else None
+        self.identity = identity(dict(os.environb))
+        self.board = None if is_remote() else Board.open(config)
+        self.file = Path(self.board.engine.location) if self.board and self.board.engine.name == "sqlite" else None
 
     def has_its_file(self) -> bool:
         return self.file is None or self.file.exists()
@@ -39,7 +40,7 @@ class Service:
         """Done before any fork, so that a new worker has nothing left to build."""
         from taskctl.tools.catalog import all_actions
 
-        for module in ("taskctl.client.connect", "taskctl.tools.session", "taskctl.cli.tables"):
+        for module in ("taskctl.client.remote", "taskctl.tools.session", "taskctl.cli.tables"):
             importlib.import_module(module)
         for action in all_actions():
             action.model.model_rebuild()
@@ -53,22 +54,24 @@ class Service:
         own_process.serving_others = True
         inherited = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < inherited + MOST_GROWTH_KILOBYTES:
-            if self.file is None and not select.select([channel], [], [], PROBE_SECONDS)[0]:
-                # The first attempt may only have found a connection that had gone stale.
-                if not (self._server_answers() or self._server_answers()):
-                    send(channel, BOARD_GONE)
-                continue
+            if self.board:
+                self._await_caller(channel, self.board)
             [descriptor] = socket.recv_fds(channel, 1, 1)[1]
             with socket.socket(fileno=descriptor) as caller:
                 send(caller, None)
                 exit_code = self._serve(caller, receive(caller))
             send(channel, exit_code)
 
-    def _server_answers(self) -> bool:
-        with suppress(TaskctlError):
-            self.board.last_event_id()
-            return True
-        return False
+    def _await_caller(self, channel: socket.socket, board: Board) -> None:
+        while not select.select([channel], [], [], _TIDY_SECONDS if self.file else PROBE_SECONDS)[0]:
+            if self.file:
+                # Folds in the log that a killed worker left, or two that closed the file at once.
+                board.engine.close()
+                return
+            try:
+                board.last_event_id()
+            except TaskctlError:
+                send(channel, BOARD_GONE)
 
     def _serve(self, caller: socket.socket, request: Any) -> int | None:
         """The exit code, or None to hand the call back."""
@@ -91,7 +94,7 @@ class Service:
             line.hang_up()
             os.chdir("/")
             # Between calls the file must be whole and unheld, so that it can be copied, replaced or removed.
-            if self.file:
+            if self.board and self.file:
                 self.board.engine.pool.dispose()
 
 
