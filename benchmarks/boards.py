@@ -9,14 +9,14 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from taskctl.store.bulk import advance_counter, prepare_insert
+from taskctl.store.bulk import advance_counter
 from taskctl.store.derived import derive_rows
-from taskctl.store.search import search_rows, task_search
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.create import new_row
 from taskctl.tasks.fields import NewTask
+from taskctl.transfer.batches import Writer
 from tests.harness import Fleet
 
 
@@ -67,8 +67,7 @@ def fill(fleet: Fleet, size: Size) -> None:
         if index:
             tx.execute(sa.text("DROP INDEX ix_task_search"))
         while batch := list(itertools.islice(rows, _BATCH)):
-            prepare_insert(tx, tasks, batch)()
-            prepare_insert(tx, task_search, search_rows(batch))()
+            Writer(tx).insert(tasks, batch)
         advance_counter(tx, tasks)
         derive_rows(tx.connection)
         if index:

@@ -12,8 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from taskctl.store import bulk
 from taskctl.transfer import batches, json_objects
 from taskctl.transfer.links import closing_edges
+from taskctl.transfer.loader import Loader
 from tests.conftest import require
 from tests.exports import exported
 from tests.harness import START
@@ -232,6 +234,50 @@ def test_a_slow_pipe_holds_up_no_writer(fleet):
     process.stdin.flush()
     assert fleet.task("Written meanwhile") == 1
     assert json.loads(process.communicate(lines(issue("b")))[0])["imported"]["tasks"] == 2
+
+
+def meanwhile(monkeypatch, write):
+    """Runs once, when an import has read everything and has yet to load it."""
+    resolve_links = Loader.resolve_links
+
+    def then_write(loader):
+        monkeypatch.setattr(Loader, "resolve_links", resolve_links)
+        late_parents = resolve_links(loader)
+        write()
+        return late_parents
+
+    monkeypatch.setattr(Loader, "resolve_links", then_write)
+
+
+def test_others_write_while_an_import_reads_and_its_ids_follow_theirs(fleet, monkeypatch):
+    beads(fleet, issue("old"))
+    meanwhile(monkeypatch, lambda: fleet.task("Written meanwhile"))
+    child = issue("child", dependencies=waits("old") + waits("parent", kind="parent-child"), comments=[{"text": "Hi"}])
+    beads(fleet, issue("old"), child, issue("parent"))
+    assert fleet.get(2)["title"] == "Written meanwhile"
+    found = fleet.get(3)
+    assert (found["parent_task_id"], found["comments"][0]["content"], edges(fleet)) == (4, "Hi", [(3, 1, "blocks")])
+    assert [task["id"] for task in fleet.items("task_query", action="search", query="child")] == [3]
+    assert fleet.task() == 5
+
+
+def test_two_imports_at_once_add_each_task_once(fleet, monkeypatch):
+    meanwhile(monkeypatch, lambda: fleet.run("import", "beads", "-", input=lines(issue("a"))))
+    report = beads(fleet, issue("a"), issue("b", dependencies=waits("a")))
+    assert (report["imported"], report["already_here"]) == ({"tasks": 1, "dependencies": 1}, {"tasks": 1})
+
+
+def test_a_large_import_leaves_the_search_index_as_it_was(fleet, monkeypatch):
+    def indexes():
+        with fleet.board().read() as tx:
+            listed = "pg_indexes" if tx.board.engine.name == "postgresql" else "sqlite_master"
+            return sorted(map(str, tx.connection.exec_driver_sql(f"SELECT * FROM {listed}")))
+
+    before = indexes()
+    monkeypatch.setattr(bulk, "WORTH_A_REBUILD", 1)
+    beads(fleet, issue("needle"), issue("hay"))
+    assert indexes() == before
+    assert [task["id"] for task in fleet.items("task_query", action="search", query="needle")] == [1]
 
 
 def test_a_terminal_shows_progress_and_words(sqlite_fleet, tmp_path):

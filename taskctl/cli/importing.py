@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -28,13 +29,11 @@ _PLACES_ON_SCREEN = 5
 def import_file(
     source: str, path: str, read: Callable[["Spool", "Report"], Iterable["Record"]], dry_run: bool, ready: bool
 ) -> None:
-    from taskctl.transfer.loader import importing
+    from taskctl.transfer.loader import import_records
     from taskctl.transfer.spool import spooled
 
     with reporting(f"import {source}", source, dry_run) as (board, report, progress), spooled(path, progress) as spool:
-        records = read(spool, report)
-        with importing(board, report, ready) as loader:
-            loader.load(records)
+        import_records(board, report, ready, partial(read, spool, report))
 
 
 @contextmanager

@@ -27,6 +27,8 @@ _CHARACTERS_PER_MERGED_PAGE = 1000
 
 
 def fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
     # Turkish dotted and dotless i fold to plain i, so that each matches its capital.
     return folded.replace("ı", "i").replace("i\u0307", "i")

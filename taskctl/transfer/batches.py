@@ -1,10 +1,11 @@
 """Writes rows that bring their own ids, a bounded amount at a time."""
 
-from collections import deque
+import marshal
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import IO, Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -63,17 +64,23 @@ class Writer:
         return self._last_ids[table]
 
     def insert(self, table: sa.Table, rows: list[Row]) -> None:
-        if not rows:
-            return
+        if rows:
+            self.store(table, bulk.encode(self.tx.board.engine.pool.dialect, table, rows))
+        if rows and table is tasks:
+            self.insert(task_search, search_rows(rows))
+
+    def store(self, table: sa.Table, encoded: bulk.Encoded) -> None:
         self._written[table] = None
-        insert = bulk.prepare_insert(self.tx, table, rows)
+        insert = bulk.prepare_insert(self.tx, table, encoded)
         if self._sender:
             self.settle(leaving=_MOST_IN_FLIGHT)
             self._in_flight.append(self._sender.submit(insert))
         else:
             insert()
-        if table is tasks:
-            self.insert(task_search, search_rows(rows))
+
+    def reading(self) -> AbstractContextManager[Tx]:
+        self.settle()
+        return nullcontext(self.tx)
 
     def finish(self) -> None:
         """Not for a dry run: PostgreSQL's counters would stay moved."""
@@ -81,6 +88,43 @@ class Writer:
             if table.autoincrement_column is not None:
                 bulk.advance_counter(self.tx, table)
         bulk.refresh_statistics(self.tx, list(self._written))
+
+
+class Stage(Writer):
+    """Keeps the rows in a file, so that the board need not be locked while they are made.
+
+    New rows count down from -1, and take their real ids when they are loaded.
+    """
+
+    def __init__(self, tx: Tx, file: IO[bytes]) -> None:
+        super().__init__(tx)
+        self.file = file
+        self.counts: Counter[sa.Table] = Counter()
+        self._batches: list[tuple[sa.Table, int]] = []
+
+    def next_id(self, table: sa.Table) -> int:
+        self.counts[table] = count = self.counts[table] + 1
+        return -count
+
+    def store(self, table: sa.Table, encoded: bulk.Encoded) -> None:
+        self._batches.append((table, self.file.write(marshal.dumps(tuple(encoded)))))
+
+    def reading(self) -> AbstractContextManager[Tx]:
+        return self.tx.board.read()
+
+    def load_into(self, writer: Writer) -> None:
+        self._last_ids = {table: bulk.last_id(writer.tx, table) for table in self.counts}
+        self.file.seek(0)
+        with bulk.rebuilding_search_index(writer.tx, self.counts[tasks]), writer.overlapping():
+            for table, size in self._batches:
+                encoded = bulk.Encoded(*marshal.loads(self.file.read(size)))
+                for name, ids in encoded.ids.items():
+                    encoded.ids[name] = self.real_ids(table if name == "id" else tasks, ids)
+                writer.store(table, encoded)
+
+    def real_ids(self, table: sa.Table, ids: Iterable[Any]) -> list[Any]:
+        last = self._last_ids.get(table, 0)
+        return [last - one if one and one < 0 else one for one in ids]
 
 
 def is_empty(tx: Tx, table: sa.Table) -> bool:

@@ -37,6 +37,7 @@ _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? (?=.*\d{4})", 
 _JAVASCRIPT_TIME = re.compile(r"\w{3} (\w{3} \d\d \d{4} \d\d:\d\d:\d\d) GMT([+-]\d{4})( \(.*\))?")
 _MIDNIGHT = re.compile(r"[ T](12:00(:00)? ?am|0?0:00(:00(\.0+)?)?)$", re.IGNORECASE)
 _ZONED_MIDNIGHT = re.compile(r"T00:00:00(\.0+)?(Z|[+-]\d\d:?\d\d)$")
+_UTC_TIME = re.compile(r"20\d\d-\d\d-\d\dT\d\d:\d\d:[\d.]+Z")
 _SEPARATOR = re.compile(r"[,;|\n]")
 _SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")
 # Day 0 of Excel, LibreOffice and Google Sheets.
@@ -152,6 +153,9 @@ def date_order(cell: str) -> str | None:
 
 
 def moment(cell: str, order: str | None, now: datetime, zone: ZoneInfo) -> datetime:
+    # Nearly every row has its own, so the commonest form is read directly.
+    if _UTC_TIME.fullmatch(cell):
+        return datetime.fromisoformat(cell)
     return times.parse_time(_as_typed(cell, order), now, zone)
 
 

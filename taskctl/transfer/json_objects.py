@@ -47,10 +47,11 @@ def take(thing: Json, key: str, kind: type) -> Any:
 
 
 def take_list(thing: Json, key: str, kind: type) -> list[Any]:
-    value = thing.pop(key, None) or []
+    if not (value := thing.pop(key, None)):
+        return []
     if kind is str and isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    if not isinstance(value, list) or not all(type(item) is kind for item in value):
+    if not isinstance(value, list) or set(map(type, value)) != {kind}:
         raise ValueError(f"{key} should be a list, and each of its items {_KINDS[kind]}")
     return value
 
@@ -62,6 +63,8 @@ def take_time(thing: Json, key: str) -> datetime | None:
         return None
     try:
         moment = datetime.fromisoformat(text)
+        if moment.tzinfo is UTC and 1900 <= moment.year <= 9000:
+            return moment
         # Year 1 is how Go writes a time that was never set.
         if moment.year == 1:
             return None

@@ -1,10 +1,13 @@
 """The one way in for tasks from other systems. It writes history, so it sends nothing and moves nothing."""
 
+import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 
+import orjson
 import sqlalchemy as sa
 
 from taskctl.formats.values import HUMAN
@@ -13,9 +16,9 @@ from taskctl.store.constructs import among
 from taskctl.store.derived import derive_rows
 from taskctl.store.tables.comments import task_comments
 from taskctl.store.tables.tasks import task_dependencies, tasks, work_logs
-from taskctl.store.transaction import Row, Tx
+from taskctl.store.transaction import Row
 from taskctl.transfer import links
-from taskctl.transfer.batches import Writer, in_batches, is_empty
+from taskctl.transfer.batches import Stage, Writer, in_batches, is_empty
 from taskctl.transfer.import_warnings import forecast, tally
 from taskctl.transfer.links import Link
 from taskctl.transfer.records import Fitter, Record
@@ -26,22 +29,63 @@ _BY_UUID = _KNOWN.where(among(tasks.c.uuid, "uuids"))
 _BY_REF = _KNOWN.where(tasks.c.external_ref_type == sa.bindparam("tracker"), among(tasks.c.external_ref_id, "refs"))
 
 
+class _Overtaken(Exception):
+    """Another import has meanwhile added some of these tasks, or one that they name has been deleted."""
+
+
 @contextmanager
 def importing(board: Board, report: Report, ready: bool) -> Iterator["Loader"]:
     """One transaction, so an import is all or nothing."""
     with board.write(dry_run=report.dry_run) as tx:
-        loader = Loader(tx, report, ready)
+        loader = Loader(Writer(tx), report, ready)
         yield loader
-        loader.finish()
+        _finish(loader.writer, report, loader.new_ids, loader.resolve_links())
+
+
+def import_records(board: Board, report: Report, ready: bool, read: Callable[[], Iterable[Record]]) -> None:
+    """Reads, checks and encodes everything first, so that other writers wait only while the rows are loaded."""
+    try:
+        _stage_and_load(board, report, ready, read())
+    except _Overtaken:
+        report.clear()
+        with importing(board, report, ready) as loader:
+            loader.load(read())
+
+
+def _stage_and_load(board: Board, report: Report, ready: bool, records: Iterable[Record]) -> None:
+    with tempfile.TemporaryFile() as file:
+        with board.read() as tx:
+            loader = Loader(stage := Stage(tx, file), report, ready)
+        loader.load(records)
+        late_parents = loader.resolve_links()
+        if report.dry_run or not report.imported.total():
+            return
+        with board.write() as tx:
+            try:
+                stage.load_into(writer := Writer(tx))
+            except sa.exc.IntegrityError:
+                raise _Overtaken from None
+            real = partial(stage.real_ids, tasks)
+            late_parents = dict(zip(real(late_parents), real(late_parents.values()), strict=True))
+            _finish(writer, report, set(real(loader.new_ids)), late_parents)
+
+
+def _finish(writer: Writer, report: Report, new_ids: set[int], late_parents: dict[int, int | None]) -> None:
+    if report.imported.total() and not report.dry_run:
+        for batch in in_batches(late_parents):
+            writer.tx.update_many(tasks, {task_id: {"parent_task_id": late_parents[task_id]} for task_id in batch})
+        writer.finish()
+        derive_rows(writer.tx.connection, new_ids)
+        writer.tx.emit("board.imported", {"source": report.source} | report.imported)
 
 
 class Loader:
     """Keeps ids and links in memory, and no text. A task that is on the board already is left as it is."""
 
-    def __init__(self, tx: Tx, report: Report, ready: bool) -> None:
-        self.tx, self.report = tx, report
-        self.writer, self.fitter = Writer(tx), Fitter(tx, report, ready)
-        self.board_was_empty = is_empty(tx, tasks)
+    def __init__(self, writer: Writer, report: Report, ready: bool) -> None:
+        self.tx, self.writer, self.report = writer.tx, writer, report
+        self.fitter = Fitter(self.tx, report, ready)
+        self.board_was_empty = is_empty(self.tx, tasks)
         self.ids: dict[str, int] = {}
         self.new_ids: set[int] = set()
         self._uuids: set[str] = set()
@@ -66,23 +110,23 @@ class Loader:
     def link(self, task_id: int, target: str, kind: str, where: str, created_at: datetime) -> None:
         self._dependencies.append(Link(task_id, target, kind, where, created_at))
 
-    def finish(self) -> None:
+    def resolve_links(self) -> dict[int, int | None]:
+        """Writes the dependencies, and gives the parents that are still to be written."""
         self._write_dependencies()
-        self._write_parents()
-        self.report.afterwards[:0] = forecast(self.tx, self._tally)
-        if self.report.imported.total() and not self.report.dry_run:
-            self.writer.finish()
-            derive_rows(self.tx.connection, self.new_ids)
-            self.tx.emit("board.imported", {"source": self.report.source} | self.report.imported)
+        with self.writer.reading() as tx:
+            self.report.afterwards[:0] = forecast(tx, self._tally)
+        return self._late_parents()
+
+    def _known(self, batch: list[tuple[Record, Row]]) -> dict[str, Row]:
+        """The tasks that are on the board already, by their uuid in the batch."""
+        refs = {row["external_ref_id"]: row["uuid"] for record, row in batch if record.has_lasting_ref}
+        with self.writer.reading() as tx:
+            renamed = tx.rows(_BY_REF, tracker=str(self.report.tracker).lower(), refs=list(refs)) if refs else []
+            same = tx.rows(_BY_UUID, uuids=[row["uuid"] for _, row in batch])
+        return {refs[task["external_ref_id"]]: task for task in renamed} | {task["uuid"]: task for task in same}
 
     def _load_batch(self, batch: list[tuple[Record, Row]], with_history: bool) -> None:
-        known = {}
-        if not self.board_was_empty:
-            self.writer.settle()
-            known = {task["uuid"]: task for task in self.tx.rows(_BY_UUID, uuids=[row["uuid"] for _, row in batch])}
-            if refs := {row["external_ref_id"]: row["uuid"] for record, row in batch if record.has_lasting_ref}:
-                renamed = self.tx.rows(_BY_REF, tracker=str(self.report.tracker).lower(), refs=list(refs))
-                known = {refs[task["external_ref_id"]]: task for task in renamed} | known
+        known = {} if self.board_was_empty else self._known(batch)
         new = [(record, row) for record, row in batch if self._place(record, row, known, with_history)]
         self.writer.insert(tasks, [row for _, row in new])
         self.report.imported["tasks"] += len(new)
@@ -164,20 +208,19 @@ class Loader:
         row = {"task_id": link.task_id, "depends_on_task_id": target_id}
         return row | {"dependency_type": kind, "created_at": link.created_at}
 
-    def _write_parents(self) -> None:
+    def _late_parents(self) -> dict[int, int | None]:
         """A parent that came before its subtask was written with it."""
         parents = dict(links.resolve(self._parents, self.ids, "parent", self.report).keys())
         late = (
             task for task in parents | self._parents_written if parents.get(task) != self._parents_written.get(task)
         )
-        for batch in in_batches(late):
-            self.tx.update_many(tasks, {task_id: {"parent_task_id": parents.get(task_id)} for task_id in batch})
         if parents:
             self.report.imported["parents"] = len(parents)
+        return {task_id: parents.get(task_id) for task_id in late}
 
 
 def _size(entry: tuple[Record, Row]) -> int:
     record, row = entry
     size = len(row["description"] or "") + len(row["status_note"] or "")
-    size += len(str(row["metadata"])) if row["metadata"] else 0
+    size += len(orjson.dumps(row["metadata"])) if row["metadata"] else 0
     return size + sum(len(comment["content"]) for comment in record.comments) if record.comments else size

@@ -64,6 +64,21 @@ def as_agent_id(name: str) -> str | None:
         return parse_agent_id(spelled) if spelled else None
 
 
+def _is_plain(value: Any) -> bool:
+    """Whether it is an object of ASCII texts, as most metadata is, which is quicker to see than to check."""
+    try:
+        text = "".join([*value, *value.values()])
+    except (TypeError, AttributeError):
+        return False
+    return text.isascii() and "\0" not in text
+
+
+@lru_cache(maxsize=256)
+def _fits_as_labels(labels: tuple[str, ...]) -> bool:
+    clean = {label for label in labels if label and label == limits.storable(label, limits.NAME_CHARACTERS).strip()}
+    return len(clean) == len(labels) <= limits.TAGS
+
+
 class Fitter:
     """Nothing is lost silently: what does not fit is moved and reported, or the import is refused."""
 
@@ -72,16 +87,21 @@ class Fitter:
         self.blank = new_row(tx, NewTask.parse({"title": "blank"}), HUMAN)
 
     def task_row(self, record: Record) -> Row:
-        row = self.blank | {name: value for name, value in record.fields.items() if value is not None}
+        row = self.blank.copy()
+        for name, value in record.fields.items():
+            if value is not None:
+                row[name] = value
         row["uuid"], row["original_priority"] = record.uuid, record.fields.get("original_priority", row["priority"])
         self._fit_text(record, row)
         self._fit_labels(record, row)
         self._fit_people(record, row)
         self._fit_times(record, row)
         for name in ("estimated_minutes", "actual_minutes"):
-            if not 0 <= (row[name] or 0) <= MAX_MINUTES:
+            if row[name] and not 0 <= row[name] <= MAX_MINUTES:
                 self._move_to_metadata(record, row, name, self.blank[name], "The minutes are out of range")
-        if record.extra or row["metadata"]:
+        if not row["metadata"] and record.extra:
+            row["metadata"] = self.json(record.extra, "metadata", record.where)
+        elif row["metadata"]:
             own, source = row["metadata"], self.report.source
             extra = {f"{source}_{key}" if key in own else key: value for key, value in record.extra.items()}
             row["metadata"] = self.json(own | extra, "metadata", record.where)
@@ -98,7 +118,8 @@ class Fitter:
 
     def json(self, value: Any, name: str, where: str) -> Any:
         try:
-            limits.check_values({name: value})
+            if not _is_plain(value):
+                limits.check_values({name: value})
         except Invalid as error:
             raise Invalid(f"{where}: {error.message}") from None
         if len(orjson.dumps(value)) > limits.TEXT_BYTES:
@@ -123,17 +144,18 @@ class Fitter:
             self.report.changed("The title was cut to 1,000 characters; the description has all of it", record.where)
         row["title"] = self.text(title, "the title", record.where)
         for name in ("description", "status_note"):
-            row[name] = row[name] and self.text(row[name], name, record.where)
+            if row[name]:
+                row[name] = self.text(row[name], name, record.where)
 
     def _fit_labels(self, record: Record, row: Row) -> None:
         for name in _NAMES:
-            if row[name] is None:
+            if row[name] is self.blank[name]:
                 continue
             row[name] = self.text(row[name], name, record.where).strip() or self.blank[name]
             if len(row[name] or "") > limits.NAME_CHARACTERS:
                 self._move_to_metadata(record, row, name, row[name][: limits.NAME_CHARACTERS], "A name was too long")
         for name in ("tags", "requires"):
-            if not row[name]:
+            if not row[name] or _fits_as_labels(tuple(row[name])):
                 continue
             labels = dict.fromkeys(self.text(label, name, record.where).strip() for label in row[name])
             row[name] = [label for label in labels if label]

@@ -21,6 +21,10 @@ class Report:
     afterwards: list[str] = field(default_factory=list)
     _notes: dict[tuple[str, str], Json] = field(default_factory=dict)
 
+    def clear(self) -> None:
+        for kept in (self.imported, self.already_here, self.afterwards, self._notes):
+            kept.clear()
+
     def skipped(self, reason: str, where: str) -> None:
         self._note("skipped", reason, where)
 

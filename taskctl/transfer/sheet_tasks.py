@@ -89,6 +89,7 @@ class _Reader:
         self.first = {column.field: column for column in reversed(self.known)}
         self.has_links = not self.first.keys().isdisjoint(sheet_links.FIELDS)
         self.links = SheetLinks(sheet.unit, report, may_guess=self.is_export)
+        self.stand_ins = [name for name in _STAND_INS if name in self.first]
         self.seen: Counter[str] = Counter()
         self.orders = self._date_orders(self._survey())
         self.parsers = [(one, one.position, str(one.field), self._parser(one)) for one in self.known]
@@ -225,7 +226,8 @@ class _Reader:
         self._keep_extras(record, row)
         self._fold_fields(record)
         settle_status(record, self.options.statuses, self.report)
-        record.comments = [self._comment(*comment) for comment in values.pop("comments", ()) if comment[2].strip()]
+        if "comments" in values:
+            record.comments = [self._comment(*comment) for comment in values.pop("comments") if comment[2].strip()]
         if self.has_links:
             try:
                 self.links.add_to(record, number)
@@ -253,6 +255,8 @@ class _Reader:
             record.extra[self.first["id"].heading] = own_id
 
     def _keep_extras(self, record: Record, row: list[str]) -> None:
+        if not self.extra_keys:
+            return
         record.extra = {key: cells.text(row[at]) for at, key in self.extra_keys.items() if row[at]} | record.extra
         for position in [position for position in self.unreported if row[position]]:
             reason = "We have no field for this column, so it went into the metadata"
@@ -261,8 +265,9 @@ class _Reader:
     def _fold_fields(self, record: Record) -> None:
         """Turns the fields that a task does not have into those that it has."""
         values = record.fields
-        for name in values.keys() & _STAND_INS.keys():
-            values.setdefault(_STAND_INS[name], values.pop(name))
+        for name in self.stand_ins:
+            if name in values:
+                values.setdefault(_STAND_INS[name], values.pop(name))
         if not self.tracker.headings and not self.options.columns:
             return
         values.pop("second_id", None)

@@ -10,6 +10,7 @@ from taskctl.transfer.report import Report
 from taskctl.transfer.spool import Spool
 
 _STATUSES = {"pending": "todo", "waiting": "todo", "completed": "done", "deleted": "cancelled"}
+_WAITS = {"wait", "scheduled"}
 _PRIORITIES = {"H": 2, "M": 3, "L": 4}
 
 
@@ -29,7 +30,7 @@ def _record(report: Report, where: str, task: Json) -> Record | None:
     if status not in _STATUSES:
         raise ValueError(f"the status {status[:60]!r} is not one of Taskwarrior's")
     started = take_time(task, "start") if status == "pending" else None
-    waits = [moment for name in ("wait", "scheduled") if name in task and (moment := take_time(dict(task), name))]
+    waits = [take_time(dict(task), name) for name in task.keys() & _WAITS]
     # Taskwarrior lets users define other priorities, and those stay in the metadata.
     priority = _PRIORITIES.get(str(task.get("priority")).upper())
     if priority:
@@ -45,7 +46,7 @@ def _record(report: Report, where: str, task: Json) -> Record | None:
         "updated_at": take_time(task, "modified"),
         "closed_at": take_time(task, "end"),
         "deadline": take_time(task, "due"),
-        "not_before": max(waits, default=None),
+        "not_before": max(filter(None, waits), default=None) if waits else None,
     }
     record = Record(where, own_uuid("taskwarrior", uuid), (uuid.lower(),), fields, task)
     record.links = [(prerequisite.lower(), "blocks") for prerequisite in take_list(task, "depends", str)]
