@@ -14,6 +14,7 @@ from uuid import UUID
 from benchmarks.boards import agent_name, texts
 from benchmarks.harness import Bench, Row
 from tests.harness import TASKCTL, Fleet
+from tests.warm_harness import Warm
 
 _TASKS = {"100": 100, "10k": 10_000, "fleet": 100_000}
 _TARGET_SECONDS = {100_000: 10.0}
@@ -35,11 +36,23 @@ def measure(bench: Bench) -> Iterator[Row]:
                     yield Row(
                         f"import {source}", label, seconds, "s", *against or ("target", _TARGET_SECONDS.get(count))
                     )
+                    if against:
+                        yield Row(f"import {source}, warm", label, _warm_seconds(bench, engine, folder), "s", *against)
                     if source == "beads":
                         yield Row("import beads: peak memory", label, memory, "MB")
                         yield from _moving_out(bench, fleet, engine, label, folder)
     if "10k" in bench.sizes:
         yield from _memory_against_text(bench, folder)
+
+
+def _warm_seconds(bench: Bench, engine: str, folder: Path) -> float:
+    """After any earlier call, which leaves the helper running."""
+    with bench.board(engine) as fleet, Warm(fleet) as warm:
+        fleet.call("task_summary")
+        warm.start()
+        started = time.perf_counter()
+        warm.json("import", "taskwarrior", folder / "taskwarrior")
+        return time.perf_counter() - started
 
 
 def _moving_out(bench: Bench, fleet: Fleet, engine: str, label: str, folder: Path) -> Iterator[Row]:

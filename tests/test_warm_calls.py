@@ -119,6 +119,14 @@ def test_a_helper_serves_its_own_board_alone(shared, sqlite_fleet):
         assert shared.calls() == before
 
 
+def test_a_small_file_is_imported_warm_and_a_pipe_or_a_missing_one_is_handed_back(shared, tmp_path):
+    (tmp_path / "tasks.csv").write_text("Title\nFrom a file\n")
+    assert shared.json("import", "csv", tmp_path / "tasks.csv", "--dry-run")["imported"] == {"tasks": 1}
+    piped = shared.run("import", "csv", "/dev/stdin", "--dry-run", input="Title\nOne\nTwo\n")
+    assert json.loads(piped.stdout)["imported"] == {"tasks": 2}
+    assert "There is no file" in shared.run("import", "csv", tmp_path / "missing.csv").stderr
+
+
 def test_files_and_streams_are_handed_back_with_the_stdin_already_read(shared, tmp_path):
     (tmp_path / "metadata.json").write_text('{"from": "a file"}')
     text, before = "Long text. " * 20_000 + "End", shared.calls()

@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +12,7 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
 from taskctl.formats.text import printable
-from taskctl.programs.own_process import require_own_process
+from taskctl.programs import own_process
 
 if TYPE_CHECKING:
     from taskctl.store.board import Board
@@ -32,15 +32,19 @@ def import_file(
     from taskctl.transfer.loader import import_records
     from taskctl.transfer.spool import spooled
 
-    with reporting(f"import {source}", source, dry_run) as (board, report, progress), spooled(path, progress) as spool:
+    with _reporting(f"import {source}", source, dry_run) as (board, report, progress), spooled(path, progress) as spool:
         import_records(board, report, ready, partial(read, spool, report))
 
 
+def reporting(command: str, source: str, dry_run: bool) -> AbstractContextManager[tuple["Board", "Report", "Progress"]]:
+    own_process.require_own_process()
+    return _reporting(command, source, dry_run)
+
+
 @contextmanager
-def reporting(command: str, source: str, dry_run: bool) -> Iterator[tuple["Board", "Report", "Progress"]]:
+def _reporting(command: str, source: str, dry_run: bool) -> Iterator[tuple["Board", "Report", "Progress"]]:
     from taskctl.transfer.report import Report
 
-    require_own_process()
     board, report = current().operator_board(command), Report(source, dry_run)
     with _progress_bar() as progress, _seldom_collecting():
         yield board, report, progress
@@ -65,7 +69,8 @@ def _seldom_collecting() -> Iterator[None]:
 def _progress_bar() -> Iterator["Progress"]:
     from taskctl.transfer.spool import no_progress
 
-    if not sys.stderr.isatty():
+    # The warm helper takes only small files.
+    if own_process.serving_others or not sys.stderr.isatty():
         yield no_progress
         return
     from rich.console import Console

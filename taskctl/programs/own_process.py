@@ -2,8 +2,11 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 serving_others = False
+# In a worker: has the caller read a small regular file, with its own rights. Raises OSError for any other.
+read_through_caller: Callable[[str], bytes] | None = None
 # Whether this process has done what the helper would not. It then has no reason to start one.
 was_required = False
 
@@ -24,3 +27,13 @@ def own_command() -> list[str]:
     """It needs no PATH."""
     script = os.path.join(os.path.dirname(sys.executable), "taskctl")
     return [script] if os.path.exists(script) else [sys.executable, "-m", "taskctl"]
+
+
+def callers_file(path: str) -> bytes | None:
+    """In a worker, a small file that the user named; any other hands the call back. Elsewhere, None."""
+    if read_through_caller is None:
+        return None
+    try:
+        return read_through_caller(path)
+    except OSError:
+        raise HandBack from None

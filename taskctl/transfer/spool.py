@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from taskctl.errors import Invalid, NotFound, Unavailable
 from taskctl.formats.documents import STDIN
+from taskctl.programs.own_process import callers_file, require_own_process
 
 # Told the stage, the bytes read so far, and how many there are.
 Progress = Callable[[str, int, int], None]
@@ -71,7 +72,10 @@ def spooled(path: str, progress: Progress = no_progress) -> Iterator[Spool]:
     """A file, or stdin for `-`."""
     with empty_spool("stdin" if path == STDIN else path, progress) as spool:
         if path == STDIN:
+            require_own_process()
             shutil.copyfileobj(sys.stdin.buffer, spool.file)
+        elif (data := callers_file(os.path.expanduser(path))) is not None:
+            spool.file.write(data)
         else:
             with _open(path) as source:
                 shutil.copyfileobj(source, spool.file)

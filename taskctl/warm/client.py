@@ -18,6 +18,7 @@ GREETING_SECONDS = 0.05
 # After this long, the caller asks the kernel whether the helper can greet at all.
 _GLANCE_SECONDS = 0.003
 BOARD_GONE = "board gone"
+_MOST_FILE_BYTES = 8 << 20
 _PRIME = 2**64 - 59
 
 
@@ -107,6 +108,15 @@ def is_stopped(pid: int) -> bool:
         return status.read().rpartition(b") ")[2].startswith((b"T", b"t"))
 
 
+def _small_file(path: str) -> bytes:
+    """Not a pipe or a device, which could not be read again if the call were handed back."""
+    status = posix.stat(path)
+    if status.st_mode & 0o170000 != 0o100000 or status.st_size > _MOST_FILE_BYTES:
+        raise OSError
+    with open(path, "rb") as file:
+        return file.read()
+
+
 class Call:
     def __init__(self, args: list[str]) -> None:
         self.args = args
@@ -168,6 +178,7 @@ class Call:
         services: Any = {
             "read": self._read,
             "write": posix.write,
+            "file": _small_file,
             "size": lambda fd: tuple(posix.get_terminal_size(fd)),
         }
         while isinstance(message := receive(connection), tuple):

@@ -40,7 +40,12 @@ class Service:
         """Done before any fork, so that a new worker has nothing left to build."""
         from taskctl.tools.catalog import all_actions
 
-        for module in ("taskctl.client.remote", "taskctl.tools.session", "taskctl.cli.tables"):
+        for module in (
+            "taskctl.client.remote",
+            "taskctl.tools.session",
+            "taskctl.cli.tables",
+            "taskctl.transfer.loader",
+        ):
             importlib.import_module(module)
         for action in all_actions():
             action.model.model_rebuild()
@@ -116,6 +121,7 @@ class _Line:
         self.streams = [Stream(transfers[fd], fd == 0, described[fd][0]) for fd in range(3)]
         self.texts = [stream.as_text(*text) for stream, (_, *text) in zip(self.streams, described, strict=True)]
         sys.stdin, sys.stdout, sys.stderr = self.texts
+        own_process.read_through_caller = partial(self._ask, "file")
         # Rich and Typer ask this of the process's own descriptors.
         os.get_terminal_size = lambda fd=1: os.terminal_size(self._ask("size", fd))
 
