@@ -67,7 +67,7 @@ INSERT INTO agent_availability (agent_id, reports_to, capabilities, timezone, cu
     ('human', NULL, NULL, 'UTC', NULL);
 INSERT INTO escalation_rules (id, name, trigger_condition, to_agent, task_category, sms_template) VALUES
     (2, 'Blocked', 'blocked', 'human', '', '{{task_title}} is blocked'),
-    (4, 'Broken', 'timeout', 'lead', NULL, '{{nothing}}');
+    (4, 'Broken', 'full_moon', 'lead', NULL, NULL);
 UPDATE escalation_rules SET timeout_minutes = 0, max_escalations = 0;
 INSERT INTO escalation_history (id, task_id, rule_id, to_agent, trigger_condition, message_sent) VALUES
     (20, 7, 2, 'human', 'blocked', 'Blocked'), (21, 7, 2, 'human', 'blocked', 'Blocked'),

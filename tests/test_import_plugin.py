@@ -116,6 +116,11 @@ SETTINGS = """{
   database: {host: 'db.internal', port: 5433, database: 'tasks', user: 'claw', password: 'db-secret'},
   webUI: {port: 9000, host: '0.0.0.0', authToken: 'ui-secret'},
   scheduler: {agentId: 'boss', stuckThresholdMinutes: 45, preemption_enabled: false, nudge: true},
+  dispatcher: {dispatch_cooldown_minutes: 5, max_dispatch_attempts: 7},
+  escalation: {
+    human_escalation_channel: 'voipms', human_escalation_account: '', human_escalation_target: '+1555"0100',
+    human_working_hours_start: '9:00', default_max_escalations: 2,
+  },
   agentPermissions: {boss: ['supervisor', 'memory_read'], auditor: ['task_readonly']},
 }"""
 
@@ -143,6 +148,9 @@ def test_config_import_reads_openclaw_json(fleet, tmp_path):
         "scheduler.agent_id": "boss",
         "scheduler.stuck_threshold_minutes": 45,
         "scheduler.preemption_enabled": False,
+        "scheduler.dispatch_cooldown_minutes": 5,
+        "scheduler.max_dispatch_attempts": 7,
+        "quiet_hours": "17:00-09:00",
         "permissions.auditor": ["read_all"],
     }
     assert [(agent["agent_id"], agent["display_name"]) for agent in rows(fleet, "agents")] == [
@@ -154,7 +162,12 @@ def test_config_import_reads_openclaw_json(fleet, tmp_path):
     assert "taskctl import plugin postgresql://claw@db.internal:5433/tasks" in advice
     assert "listened on 0.0.0.0; `taskctl serve` listens on 127.0.0.1" in advice
     assert "-secret" not in json.dumps(report)
+    assert {"escalation.default_max_escalations", "escalation.human_working_days"} <= set(places(report))
     assert not fleet.config.path.exists()
+    [block] = [line[line.index("[transports.human]") :] for line in report["afterwards"] if "transports.human" in line]
+    fleet.configure(block)
+    human = fleet.config.file.transports["human"]
+    assert (human.kind, human.channel, human.account, human.target) == ("openclaw", "voipms", None, '+1555"0100')
     assert fleet.json("config", "import", path)["imported"] == {"settings": 0}
 
 
@@ -168,13 +181,14 @@ def test_the_bare_block_takes_the_plugins_default_zone(sqlite_fleet):
     [
         ("{\ntimezone: 'UTC',,}", "line 2"),
         ("{timezone: 'Asia/Tokyo', scheduler: {cleanupDays: -1}}", "cleanup_days"),
+        ("{escalation: {human_working_hours_end: 'late'}}", "escalation.human_working_hours_end"),
         ("{scheduler: [1]}", "scheduler should be an object"),
         ("{agentPermissions: {coder: 7}}", "agentPermissions.coder"),
         ("{$include: 'openclaw.json'}", "circle"),
         ("{name: 'some-package'}", "has no agents"),
         ("[" * 5000, "nested"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_settings_change_nothing(sqlite_fleet, tmp_path, text, cause):
     (tmp_path / "openclaw.json").write_text(text)

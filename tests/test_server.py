@@ -62,9 +62,12 @@ def test_webhook_statuses(server):
     assert server.hook("statuses", b"{}", signed(b"{}", "another secret"))[0] == 401
     assert server.hook("nowhere", b"{}")[0] == server.hook("%00%ff", b"{}")[0] == 404
     assert server.hook("off", b"{}")[0] == 410
-    assert server.hook("statuses", None, too_large)[0] == server.hook("statuses", in_chunks, {})[0] == 413
+    assert server.hook("statuses", None, too_large)[0] == server.hook("statuses", in_chunks, signed(b""))[0] == 413
     assert server.request("GET", "/webhooks/statuses")[0] == 405
     assert server.request("GET", "/healthz") == (200, {"status": "ok"})
+    for method in ("GET", "POST", "DELETE"):
+        status, answer = server.request(method, "/dashboard/api/tasks/7")
+        assert (status, "/api/tools/" in json.dumps(answer)) == (404, True)
     statuses = [row["processing_status"] for row in server.fleet.items("webhook_query", source_id="statuses")]
     assert statuses == ["rejected", "unmatched", "error", "unmatched"]
 

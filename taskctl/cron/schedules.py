@@ -103,7 +103,11 @@ def next_run(tx: Tx, row: Row) -> datetime | None:
 
 def tick_variables(tx: Tx, row: Row, tick: datetime) -> Json:
     zone = schedule_of(row).get("tz")
-    local = tick.astimezone(ZoneInfo(zone) if zone else tx.zone)
+    return variables_at(tick, ZoneInfo(zone) if zone else tx.zone)
+
+
+def variables_at(tick: datetime, zone: ZoneInfo) -> Json:
+    local = tick.astimezone(zone)
     spelled = {name: local.strftime(pattern) for name, pattern in _FORMATS.items()}
     return spelled | {"week_number": local.isocalendar().week, "timestamp": tick}
 

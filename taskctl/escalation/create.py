@@ -97,6 +97,7 @@ def _wording(tx: Tx, cause: Cause, priority: int) -> str:
         "task_title": one_line(task.get("title", ""), 1000),
         "task_id": task.get("id"),
         "priority": priority,
+        "priority_name": PRIORITY_NAMES[priority],
         "agent": cause.from_agent,
         "status": task.get("status"),
         "category": task.get("category"),

@@ -12,7 +12,7 @@ from taskctl.store.tables.escalations import escalation_rules
 from taskctl.store.transaction import Row, Tx
 
 VARIABLES = (
-    *("task_title", "task_id", "priority", "agent", "status"),
+    *("task_title", "task_id", "priority", "priority_name", "agent", "status"),
     *("category", "deadline", "escalation_reason", "timeout", "timestamp"),
 )
 TriggerName = Annotated[str, one_of(*TRIGGER_NAMES), Flags("--trigger")]

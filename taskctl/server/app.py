@@ -58,6 +58,9 @@ class Server:
 
     @web.middleware
     async def _around(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if f"{request.path}/".startswith(f"{DASHBOARD}/api/"):
+            hint = "Call POST /api/tools/TOOL with a bearer token instead. GET /api/openapi.json lists the tools."
+            return error_reply(NotFound("The OpenClaw task plugin's routes are not part of taskctl's API", hint))
         if request.path.startswith(DASHBOARD):
             return await handler(request)
         self._in_hand += 1

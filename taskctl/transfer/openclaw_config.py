@@ -11,7 +11,7 @@ from taskctl.formats import limits
 from taskctl.formats.documents import STDIN, read_text
 from taskctl.formats.jsonio import Json
 
-SETTINGS = ("database", "webUI", "scheduler", "agentPermissions", "timezone")
+SETTINGS = ("database", "webUI", "scheduler", "dispatcher", "escalation", "agentPermissions", "timezone")
 _INCLUDE_DEPTH = 10
 
 

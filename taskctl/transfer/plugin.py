@@ -94,6 +94,11 @@ def _copy_agents(copier: Copier) -> None:
         else:
             set_here = {name: value for name, value in (ours or {}).items() if value != default_of(agents.c[name])}
             arriving[agent["agent_id"]] = _agent(copier, where, agent) | set_here | {"created_at": agent["created_at"]}
+    if watching := sorted(name for name, agent in arriving.items() if agent.get("current_status") == "observation"):
+        report.afterwards.append(
+            f"Agents with the status observation got work in the plugin, and get none here: {', '.join(watching)}. "
+            "To give one work: taskctl agent status available --agent AGENT"
+        )
     reports_to = [
         (name, agent["reports_to"]) for name, agent in (arriving | here | arriving).items() if agent.get("reports_to")
     ]

@@ -22,7 +22,7 @@ from taskctl.store.tables.webhooks import (
 )
 from taskctl.store.transaction import Row
 from taskctl.transfer.plugin_copier import Copier
-from taskctl.webhooks.payloads import headers_to_keep
+from taskctl.transfer.plugin_templates import headers_of
 from taskctl.webhooks.schemes import UNSIGNED
 from taskctl.webhooks.sources import SourceFields
 from taskctl.webhooks.templates import TemplateFields
@@ -45,6 +45,12 @@ def copy_webhooks(copier: Copier) -> None:
     sources = copier.copy("webhook_sources", webhook_sources, partial(_source, copier), ("slug",))
     template = partial(_webhook_template, copier, sources)
     templates = copier.copy("webhook_templates", webhook_templates, template, ("name", "created_at"))
+    merging = sum(bool(row.get("external_ref_id_expr")) for _, row in copier.data.rows("webhook_templates"))
+    if merging and copier.report.imported["webhook_templates"]:
+        copier.report.afterwards.append(
+            f"With {count(merging, 'webhook template')}, a further event about an open task's external reference "
+            "becomes a comment on it. The plugin made another task."
+        )
     by_id = {source["id"]: source for source in copier.tx.rows(webhook_sources.select())}
     for where, theirs in copier.data.rows("webhook_sources"):
         if by_id[sources[theirs["id"]]]["created_at"] != theirs["created_at"]:
@@ -68,7 +74,8 @@ def copy_task_templates(copier: Copier) -> None:
     if number := copier.report.imported["task_templates"]:
         copier.report.afterwards.append(
             f"Of {count(number, 'task template')}, those that are enabled fire here from their next tick. "
-            "Stop the plugin first, or both will make the task."
+            "Stop the plugin first, or both will make the task. Unlike the plugin, taskctl skips a tick while the "
+            "same task waits unstarted; to have every tick: taskctl template update ID --overlap allow"
         )
 
 
@@ -104,12 +111,12 @@ def _event(copier: Copier, sources: dict[int, Row], templates: dict[int, int], w
         # The scheduler would take it for one of its own, and make tasks of it.
         row |= {"processing_status": "error", "error_message": "The plugin never finished processing it"}
         copier.report.changed("An event that was never processed is now an error, which can be replayed", where)
-    headers = row["headers"] if isinstance(row.get("headers"), dict) else {}
+    row.pop("plugin_now", None)
     return row | {
         "source_id": source["id"],
         "matched_template_id": templates.get(row.get("matched_template_id", 0)),
         "created_task_id": copier.task_id(row.get("created_task_id")),
-        "headers": headers_to_keep(source, {name.lower(): str(value) for name, value in headers.items()}),
+        "headers": headers_of(source, row),
         "body": row["body"].encode(),
     }
 

@@ -21,6 +21,10 @@ from taskctl.transfer.records import as_agent_id
 from taskctl.transfer.report import Report
 
 _PLUGIN_ZONE = "America/Toronto"
+# The person's, where the plugin's settings leave them out.
+_HOURS = {"working_hours_start": "08:00", "working_hours_end": "17:00", "working_days": "mon-fri"}
+_PERSON_KEYS = {f"human_escalation_{key}": key for key in ("channel", "account", "target")}
+_PERSON_KEYS |= {f"human_{key}": key for key in _HOURS}
 _LATER_ALIASES = {
     "task_readonly": ["read_all"],
     "supervisor": [group for group in permissions.GROUPS if group != "cron_admin"],
@@ -50,11 +54,16 @@ def _apply_settings(tx: Tx, settings: Json, report: Report) -> None:
     wanted = {"timezone": settings.get("timezone") or _PLUGIN_ZONE}
     if not settings.get("timezone"):
         report.changed(f"No time zone is set, so the board takes the plugin's default, {_PLUGIN_ZONE}", "timezone")
-    for key, value in section(settings, "scheduler").items():
-        if (name := re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()) not in SchedulerSettings.model_fields:
-            report.skipped("taskctl has no such setting", f"scheduler.{key}")
-        elif value is not None:
-            wanted[f"scheduler.{name}"] = value
+    for block in ("scheduler", "dispatcher"):
+        for key, value in section(settings, block).items():
+            if (name := re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()) not in SchedulerSettings.model_fields:
+                report.skipped("taskctl has no such setting", f"{block}.{key}")
+            elif value is not None:
+                wanted[f"scheduler.{name}"] = value
+    person = _person(settings)
+    for key in sorted(section(settings, "escalation").keys() - _PERSON_KEYS):
+        report.skipped("taskctl has no such setting", f"escalation.{key}")
+    wanted |= _quiet_hours(person, report) if person else {}
     granted = section(settings, "agentPermissions")
     for agent_id, groups in granted.items():
         if agent_id.lower() == HUMAN:
@@ -71,6 +80,28 @@ def _apply_settings(tx: Tx, settings: Json, report: Report) -> None:
             f"The plugin gave no tools to agents without an entry. Here they have {', '.join(rest)}. "
             "To change that: taskctl permission set '*' GROUPS"
         )
+
+
+def _person(settings: Json) -> Json:
+    """The plugin's form saves an empty field as empty text."""
+    block = section(settings, "escalation")
+    return {ours: block[key] for key, ours in _PERSON_KEYS.items() if block.get(key) not in (None, "")}
+
+
+def _quiet_hours(person: Json, report: Report) -> Json:
+    """The hours outside the person's."""
+    try:
+        hours = Availability.parse({"agent_id": HUMAN} | {key: person.get(key, usual) for key, usual in _HOURS.items()})
+    except Invalid as error:
+        raise Invalid(f"escalation.human_{error.message}") from None
+    if len(hours.working_days or ()) < 7:
+        reason = "Quiet hours are the same every day, so alerts also come in the daytime on the person's days off"
+        report.skipped(reason, "escalation.human_working_days")
+    start, end = hours.working_hours_start, hours.working_hours_end
+    if start == end or (start, end) == ("00:00", "23:59"):
+        return {}
+    report.changed(f"Outside the person's hours, {start} to {end}, only urgent alerts are sent", "quiet_hours")
+    return {"quiet_hours": f"{end}-{start}"}
 
 
 def _set(tx: Tx, key: str, value: Any, report: Report) -> None:
@@ -113,6 +144,16 @@ def _host_advice(tx: Tx, settings: Json) -> list[str]:
             f"To keep the board on that server too, create an empty database and set [database] url in {config_file}. "
             "Then run both imports there. taskctl cannot share the plugin's database."
         )
+    person = _person(settings)
+    if "target" in person:
+        chat = {key: str(person[key]) for key in ("channel", "account", "target") if key in person}
+        lines = (f"{key} = {dumps(value).decode()}" for key, value in ({"kind": "openclaw"} | chat).items())
+        advice.append(
+            f"So that alerts reach you as they did, add this to {config_file}, then run `taskctl transport test human`:"
+            "\n\n[transports.human]\n" + "\n".join(lines)
+        )
+    elif person.keys() & {"channel", "account"}:
+        advice.append(f"The plugin names no chat to send to. For alerts, add [transports.human] to {config_file}.")
     server = section(settings, "webUI")
     if server.get("port", usual.port) != usual.port:
         advice.append(f"To keep the port, set port = {dumps(server['port']).decode()} under [server] in {config_file}.")

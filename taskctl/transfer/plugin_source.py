@@ -30,7 +30,8 @@ FROM escalation_history ORDER BY id"""
 # As text, a payload keeps its numbers exactly.
 _WEBHOOK_LOG = """
 SELECT id, source_id, event_name, payload::text AS body, headers, matched_template_id, created_task_id,
-       processing_status, error_message, created_at FROM webhook_log ORDER BY id"""
+       processing_status, error_message, created_at, flattened_vars ->> 'now' AS plugin_now
+FROM webhook_log ORDER BY id"""
 _QUERIES = {
     "tasks": _TASKS,
     "task_dependencies": "SELECT * FROM task_dependencies ORDER BY task_id, depends_on_task_id",
@@ -54,9 +55,16 @@ _VISIBLE_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = ANY (curre
 class PluginData:
     def __init__(self, spools: dict[str, Spool]) -> None:
         self._spools = spools
+        self._replaced: dict[str, list[Row]] = {}
+
+    def replace(self, table: str, rows: list[Row]) -> None:
+        self._replaced[table] = rows
 
     def rows(self, table: str) -> Iterator[tuple[str, Row]]:
         """Each row's place, and the row without its nulls."""
+        if table in self._replaced:
+            yield from ((f"{table} {row['id']}", dict(row)) for row in self._replaced[table])
+            return
         for line in self._spools[table].read(f"Importing {table}") if table in self._spools else ():
             row = {name: value for name, value in json.loads(line).items() if value is not None}
             where = f"{table} {row.get('id') or row.get('task_id') or row.get('agent_id')}"

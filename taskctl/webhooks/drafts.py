@@ -1,9 +1,11 @@
 """The task that a template makes of an event. Nothing here touches the database."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
+from itertools import islice
 
 from taskctl.errors import as_taskctl_error
 from taskctl.formats import limits
@@ -14,6 +16,8 @@ from taskctl.formats.values import parse_priority
 from taskctl.store.transaction import Row
 from taskctl.tasks.fields import NewTask
 from taskctl.webhooks.rules import holds
+
+_NORMAL, _LOW = 3, 4
 
 
 @dataclass
@@ -47,27 +51,33 @@ def draft(source: Row, template: Row, variables: Json, now: datetime) -> Draft:
     """Whatever the event holds, the result is a valid task."""
     missing: list[str] = []
     warnings: list[str] = []
-
-    def rendered(name: str) -> str:
-        return render(template[name] or "", variables, missing=missing).strip()
-
-    title = " ".join(rendered("task_title_template")[: limits.TITLE_CHARACTERS * 4].split())
     minutes = template["deadline_offset_minutes"]
-    fields = {
-        "title": title[: limits.TITLE_CHARACTERS].rstrip() or f"Event from {source['name']}",
-        "description": rendered("task_description_template") or None,
-        "priority": _priority(rendered("task_priority_expr"), warnings),
+    fields = rendered_fields(source, template, variables, missing, warnings) | {
         "category": template["task_category"],
         "assigned_to_agent": template["assigned_to_agent"],
         "triage": template["assigned_to_agent"] is None,
         "deadline": now + timedelta(minutes=minutes) if minutes else None,
         "external_ref_type": template["external_ref_type"],
-        "external_ref_id": _reference(template["external_ref_id_expr"] or "", variables, missing),
         "tags": template["tags"],
         "after_hours_auth": template["after_hours_auth"],
         "metadata": template["metadata"] | {"webhook_source": source["slug"], "webhook_template_id": template["id"]},
     }
     return Draft(template["id"], _blank_task().model_copy(update=fields), missing, warnings)
+
+
+def rendered_fields(source: Row, template: Row, variables: Json, missing: list[str], warnings: list[str]) -> Row:
+    """The task's fields that come from the event."""
+
+    def rendered(name: str) -> str:
+        return render(template.get(name) or "", variables, missing=missing).strip()
+
+    title = " ".join(rendered("task_title_template")[: limits.TITLE_CHARACTERS * 4].split())
+    return {
+        "title": title[: limits.TITLE_CHARACTERS].rstrip() or f"Event from {source['name']}",
+        "description": rendered("task_description_template") or None,
+        "priority": _priority(rendered("task_priority_expr"), warnings),
+        "external_ref_id": _reference(template.get("external_ref_id_expr") or "", variables, missing),
+    }
 
 
 @cache
@@ -76,11 +86,17 @@ def _blank_task() -> NewTask:
 
 
 def _priority(text: str, warnings: list[str]) -> int:
+    """Of several between commas, the most urgent."""
+    words = dict.fromkeys(word.strip() for word in text.split(",") if word.strip())
+    return min((_level(word, warnings) for word in islice(words, 100)), default=_NORMAL)
+
+
+def _level(word: str, warnings: list[str]) -> int:
     try:
-        return parse_priority(text or "normal")
+        return _LOW if re.fullmatch(r"[5-9]|[1-9][0-9]+", word) else parse_priority(word)
     except ValueError:
-        warnings.append(f"{one_line(text, 60)!r} is not a priority, so the task gets normal")
-        return parse_priority("normal")
+        warnings.append(f"{one_line(word, 60)!r} is not a priority, so it counts as normal")
+        return _NORMAL
 
 
 def _reference(expression: str, variables: Json, missing: list[str]) -> str | None:

@@ -26,7 +26,7 @@ _CREDENTIAL = re.compile(
     r"auth(?!or\b)|cookie|signature|\bsig\b|(?<!idempotency-)token|secret|passw|credential|hmac|jwt|session|assertion|oidc"
     r"|(?<!idempotency-)(?<!event-)key\b|referer|\bur[il]\b"
 )
-_is_credential = lru_cache(maxsize=1024)(lambda name: bool(_CREDENTIAL.search(name.replace("_", "-"))))
+is_credential = lru_cache(maxsize=1024)(lambda name: bool(_CREDENTIAL.search(name.replace("_", "-"))))
 GivenHeaders = Annotated[
     dict[Name, str], AfterValidator(lambda headers: {name.lower(): value.strip() for name, value in headers.items()})
 ]
@@ -68,7 +68,7 @@ def headers_to_keep(source: Row, headers: Headers) -> dict[str, str]:
     return {
         limits.storable(name): limits.storable(value)
         for name, value in headers.items()
-        if name in wanted and not _is_credential(name) and not (secret and _holds(value, secret))
+        if name in wanted and not is_credential(name) and not (secret and _holds(value, secret))
     }
 
 

@@ -14,6 +14,7 @@ from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.paths import MISSING, Matches, as_text, lookup
 from taskctl.formats.values import JsonValue, Name, one_of, split_commas
+from taskctl.webhooks.payloads import is_credential
 
 # Patterns are compiled when saved, under the write lock, in time that grows with these.
 _PATTERN_CHARACTERS = 2_000
@@ -138,6 +139,8 @@ def _path_fault(path: str) -> str | None:
         return "write the path as plain names and indexes between dots, such as commits.0.id or labels.*.name"
     if any("*" in part and part != "*" for part in parts):
         return "* stands for a whole part of a path, as in labels.*.name"
+    if parts[0] == "headers" and parts[1:] and is_credential(parts[1].lower()):
+        return "a header that looks like a credential is never kept; to check one, give the source a scheme"
     if parts[0] == "*":
         return "for the items of a body that is a list, start the path with payload.*"
     if any(re.fullmatch(r"-\d{1,2}", part) for part in parts[1:]):

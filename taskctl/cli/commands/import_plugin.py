@@ -17,10 +17,12 @@ def command(
     from taskctl.transfer.loader import importing
     from taskctl.transfer.plugin import import_plugin
     from taskctl.transfer.plugin_source import copied
+    from taskctl.transfer.plugin_templates import translate_templates
 
     with (
         reporting("import plugin", "plugin", dry_run) as (board, report, progress),
         copied(url, report, progress) as data,
-        importing(board, report, ready) as loader,
     ):
-        import_plugin(loader, data)
+        translate_templates(data, report)
+        with importing(board, report, ready) as loader:
+            import_plugin(loader, data)
