@@ -106,6 +106,8 @@ def _coordination(known: dict[str, int], name: str) -> Tour:
     yield "escalation_respond", {"escalation_id": asked["id"], "response": "resolve", "message": "Yes"}
     yield "escalation_get", {"escalation_id": asked["id"]}
     yield "report", {}
+    yield "escalation_trigger", task | {"reason": "And then?"}
+    yield "task_answer", task | {"message": "Go on"}
     for answer, more in (("reject", {"reason": "Not mine"}), ("accept", {})):
         handoff = {"id": (yield "handoff.create", task | run | {"to_agent": agent_name(1), "next_action": "Go"})["id"]}
         run = {}

@@ -72,6 +72,20 @@ task --as coder list -o csv = --csv task list --as coder
 task list --json id,title = task list --json --fields id --fields title
 rule rm 3 --force --yes = rule delete 3
 task list -n 5 --limit 5 = task list -n 5
+task add Fix the login due:friday +bug -p 2 = task create "Fix the login" --due friday -t bug -p 2
+search login page = task search "login page"
+task list --mine --as coder = task list --assignee coder --as coder
+task list blocked --sort due:desc = task list -s blocked --sort due --desc
+task list --last 2d --last 5 = task list --since 2d -n 5
+task show 7 --comments = task get 7
+worklog 7 = worklog list --task 7
+worklog add 7 --hours 1.5 = worklog add 7 --minutes 1.5h
+agent set coder --hours 9-17 = agent set coder --start 9 --end 17
+agent add coder --skills sql = agent set coder --capability sql
+agent coder = agent get coder
+config timezone UTC = config set timezone UTC
+task create Standup --cron @daily = template create Standup --title Standup --cron @daily
+notify test = transport test human
 """
 
 
@@ -87,7 +101,12 @@ def test_a_guess_makes_the_same_call_as_the_documented_command(meaning, line):
         ("task create x -p high --priority low", "-p and --priority set the same thing"),
         ("task create x -d one --body two", "different values"),
         ("task create x --title y", "since --title was given"),
-        ("task create Fix the login", "needs quotes"),
+        ("task create Fix -d the login", "needs quotes"),
+        ("task create 'Fix login' high", "needs quotes"),
+        ("task create x --cron 61", "a schedule has five"),
+        ("agent lst", "Did you mean `taskctl agent list`"),
+        ("escalation respond 1 acknowlege", "Did you mean acknowledge"),
+        ("template delete nightly", "neither an id nor a known name"),
         ("task update 1 --triage --no-triage", "different values"),
         ("task update 1 --due friday --clear deadline", "given twice"),
         ("--as a task create x --as b", "--as was given twice"),
@@ -99,7 +118,6 @@ def test_a_guess_makes_the_same_call_as_the_documented_command(meaning, line):
         ("task create x --due", "needs a value"),
         ("task comment -m Hello", "For example: taskctl task comment 7"),
         ("task comment 1", "For example: taskctl task comment 7"),
-        ("escalation resolve --task 1", "no option --task"),
         ("task shwo 1", "Did you mean `taskctl task get`?"),
         ("serach x", "Did you mean `taskctl task search`?"),
         ("agent claim", "Did you mean `taskctl task claim`?"),
@@ -117,6 +135,33 @@ def test_a_wrong_guess_is_told_what_is_right_and_changes_nothing(fleet, line, wo
 def test_an_alias_gives_its_fixed_value_to_the_tool(fleet):
     rule = fleet.items("escalation_rules_manage", action="list")[0]["id"]
     assert [fleet.json("rule", verb, rule)["enabled"] for verb in ("disable", "enable")] == [False, True]
+
+
+def test_a_name_reaches_the_thing_of_that_name_and_no_other_with_its_id(fleet):
+    fleet.json("cron", "create", "mail", "--agent", "coder", "--cron", "@daily", "-m", "Read it")
+    fleet.json("cron", "create", "Standup", "--cron", "@daily", "--title", "Standup")
+    deleted = fleet.cli("cron", "rm", "standup")
+    assert (deleted.exit_code, deleted.stderr) == (0, "Read as `taskctl template delete`.\n")
+    assert [row["name"] for row in fleet.json("cron", "list")["items"]] == ["mail"]
+    for _ in range(2):
+        fleet.json("token", "create", "coder")
+    assert "Give the id: 1, 2" in fleet.cli("token", "revoke", "coder").stderr
+
+
+@pytest.mark.parametrize("line", ["escalation respond 1 REST", "task answer 2 REST", "answer 1 REST"])
+def test_a_question_is_answered_in_the_ways_that_people_try(fleet, line):
+    fleet.task()
+    fleet.call("escalation_trigger", task_id=fleet.task(), reason="Which?", by="coder")
+    fleet.json(*line.split())
+    assert fleet.json("escalation", 1)["response_received"] == "REST"
+    assert "no open question" in fleet.cli("task", "answer", 2, "Again").stderr
+
+
+def test_quiet_prints_only_ids(fleet):
+    assert [fleet.cli("task", "create", "x", "-q").stdout for _ in range(2)] == ["1\n", "2\n"]
+    assert (
+        fleet.cli("task", "list", "-q").stdout == fleet.cli("task", "list", "-q", "x", "--sort", "id", "--quiet").stdout
+    )
 
 
 def test_every_command_and_alias_is_found_without_loading_the_rest():

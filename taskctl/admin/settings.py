@@ -28,7 +28,8 @@ def all_settings(settings: BoardSettings) -> list[Json]:
 
 def one_setting(settings: BoardSettings, key: str) -> Json:
     by_key = {setting["key"]: setting for setting in all_settings(settings)}
-    if found := by_key.get(key if key.startswith(_PERMISSIONS) else key.lower().replace("-", "_")):
+    plain = key if key.startswith(_PERMISSIONS) else key.lower().replace("-", "_")
+    if found := by_key.get(plain) or by_key.get(f"scheduler.{plain}"):
         return found
     raise Invalid(f"There is no setting {key!r}", did_you_mean(key, by_key), {"key": "not a setting"})
 

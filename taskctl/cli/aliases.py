@@ -44,7 +44,7 @@ _SAME_VERBS = [
 
 def resolve(words: list[str], exists: Callable[[Path], bool]) -> tuple[Path, list[str]] | None:
     """The command that the words name, and its arguments."""
-    return next(((path, rest) for path, rest in _readings(words) if exists(path)), None)
+    return next(((path, rest) for path, rest in readings(words) if exists(path)), None)
 
 
 def noun_of(word: str) -> str | None:
@@ -59,7 +59,7 @@ def verbs_like(verb: str) -> list[str]:
     return list(dict.fromkeys([verb, *(other for row in _SAME_VERBS if verb in row for other in row)]))
 
 
-def _readings(words: list[str]) -> Iterator[tuple[Path, list[str]]]:
+def readings(words: list[str]) -> Iterator[tuple[Path, list[str]]]:
     """The likeliest first."""
     first, second = _plain(words[0]), _plain(words[1]) if words[1:] else ""
     if noun := noun_of(first):
@@ -72,6 +72,7 @@ def _readings(words: list[str]) -> Iterator[tuple[Path, list[str]]]:
     if first == "status" and words[1:] and is_id(words[1]):
         yield ("task", "status"), words[1:]
     yield (first,), words[1:]
+    yield from (((first, verb), words[2:]) for verb in verbs_like(second))  # `review list`
     yield from _under("task", words)
 
 
@@ -93,6 +94,8 @@ def _under(noun: str, words: list[str], is_plural: bool = False) -> Iterator[tup
         yield from _under(inner, [*ids, *rest], verb.endswith("s"))
     if ids:  # `task 7`
         yield from ((path, words) for path in ((noun,), (noun, "get"), (noun, "list")))
+    else:
+        yield (noun,), words
 
 
 def _plain(word: str) -> str:

@@ -16,7 +16,7 @@ from taskctl.cli.global_options import global_options, split_global_options
 from taskctl.cli.groups import LazyGroup, find_command
 from taskctl.cli.invocation import CURRENT, Invocation, Misuse, current
 from taskctl.cli.output import print_error
-from taskctl.errors import Invalid, TaskctlError, as_taskctl_error
+from taskctl.errors import Invalid, as_taskctl_error
 
 
 class Root(LazyGroup):
@@ -43,6 +43,7 @@ class Root(LazyGroup):
             words = [*words[1:], f"--{words[0]}"]
             if words[0].startswith("-"):
                 self.parse_args(ctx, words)
+        current().words, current().options = words, options
         if (found := find_command(words)) is None:
             return super().resolve_command(ctx, args)
         name, command, rest = found
@@ -50,16 +51,24 @@ class Root(LazyGroup):
             current().command = command
         return name, command, options + rest
 
-    def _exit_code(self, args: Sequence[str]) -> int:
+    def _run(self, args: Sequence[str]) -> int:
         try:
             return super().main(args, "taskctl", standalone_mode=False) or 0
+        except NoArgsIsHelpError:
+            raise
+        except (ClickException, Invalid) as refusal:
+            from taskctl.cli.fallbacks import run_fallback
+
+            return run_fallback(refusal)
+
+    def _exit_code(self, args: Sequence[str]) -> int:
+        try:
+            return self._run(args)
         except NoArgsIsHelpError as help_request:
             print(help_request.format_message())
             return Invalid.exit_code
         except typer.Abort:
             return 130
-        except ClickException as usage:
-            failure: TaskctlError = Misuse(usage.format_message())
         except Exception as error:
             if os.environ.get("TASKCTL_DEBUG"):
                 sys.__excepthook__(type(error), error, error.__traceback__)
@@ -100,7 +109,7 @@ app = typer.Typer(
 @app.callback()
 def taskctl(
     version: Annotated[
-        bool, typer.Option("--version", "-V", help="Print the version.", callback=_print_version, is_eager=True)
+        bool, typer.Option("--version", "-V", "-v", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
     """Run a fleet of AI agents: tasks, dispatch, escalation, webhooks and cron."""

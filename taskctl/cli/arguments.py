@@ -9,60 +9,14 @@ from typing import Any
 from typer.core import TyperCommand
 
 from taskctl.cli.aliases import is_id
-from taskctl.cli.invocation import Misuse
+from taskctl.cli.invocation import Misuse, current
+from taskctl.cli.option_names import MEANINGS, VALUE_DECIDES, WITH_A_VALUE, is_needless, respellings
 
-_PROSE = "--content --reason --note --message --next-action --description"
-_ASSIGNEE = "--assigned-to-agent --assigned-to --to-agent --recipient --agentId"
-# An option that a command lacks stands for the first of these that it has. Positional parameters count.
-_SAME_OPTIONS = {
-    "-m --message --msg --note --notes --reason --why --comment --text --content": _PROSE,
-    "--answer --reply --response --question --resolution --feedback --result --context": _PROSE,
-    "--summary": f"--done {_PROSE}",
-    "-b --body --desc --details": f"--description {_PROSE}",
-    "-F --body-file": "--description-file --content-file --note-file --reason-file",
-    "-f --file --from-file": "--file --task-file --follow",
-    "--prompt": "--message --instructions",
-    "--name --subject": "--title",
-    "--id": "--escalation-id --webhook-log-id --task-id --task-ids",
-    "--task --task-id": "--task-id --task-ids",
-    "--escalation": "--escalation-id",
-    "-l --label --labels --tags": "--tag",
-    "--type --kind": "--category",
-    "--prio --pri": "--priority",
-    "--state": "--status",
-    "-a --assign --assignee --assign-to --assigned --assigned-to --owner --to --for --user": _ASSIGNEE,
-    "--agent --agent-id": "--agent --assigned-to-agent --author",
-    "--author --by": "--author --from-agent",
-    "--after --blocked-by --depends-on --depends --dep --deps --on --needs --prerequisite": (
-        "--depends-on --depends-on-task-id"
-    ),
-    "--due --deadline --due-date --due-at": "--deadline",
-    "--defer --defer-until --start-after --start-at --scheduled --snooze": "--not-before",
-    "--parent-id --parent-task --subtask-of --epic": "--parent",
-    "--require --capability --capabilities --cap --caps --skill --skills": "--capability --requires",
-    "--time --duration --spent --time-spent --mins": "--minutes",
-    "-S --search --grep --filter --match": "--query",
-    "-L --max --count --last --tail --top": "--limit --count --usd",
-    "-A": "--all",
-    "-r --reverse": "--descending",
-    "--sort-by --order-by --order": "--sort",
-    "--group-by --group": "--by",
-    "--since --from": "--since",
-    "--cron --schedule --every --expr": "--schedule --expr",
-    "--tz --timezone": "--tz",
-    "--concurrency --parallel --jobs --workers --capacity --max-concurrent --max-tasks": "--concurrency --slots",
-    "--recursive --children --subtasks --with-subtasks --include-subtasks": "--cascade",
-    "-w --watch": "--follow",
-    "--dryrun --preview": "--dry-run",
-    "--choice --choices --options": "--option",
-    "--usd --cost --cost-usd --amount --dollars --max-usd --limit": "--usd --cost-usd",
-    "--period": "--per",
-    "--columns": "--fields",
-}
-_MEANINGS = {typed: meant.split() for spellings, meant in _SAME_OPTIONS.items() for typed in spellings.split()}
 # These act for their caller and for nobody else, so `--agent` can only mean `--as`.
 _FOR_THE_CALLER = ("inbox", "prime", "work", "mcp", "whoami", "trigger")
 _FORMATS = ("json", "jsonl", "csv", "table")
+# Positional text that may be typed without quotes, as in `task add Fix the login`.
+_PHRASES = ("title", "query", "content")
 
 
 @dataclass(frozen=True)
@@ -113,6 +67,7 @@ class _Reader:
                 self.known |= dict.fromkeys([*one.opts, *one.secondary_opts], one)
         self.options: list[str] = []
         self.words: list[str] = []
+        self.leading_words = len(list(takewhile(lambda token: not token.startswith("-"), args)))
         # By parameter, the option that first gave it, and its value.
         self.given: dict[str, tuple[str, Any]] = {}
 
@@ -136,35 +91,54 @@ class _Reader:
             if _is_switch(self.known[flag]):
                 self.unread.append("-" + token[2:])
             self._add(flag, None if _is_switch(self.known[flag]) else token[2:])
+        elif self._respelt(typed, value if equals else None):
+            pass
+        elif typed == "--quiet" or (typed == "-q" and not (self._meaning(typed) and self._value_follows())):
+            current().only_ids = True
         elif flag := self._meaning(typed):
             if _is_switch(self.known[flag]) and equals:
                 raise Misuse(f"{typed} takes no value")
             self._add(flag, value if equals else None if _is_switch(self.known[flag]) else self._value(flag))
         elif typed in self.command.choice_flags and not equals:
             self._add(*self.command.choice_flags[typed])
+        elif typed in WITH_A_VALUE and not equals and (flag := self._meaning(WITH_A_VALUE[typed][0])):
+            self._add(flag, WITH_A_VALUE[typed][1])
         elif typed in ("-o", "--output", "--format"):
             if (name := (value if equals else self._value(typed)).lower()) not in _FORMATS:
                 raise Misuse(f"There is no format {name[:60]!r}", f"Use one of: {', '.join(_FORMATS)}.")
             self._add(f"--{name}", None)
-        elif not self._only_confirms(token):
+        elif not is_needless(token, self.command.name):
             from taskctl.cli.hints import unknown_option
 
-            raise unknown_option(self.ctx, typed, {one: self._meaning(one) for one in [*self.known, *_MEANINGS]})
+            raise unknown_option(self.ctx, typed, {one: self._meaning(one) for one in [*self.known, *MEANINGS]})
 
-    def _only_confirms(self, token: str) -> bool:
-        """No command asks for confirmation, so there is none to skip."""
-        deletes = self.command.name in ("delete", "remove", "deregister")
-        return token in ("-y", "--yes") or (deletes and token in ("-f", "--force"))
+    def _value_follows(self) -> bool:
+        return bool(self.unread) and not self.unread[-1].startswith("-")
+
+    def _respelt(self, typed: str, attached: str | None) -> bool:
+        """Whether it was an option such as `--last`, which is a count or a time according to its value."""
+        is_own = typed in self.known and typed != "--sort"
+        if is_own or not VALUE_DECIDES.fullmatch(typed) or (attached is None and not self.unread):
+            return False
+        value = self.unread[-1] if attached is None else attached
+        for options in () if value.startswith("--") else respellings(typed, value):
+            if all(self._meaning(flag) for flag, _ in options):
+                if attached is None:
+                    self.unread.pop()
+                for flag, setting in options:
+                    self._add(str(self._meaning(flag)), setting)
+                return True
+        return False
 
     def _meaning(self, typed: str) -> str | None:
         if typed in self.known:
             return typed
         plain = typed.lower().replace("_", "-") if typed.startswith("--") else typed
         last_resort = ["--as"] if plain == "--agent" and self.command.name in _FOR_THE_CALLER else []
-        return next((flag for flag in (plain, *_MEANINGS.get(plain, ()), *last_resort) if flag in self.known), None)
+        return next((flag for flag in (plain, *MEANINGS.get(plain, ()), *last_resort) if flag in self.known), None)
 
     def _value(self, flag: str) -> str:
-        if flag in self.command.bare and (not self.unread or self.unread[-1].startswith("-")):
+        if flag in self.command.bare and not self._value_follows():
             return self.command.bare[flag]
         if not self.unread:
             raise Misuse(f"{flag} needs a value")
@@ -185,7 +159,7 @@ class _Reader:
     def _positional(self) -> list[str]:
         """Takes them from `words`, around those that were given as options."""
         found: list[str] = []
-        slots, missing = self.command.slots, None
+        slots, missing, typed_words = self.command.slots, None, len(self.words)
         for position, slot in enumerate(slots):
             if slot.name in self.given:
                 named = self.given[slot.name][1]
@@ -195,22 +169,45 @@ class _Reader:
                 ids = min(len(list(takewhile(is_id, self.words))), len(self.words) - later)
                 number = {"one": 1, "ids": max(1, ids), "rest": len(self.words)}[slot.takes]
                 taken, self.words = self.words[:number], self.words[number:]
+                if slot.name in _PHRASES and slot is slots[-1] and len(taken) == 1:
+                    taken = [self._phrase(taken[0], self.leading_words - (typed_words - len(self.words)))]
             if taken and missing:
                 raise Misuse(f"{missing}: required", fields={missing: "required"})
             missing = missing or (None if taken else slot.name)
             found += [",".join(taken)] if taken and slot.takes == "ids" else taken
         return found
 
+    def _phrase(self, first: str, most: int) -> str:
+        """Only words before any option, since a later one may be the rest of that option's unquoted value."""
+        plain = [word for word in self.words[: max(most, 0)] if not self._attribute(word)]
+        if any(" " in word for word in (first, *plain)):
+            return first
+        for word in plain:
+            self.words.remove(word)
+        return " ".join([first, *plain])
+
+    def _attribute(self, word: str) -> tuple[str, str] | None:
+        """Taskwarrior's `due:friday` and `+bug`."""
+        name, colon, value = word.partition(":")
+        if colon and value and (flag := self._meaning(f"--{name}")) and self._takes_text(flag):
+            return flag, value
+        tags = self._meaning("--add-tag") or self._meaning("--tag")
+        return (tags, word[1:]) if tags and word[:1] == "+" and word[1:2].isalpha() else None
+
     def _surplus(self) -> None:
         trailing = [flag for flag in self.command.trailing if self.known[flag].name not in self.given]
+        is_list = self.command.name == "list"
         for word in self.words:
-            name, colon, value = word.partition(":")
-            if trailing:
+            if attribute := None if " " in word and trailing else self._attribute(word):
+                self._add(*attribute)
+            elif trailing:
                 self._add(trailing.pop(0), word)
-            elif colon and (flag := self._meaning(f"--{name}")) and self._takes_text(flag):  # `due:friday`
-                self._add(flag, value)
-            elif word[:1] == "+" and (flag := self._meaning("--add-tag") or self._meaning("--tag")):
-                self._add(flag, word[1:])
+            elif is_list and (choice := self.command.choice_flags.get("--" + word.replace("_", "-"))):
+                self._add(*choice)
+            elif is_id(word) and not self.command.slots and "--task" in self.known:  # `worklog list 7`
+                self._add("--task", word)
+            elif self.command.name in ("inbox", "prime") and not self.given:
+                self._add("--as", word)
             elif "--json" in self.options and "," in word and word.replace(",", "").isidentifier():  # `--json id,title`
                 self._add("--fields", word)
             else:

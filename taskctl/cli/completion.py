@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from taskctl.cli.invocation import current
+from taskctl.cli.names import AGENT_PARAMETERS
 from taskctl.errors import TaskctlError
 from taskctl.formats.text import one_line
-
-_AGENTS = ("agent_id", "agentId", "assigned_to", "reports_to", "agents", "recipient", "reviewer")
 
 
 def _rows(tool: str, fields: list[str], **filters: Any) -> list[dict[str, Any]]:
@@ -33,4 +32,4 @@ def complete_agent(incomplete: str) -> list[str]:
 def offers(parameter: str, noun: str, incomplete: str) -> Sequence[str | tuple[str, str]]:
     if parameter.endswith(("task_id", "task_ids")) or parameter == "depends_on" or (parameter, noun) == ("id", "task"):
         return complete_task(incomplete)
-    return complete_agent(incomplete) if parameter.endswith("_agent") or parameter in _AGENTS else []
+    return complete_agent(incomplete) if parameter in (*AGENT_PARAMETERS, "agents", "accept_agent") else []

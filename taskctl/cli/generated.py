@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from taskctl.cli.arguments import Command
+from taskctl.cli.names import with_names_resolved
 from taskctl.cli.output import call_and_show
 from taskctl.errors import Invalid, did_you_mean
 from taskctl.formats.jsonio import Json, loads
@@ -22,21 +23,27 @@ _STDIN = "-"
 _SUBJECT_FLAGS = {("task", "id"): ("--task", "--task-id"), ("agent", "agent_id"): ("--id", "--name")}
 
 
-def add_command(holder: typer.Typer, usage: Usage) -> None:
-    """Values reach the input model as typed, so that they are forgiven and refused alike on every face."""
+def function_for(usage: Usage) -> tuple[Callable[..., None], Json]:
+    """The function, and its command's settings.
+
+    Values reach the input model as typed, so that they are forgiven and refused alike on every face.
+    """
     action = usage.action
     by_name = {one.name: one for one in parameters_of(action.model) if one.name not in ("fields", *usage.fixed)}
-    fixed = {name: value for name, value in usage.fixed.items() if value}
 
     def command(**typed: Any) -> None:
-        call_and_show(action, _arguments(action, by_name, typed) | fixed)
+        arguments = _arguments(action, by_name, typed)
+        for name, value in usage.fixed.items():
+            if setting := arguments.get(value[1:]) if value[:1] == "$" else value:
+                arguments[name] = setting
+        call_and_show(action, with_names_resolved(usage.stands_for[0], arguments))
 
     command.__signature__ = inspect.Signature(list(_signature(usage, by_name)))  # type: ignore[attr-defined]
     command.__annotations__ = {}
     command.__doc__ = usage.summary or f"An alias of `{' '.join(usage.stands_for)}`.\n\n{action.description}"
     # \b keeps the lines from being rewrapped.
     examples = "\b\nExamples:" + "".join(f"\n  taskctl {example}" for example in usage.examples)
-    holder.command(usage.stands_for[-1], cls=_command_class(usage, by_name), epilog=examples)(command)
+    return command, {"cls": _command_class(usage, by_name), "epilog": examples}
 
 
 def _command_class(usage: Usage, by_name: dict[str, Parameter]) -> type[Command]:
@@ -131,9 +138,8 @@ def _arguments(action: Action, by_name: dict[str, Parameter], typed: Json) -> Js
     arguments = {} if typed.get("__document") is None else _document(typed["__document"])
     for name, parameter in by_name.items():
         value = _value(parameter, typed[name.lower()], typed.get(f"{name.lower()}__file"))
-        if value == "" and parameter.kind not in _READ_FROM_FILES:
-            # A tool would take it as not given, but in a shell it is more likely a variable that was never set.
-            raise Invalid(f"{name}: the value is empty", fields={name: "empty"})
+        if value == "":
+            _check_empty(action, parameter)
         if value is not None:
             arguments[name] = value
     for name in typed.get("__clear") or ():
@@ -142,6 +148,18 @@ def _arguments(action: Action, by_name: dict[str, Parameter], typed: Json) -> Js
             raise Invalid(f"{parameter.name} was given twice: as a value and with --clear")
         arguments[parameter.name] = None if parameter.nullable else []
     return with_environment(action, arguments)
+
+
+def _check_empty(action: Action, parameter: Parameter) -> None:
+    """A tool would take it as not given, but in a shell it is more likely a variable that was never set."""
+    name = parameter.name
+    if parameter.kind not in _READ_FROM_FILES:
+        raise Invalid(f"{name}: the value is empty", fields={name: "empty"})
+    try:
+        action.model.parse({name: ""})
+    except Invalid as error:
+        if fault := error.fields.get(name):
+            raise Invalid(f"{name}: {fault}", fields={name: fault}) from None
 
 
 def with_environment(action: Action, arguments: Json) -> Json:

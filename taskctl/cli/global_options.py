@@ -32,7 +32,8 @@ def _set_agent(values: list[str] | None) -> None:
 
 
 def _add_fields(values: list[str] | None) -> None:
-    current().fields += tuple(name.strip() for value in values or () for name in value.split(",") if name.strip())
+    names = [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+    current().fields = tuple(dict.fromkeys([*current().fields, *names]))
 
 
 def _complete_agent(incomplete: str) -> list[str]:

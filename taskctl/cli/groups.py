@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 from typer.core import TyperGroup
@@ -15,6 +15,9 @@ from taskctl.cli.aliases import Path
 from taskctl.cli.arguments import Command
 from taskctl.cli.global_options import global_options
 from taskctl.cli.nouns import NOUNS
+
+if TYPE_CHECKING:
+    from taskctl.tools.declaration import Usage
 
 
 class LazyGroup(TyperGroup):
@@ -47,7 +50,8 @@ def find_command(words: list[str]) -> tuple[str, Any, list[str]] | None:
     """The name of the command or group that the words mean, it, and its arguments."""
     if found := aliases.resolve(words, _exists):
         command = _command(found[0])
-        return " ".join(command.path), command, found[1]
+        added = [] if command.path == found[0] else _aliases_by_hand()[found[0]][1]
+        return " ".join(command.path), command, [*added, *found[1]]
     noun = aliases.noun_of(words[0])
     return (noun, _group(noun), words[1:]) if noun else None
 
@@ -63,7 +67,7 @@ def other_names() -> dict[Path, Path]:
     from taskctl.tools.catalog import all_usages
 
     declared = {usage.command: usage.stands_for for usage in all_usages() if not usage.summary}
-    return declared | _aliases_by_hand()
+    return declared | {alias: path for alias, (path, _) in _aliases_by_hand().items()}
 
 
 @cache
@@ -79,15 +83,17 @@ def _written_by_hand() -> dict[Path, str]:
 
 
 @cache
-def _aliases_by_hand() -> dict[Path, Path]:
-    """Read from the modules' text, which costs far less than importing them."""
-    from taskctl.tools.catalog import commands_named_in, source_of
+def _aliases_by_hand() -> dict[Path, tuple[Path, list[str]]]:
+    """Each with its command and the options that it adds. Reading the modules' text costs less than importing them."""
+    from taskctl.tools.catalog import source_of
+    from taskctl.tools.declaration import spellings
 
     return {
-        alias: path
+        alias: (path, options.split())
         for path, module in _written_by_hand().items()
         for line in re.findall(r"\nALIASES = (\([^)]*\))", source_of(commands, module))
-        for alias in commands_named_in(line)
+        for words, options in re.findall(r'"([^"]+?)( --[^"]+)?"', line)
+        for alias in spellings(words)
     }
 
 
@@ -110,18 +116,25 @@ def _group(noun: str) -> LazyGroup:
 
 @cache
 def _command(path: Path) -> Any:
-    holder = typer.Typer(add_completion=False, rich_markup_mode=None)
     if module_name := _written_by_hand().get(path):
         module = importlib.import_module(f"{commands.__name__}.{module_name}")
-        settings = getattr(module, "CONTEXT_SETTINGS", None)
-        holder.command(path[-1], cls=Command, context_settings=settings)(module.command)
-    else:
-        from taskctl.cli.generated import add_command
-        from taskctl.tools.catalog import usage_for
+        return _built(path, module.command, cls=Command, context_settings=getattr(module, "CONTEXT_SETTINGS", None))
+    from taskctl.tools.catalog import usage_for
 
-        if (usage := usage_for(path)) is None:
-            return _command(_aliases_by_hand()[path])
-        add_command(holder, usage)
+    usage = usage_for(path)
+    return command_for(usage) if usage else _command(_aliases_by_hand()[path][0])
+
+
+def command_for(usage: "Usage") -> Any:
+    from taskctl.cli.generated import function_for
+
+    function, settings = function_for(usage)
+    return _built(usage.command, function, name=usage.stands_for[-1], **settings)
+
+
+def _built(path: Path, function: Any, name: str | None = None, **settings: Any) -> Any:
+    holder = typer.Typer(add_completion=False, rich_markup_mode=None)
+    holder.command(name or path[-1], **settings)(function)
     command: Any = get_command(holder)
     command.params += global_options()
     command.path = path

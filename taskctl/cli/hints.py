@@ -8,25 +8,42 @@ from typing import Any
 from taskctl.cli import aliases
 from taskctl.cli.aliases import Path
 from taskctl.cli.groups import listed_paths, other_names
-from taskctl.cli.invocation import Misuse
+from taskctl.cli.invocation import MistypedCommand, Misuse
 from taskctl.cli.nouns import NOUNS
 
 # High enough that a word is matched for being a slip of the keys, not for sharing a few letters.
 _LIKENESS = 0.75
+# What people look for as a command, and where it is instead.
+_ELSEWHERE = {
+    "send tell notify": 'To tell an agent something, comment on its task: taskctl task comment ID "TEXT"',
+    "stop down kill restart": (
+        "`taskctl pause` stops new work, and `taskctl task cancel ID` stops a task. "
+        "Stop `taskctl up` with Ctrl+C, or its service with `taskctl service uninstall`."
+    ),
+    "unset": "Give the setting its default with `taskctl config set KEY VALUE`; `none` turns a time off.",
+    "login auth": "Set TASKCTL_SERVER and TASKCTL_TOKEN. `taskctl token create AGENT` makes a token.",
+}
 
 
 def unknown_command(group: Path, args: list[str]) -> Misuse:
     word = args[0][:100].lower()
+    message = f"There is no command `{' '.join((*group, args[0][:100]))}`"
     meanings = {path: path for path in listed_paths()} | other_names()
-    found = _near(word, group, meanings) or [path for path in meanings if path[-1] == word]
-    if found:
+
+    def suggestion(found: list[Path]) -> str:
         choices = [f"`taskctl {' '.join(path)}`" for path in dict.fromkeys(meanings.get(it, it) for it in found)]
-        hint = f"Did you mean {' or '.join(choices[:4])}?"
-    elif group:
-        hint = f"Use one of: {', '.join(path[-1] for path in listed_paths() if path[:-1] == group)}."
-    else:
-        hint = "See: taskctl --help"
-    return Misuse(f"There is no command `{' '.join((*group, args[0][:100]))}`", hint)
+        return f"Did you mean {' or '.join(choices[:4])}?"
+
+    if advice := next((advice for words, advice in _ELSEWHERE.items() if word in words.split()), None):
+        return MistypedCommand(message, advice)
+    if near := _near(word, group, meanings):
+        return MistypedCommand(message, suggestion(near))
+    elsewhere = [path for path in meanings if path[-1] == word]
+    # Under a noun, another noun's verb of the same name is seldom what was meant.
+    if found := [path for path in elsewhere if not group or path[:-1] in (("task",), ())]:
+        return Misuse(message, suggestion(found))
+    own = [path[-1] for path in listed_paths() if path[:-1] == group]
+    return Misuse(message, f"Use one of: {', '.join(own)}." if group else "See: taskctl --help")
 
 
 def _near(word: str, group: Path, meanings: Mapping[Path, Path]) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,12 +20,20 @@ class Misuse(Invalid):
     """A command line that could not be read."""
 
 
+class MistypedCommand(Misuse):
+    """It is a letter or two from a real one."""
+
+
 @dataclass
 class Invocation:
     agent: str | None = None
     # json, jsonl, csv or table, where an option forces one.
     forced_format: str | None = None
     fields: tuple[str, ...] = ()
+    only_ids: bool = False
+    # The command and its arguments, and the global options that stood within its name.
+    words: Sequence[str] = ()
+    options: Sequence[str] = ()
     # Click's command, once it is known.
     command: Any = None
 

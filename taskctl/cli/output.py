@@ -20,7 +20,7 @@ def call_and_show(action: "Action", arguments: Json, for_people: Callable[[Json]
     is_list = "fields" in action.model.model_fields
     if is_list and (invocation.fields or invocation.format == "csv"):
         arguments = arguments | {"fields": list(invocation.fields or arguments.get("fields") or ["*"])}
-    if is_list and invocation.format in ("jsonl", "csv") and "limit" not in arguments:
+    if is_list and (invocation.format in ("jsonl", "csv") or invocation.only_ids) and "limit" not in arguments:
         # These formats have no place to say that more rows follow.
         arguments = arguments | {"all": True}
     if is_list and invocation.format == "jsonl":
@@ -41,6 +41,10 @@ def call_and_show(action: "Action", arguments: Json, for_people: Callable[[Json]
 def show(result: Json, columns: Sequence[str] = (), *, already_done: bool = True) -> None:
     """`columns` are those that a table of a list shows."""
     invocation = current()
+    if invocation.only_ids and not invocation.forced_format:
+        names = (row.get("id", row.get("agent_id")) for row in result.get("items", [result]))
+        print_bytes("".join(f"{name}\n" for name in names if name is not None).encode())
+        return
     if invocation.fields not in ((), ("*",)) and "items" not in result:
         result = _narrowed(result, invocation.fields, already_done)
     match invocation.format:

@@ -49,6 +49,11 @@ def optional(description: str, default: Any = None) -> Any:
     return Field(default, description=description)
 
 
+def seldom(description: str, default: Any = None) -> Any:
+    """Optional, and left out of the MCP tool list, which an agent pays for in every conversation."""
+    return Field(default, description=description, json_schema_extra={"x-seldom": True})
+
+
 class Input(BaseModel):
     """Unknown keys are refused. A null clears a field that may be null, and otherwise counts as not given."""
 

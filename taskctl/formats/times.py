@@ -12,6 +12,8 @@ _UNIT_SECONDS["weeks"] = 7 * 86400
 _DAY_FORMATS = ("YYYY/M/D", "YYYY.M.D", "YYYY-M-D", "D MMMM YYYY", "D MMM YYYY", "MMMM D YYYY", "MMM D YYYY")
 _SPAN_PART = r"(\d{1,9}(?:\.\d+)?) ?([a-z]+) ?"
 _CLOCK = r"(\d{1,2})(?::(\d\d)(?::(\d\d))?)? ?(am|pm)?"
+_PHRASES = {"noon": "12:00", "eod": "today 23:59:59", "end of day": "today 23:59:59", "tonight": "today 23:59:59"}
+_PHRASES |= {"eow": "end of week", "eom": "end of month", "last night": "yesterday 18:00", "this morning": "today 0:00"}
 _EXAMPLES = "try 2027-03-04, 2027-03-04T09:00, +90m, 2h, 3d, 'tomorrow 9:00' or friday"
 
 
@@ -94,11 +96,12 @@ def _absolute(typed: str, now: datetime, zone: ZoneInfo, day_end: bool, past: bo
     if re.match(r"(\d{4}-\d\d-\d\d[Tt ]\d\d:|\d{4}-?\d\d-?\d\d[Tt]\d)", typed) and typed[-1] not in "mM":
         moment = datetime.fromisoformat(re.sub(r" ?UTC$", "Z", typed.upper()))
         return moment if moment.tzinfo else moment.replace(tzinfo=zone)
-    words = typed.lower().replace(",", "")
+    words = re.sub(rf"\b(?:{'|'.join(_PHRASES)})$", lambda it: _PHRASES[it[0]], typed.lower().replace(",", ""))
     clock = re.search(r"(?:^| )(?:at )?(\d{1,2}(?::\d\d){1,2} ?(?:am|pm)?|\d{1,2} ?(?:am|pm))$", words)
     today = now.astimezone(zone).date()
     if clock is None:
-        return datetime.combine(_day(words, today, past), time(23, 59, 59) if day_end else time(), zone)
+        day = _edge_of_period(words, today, day_end) or _day(words, today, past)
+        return datetime.combine(day, time(23, 59, 59) if day_end else time(), zone)
     day_words = words[: clock.start()]
     moment = datetime.combine(_day(day_words or "today", today, past), parse_clock(clock[1]), zone)
     # A bare time or weekday means the next such moment, or the last one when looking back.
@@ -108,11 +111,27 @@ def _absolute(typed: str, now: datetime, zone: ZoneInfo, day_end: bool, past: bo
     return moment
 
 
+def _edge_of_period(words: str, today: date, last_day: bool) -> date | None:
+    """Like a bare day, `next week` is its end for a deadline and its start otherwise. Weeks start on Monday."""
+    if not (found := re.fullmatch(r"(this|next|last|end of)(?: the)? (week|month)", words)):
+        return None
+    last_day = last_day or found[1] == "end of"
+    ahead = {"next": 1, "last": -1}.get(found[1], 0) + last_day
+    if found[2] == "week":
+        start = today + timedelta(days=7 * ahead - today.weekday())
+    else:
+        years, month = divmod(today.month - 1 + ahead, 12)
+        start = date(today.year + years, month + 1, 1)
+    return start - timedelta(days=last_day)
+
+
 def _day(words: str, today: date, past: bool) -> date:
     if words in _DAY_OFFSETS:
         return today + timedelta(days=_DAY_OFFSETS[words])
-    if (weekday := weekday_number(words.removeprefix("next "))) is not None:
+    if (weekday := weekday_number(re.sub("^(next|last|this) ", "", words))) is not None:
         ahead = (weekday - today.isoweekday()) % 7
+        if words.startswith("last "):
+            return today + timedelta(days=ahead - 7)
         if words.startswith("next "):
             return today + timedelta(days=ahead or 7)
         return today + timedelta(days=-(-ahead % 7) if past else ahead)

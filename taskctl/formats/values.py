@@ -97,12 +97,19 @@ def _number(value: object) -> object:
 def _id(value: object) -> object:
     if isinstance(value, str) and not value.strip():
         raise ValueError("the id is empty")
+    if isinstance(value, str) and not any(map(str.isdigit, value)):
+        raise ValueError(f"{value[:60]!r} is not an id, which is a number")
     return value.strip().removeprefix("#") if isinstance(value, str) else _number(value)
 
 
 def _minutes(value: object) -> object:
     span = times.parse_span(value.strip().lower()) if isinstance(value, str) else None
     return _number(value) if span is None else span.total_seconds() / 60
+
+
+def _seconds(value: object) -> object:
+    span = times.parse_span(value.strip().lower()) if isinstance(value, str) else None
+    return _number(value) if span is None else span.total_seconds()
 
 
 def _line(limit: int) -> AfterValidator:
@@ -163,7 +170,7 @@ Ids = Annotated[list[Id], BeforeValidator(split_commas)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000), BeforeValidator(_number), WithJsonSchema({"type": "integer"})]
 Minutes = Annotated[int, Field(ge=0, le=MAX_MINUTES), BeforeValidator(_minutes), WithJsonSchema({"type": "integer"})]
 Span = Annotated[float, Field(gt=0, le=MAX_MINUTES), BeforeValidator(_minutes), WithJsonSchema({"type": "number"})]
-Seconds = Annotated[float, Field(ge=0, le=MAX_MINUTES), BeforeValidator(_number), WithJsonSchema({"type": "number"})]
+Seconds = Annotated[float, Field(ge=0, le=MAX_MINUTES), BeforeValidator(_seconds), WithJsonSchema({"type": "number"})]
 
 Title = Annotated[str, _line(limits.TITLE_CHARACTERS)]
 Name = Annotated[str, _line(limits.NAME_CHARACTERS)]

@@ -38,7 +38,7 @@ def _described(tool: str, actions: dict[str | None, Action]) -> Json:
     parameters = {
         name: _brief(parameter, said_elsewhere=only_edits or name in _SAID_ONCE)
         for name, parameter in schema["properties"].items()
-        if not parameter.get("description", "").startswith("Operator only")
+        if not parameter.get("description", "").startswith("Operator only") and "x-seldom" not in parameter
     }
     needed = {"required": schema["required"]} if schema["required"] else {}
     brief = {"type": "object", "properties": parameters} | needed

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import BeforeValidator, WithJsonSchema, model_validator
 
-from taskctl.formats.inputs import Flags, Kind, optional
+from taskctl.formats.inputs import Flags, Kind, optional, seldom
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import (
     CLOSED_STATUSES,
@@ -15,6 +15,7 @@ from taskctl.formats.values import (
     PRIORITY_NAMES,
     STATUSES,
     AgentId,
+    Deadline,
     Id,
     Name,
     Names,
@@ -71,13 +72,16 @@ class TaskFilter(Listing):
     unassigned: bool = optional("Only tasks with no assignee", False)
     tag: Annotated[Names, Flags("-t")] = optional("Has these tags", [])
     project: Name | None = optional("Only this project's")
-    reviewer: AgentId | None = optional("Only this reviewer's")
-    triage: bool = optional("Only those in triage", False)
+    reviewer: AgentId | None = seldom("Only this reviewer's")
+    triage: bool = seldom("Only those in triage", False)
     ready: bool = optional("Could start now", False)
     overdue: bool = optional("Open and past its deadline", False)
     parent_task_id: Id | None = optional("Only this task's subtasks")
     query: Annotated[Title | None, Flags("-q")] = optional("Words, in any order, or an id")
     since: Since | None = optional("Closed, or open and changed, from this time")
+    due_before: Deadline | None = seldom("Open, and due by this time")
+    created_since: Annotated[Since | None, Flags("--created-after")] = seldom("Created from this time")
+    created_by: AgentId | None = seldom("Only those that this agent created")
     sort: Annotated[str, one_of(*_SORTS, synonyms=_SORT_SYNONYMS)] | None = optional("Order by this")
     descending: Annotated[bool, Flags("--desc")] = optional("Reverse that order", False)
 
@@ -94,8 +98,8 @@ def list_tasks(tx: Tx, wanted: TaskFilter, *, own: str | None = None) -> Json:
     `own` names the assignee exactly, where `wanted.assigned_to` is only a filter.
     """
     found = sa.select(*PUBLIC_COLUMNS).where(*_conditions(tx, wanted))
-    if assignees := [own] if own else wanted.assigned_to and _spellings(tx, wanted.assigned_to):
-        found = found.where(tasks.c.assigned_to_agent.in_(assignees))
+    if own or wanted.assigned_to:
+        found = found.where(tasks.c.assigned_to_agent == own if own else _assigned_to(tx, str(wanted.assigned_to)))
     if wanted.ready:
         found = found.where(IS_READY, sa.or_(~tasks.c.triage, tasks.c.assigned_to_agent.is_not(None))).params(
             now=tx.now
@@ -112,19 +116,24 @@ def _searched(tx: Tx, found: _Select, wanted: TaskFilter, query: str) -> list[_S
     return [found.where(is_named, _having(wanted, STATUSES)), *_in_order(by_text.where(~is_named), wanted)]
 
 
-def _spellings(tx: Tx, agent_id: str) -> list[str]:
-    """Ids that differ in case are different agents, so the others count only where nobody has this one."""
+def _assigned_to(tx: Tx, agent_id: str) -> sa.ColumnElement[bool]:
+    """Another letter case, `me` and `none` count only where no agent has this very id."""
     assignee = tasks.c.assigned_to_agent
     is_known = sa.exists().where(agents.c.agent_id == agent_id)
     if tx.value(sa.select(is_known | sa.exists().where(_is_among(STATUSES), assignee == agent_id))):
-        return [agent_id]
+        return assignee == agent_id
+    if agent_id.lower() in ("none", "nobody", "unassigned"):
+        return assignee.is_(None)
+    if agent_id.lower() == "me":
+        return assignee == tx.caller
     assignees = tx.values(sa.select(assignee).where(assignee.is_not(None)).distinct())
-    return [agent_id, *(other for other in assignees if other.casefold() == agent_id.casefold())]
+    return assignee.in_([other for other in assignees if other.casefold() == agent_id.casefold()])
 
 
 def _conditions(tx: Tx, wanted: TaskFilter) -> list[Any]:
     conditions: list[Any] = equal_to(tasks, parent_task_id=wanted.parent_task_id)
     named = {"category": wanted.category, "project": wanted.project, "reviewer": wanted.reviewer}
+    named["created_by_agent"] = wanted.created_by
     conditions += [in_any_case(tasks.c[name], value) for name, value in named.items() if value]
     if wanted.priority:
         conditions.append(tasks.c.original_priority.in_(wanted.priority))
@@ -138,8 +147,10 @@ def _conditions(tx: Tx, wanted: TaskFilter) -> list[Any]:
         conditions += [in_any_case(tasks.c.tags, tag, is_list=True) for tag in wanted.tag]
     if wanted.since:
         conditions.append(sa.func.coalesce(tasks.c.closed_at, tasks.c.updated_at) >= wanted.since)
-    if wanted.overdue:
-        conditions += [tasks.c.closed_at.is_(None), tasks.c.deadline <= tx.now]
+    if wanted.created_since:
+        conditions.append(tasks.c.created_at >= wanted.created_since)
+    for due_by in filter(None, (wanted.overdue and tx.now, wanted.due_before)):
+        conditions += [tasks.c.closed_at.is_(None), tasks.c.deadline <= due_by]
     return conditions
 
 

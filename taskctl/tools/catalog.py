@@ -11,7 +11,7 @@ from taskctl.errors import Invalid, did_you_mean
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import choose
 from taskctl.tools import declared
-from taskctl.tools.declaration import COMMANDS, TOOLS, Action, Usage, spellings
+from taskctl.tools.declaration import COMMANDS, FALLBACKS, TOOLS, Action, Usage, spellings
 
 
 @cache
@@ -68,6 +68,12 @@ def all_usages() -> list[Usage]:
 def usage_for(command: tuple[str, ...]) -> Usage | None:
     _load_until(lambda: command in COMMANDS, command)
     return COMMANDS.get(command)
+
+
+def fallbacks_for(command: tuple[str, ...]) -> list[Usage]:
+    _load_until(lambda: False, command)
+    # Those that only read are tried first, whatever order their modules were loaded in.
+    return sorted(FALLBACKS.get(command, ()), key=lambda usage: (usage.action.writes, usage.action.tool))
 
 
 def resolve(tool: str, arguments: Json) -> tuple[Action, Json]:

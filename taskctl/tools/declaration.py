@@ -88,7 +88,7 @@ class Usage:
     id_runs: tuple[str, ...]
     # Options whose values may instead follow the positional ones.
     trailing: tuple[str, ...]
-    # Parameters that it sets, and so does not offer. An empty value only leaves the option out.
+    # Parameters that it sets, and so does not offer. An empty value only leaves the option out; `$name` copies one.
     fixed: Mapping[str, str]
     # Empty for an alias, which help does not list.
     summary: str
@@ -108,6 +108,7 @@ class Shortcut:
 
 TOOLS: dict[str, dict[str | None, Action]] = {}
 COMMANDS: dict[tuple[str, ...], Usage] = {}
+FALLBACKS: dict[tuple[str, ...], list[Usage]] = {}
 
 
 def spellings(usage: str) -> Iterator[tuple[str, ...]]:
@@ -120,15 +121,16 @@ def _positional(usage: str) -> tuple[str, ...]:
     return tuple(word.lower().rstrip(".") for word in usage.split() if word.isupper() and word[0] != "[")
 
 
-def _add_commands(action: Action, listed: str, summary: str, examples: tuple[str, ...], aliases: Sequence[str]) -> None:
-    for usage in (listed, *aliases) if listed else ():
+def _usages(
+    action: Action, listed: str, summary: str, examples: tuple[str, ...], typed: Sequence[str]
+) -> Iterator[Usage]:
+    for usage in typed if listed else ():
         fixed = {
             name: value for name, equals, value in (it.partition("=") for it in f"{listed} {usage}".split()) if equals
         }
         shape = usage if any(word.isupper() for word in usage.split()) else listed
         for command in spellings(usage):
-            assert command not in COMMANDS, f"Two actions declare `{' '.join(command)}`"
-            COMMANDS[command] = Usage(
+            yield Usage(
                 action=action,
                 command=command,
                 positional=tuple(name for name in _positional(shape) if name not in fixed),
@@ -147,6 +149,7 @@ def action(
     usage: str,
     *examples: str,
     aliases: Sequence[str] = (),
+    fallbacks: Sequence[str] = (),
     shortcuts: Sequence[Shortcut] = (),
     writes: bool | None = None,
     listed: bool = True,
@@ -163,6 +166,7 @@ def action(
         `[NOTE]` is an option whose value may also stand there, and `TASK_ID...` takes a run of ids.
     aliases: other usages, which help does not list: `task add|new`, or `cron enable enabled=true` with a value
         fixed. One that names no positional parameters has those of `usage`.
+    fallbacks: aliases that hold only when the command of that name, if there is one, cannot read its arguments.
     writes: whether it takes the write lock. By default, unless the group is for reading.
     listed: whether MCP offers it. Operator actions never are.
     columns: what a person is shown of each row, or of its one result.
@@ -191,9 +195,14 @@ def action(
             environment=environment or {},
         )
         TOOLS.setdefault(tool_name, {})[declared.name] = declared
-        _add_commands(declared, usage, declared.description, examples, aliases)
+        usages = list(_usages(declared, usage, declared.description, examples, (usage, *aliases)))
         for one in shortcuts:
-            _add_commands(declared, one.usage, one.summary, (one.example,), one.aliases)
+            usages += _usages(declared, one.usage, one.summary, (one.example,), (one.usage, *one.aliases))
+        for way in usages:
+            assert way.command not in COMMANDS, f"Two actions declare `{' '.join(way.command)}`"
+            COMMANDS[way.command] = way
+        for way in _usages(declared, usage, "", examples, fallbacks):
+            FALLBACKS.setdefault(way.command, []).append(way)
         return function
 
     return declare

@@ -12,7 +12,7 @@ from taskctl.programs.own_process import require_own_process
 from taskctl.tools.catalog import resolve
 from taskctl.tools.session import require_group
 
-ALIASES = ("dispatch|tick", "scheduler tick|cycle|once")
+ALIASES = ("dispatch|tick", "scheduler tick|cycle|once", "scheduler|daemon start --loop")
 
 
 def _what_happened(report: Json) -> Json:

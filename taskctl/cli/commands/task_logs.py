@@ -10,6 +10,7 @@ from taskctl.cli.output import print_bytes, print_lines
 from taskctl.formats.text import printable
 from taskctl.programs.own_process import require_own_process
 
+ALIASES = "task tail|watch|attach|follow --follow"
 _POLL_SECONDS = 0.25
 
 

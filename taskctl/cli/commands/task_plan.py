@@ -7,7 +7,7 @@ from taskctl.cli.output import show
 from taskctl.errors import Invalid
 from taskctl.formats.documents import read_document
 
-ALIASES = ("apply", "task apply|import")
+ALIASES = ("apply", "task apply|import", "plan apply|import|load|create|submit|run")
 
 
 def command(file: Annotated[str, typer.Argument(help="YAML or JSON, or - for stdin.")]) -> None:

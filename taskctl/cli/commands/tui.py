@@ -7,7 +7,7 @@ from taskctl.cli.invocation import current
 from taskctl.errors import Invalid
 from taskctl.programs.own_process import require_own_process
 
-ALIASES = ("ui|board|dashboard|top",)
+ALIASES = ("ui|board|dashboard|top|watch",)
 
 
 def command(

@@ -6,9 +6,9 @@ from taskctl.agents import health, registry
 from taskctl.agents.fields import AgentStatus, Availability
 from taskctl.agents.hours import WORKING_STATUSES
 from taskctl.agents.presence import note_sign_of_life
-from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.inputs import Flags, Input, optional, required, seldom
 from taskctl.formats.jsonio import Json
-from taskctl.formats.values import AgentId, Id, Minutes, Name
+from taskctl.formats.values import AgentId, Capabilities, Id, Minutes, Name
 from taskctl.formats.versions import Guarded, require_version, version_of
 from taskctl.runs.leases import renew_all_of
 from taskctl.store.paging import Listing, page_of
@@ -26,10 +26,19 @@ class OwnAgent(Input):
 
 class Agents(Listing):
     agent_id: AgentId | None = optional("The agent")
+    status: AgentStatus | None = seldom("Only those with this status")
+    capabilities: Annotated[Capabilities, Flags("--capability")] = seldom("Only those with these", [])
+
+    def described(self, tx: Tx) -> list[Json]:
+        return [
+            agent
+            for agent in registry.describe_agents(tx, tx.rows(registry.ALL_AGENTS))
+            if self.status in (None, agent["current_status"]) and set(self.capabilities) <= set(agent["capabilities"])
+        ]
 
 
 class AgentChanges(Guarded, Availability):
-    pass
+    role: Name | None = seldom("What it does")
 
 
 class StatusUpdate(OwnAgent):
@@ -77,6 +86,7 @@ def deregister(tx: Tx, args: OwnAgent) -> Json:
     "agent set coder --start 9:00 --end 17:00 --days mon-fri --capability python,sql --slots 2",
     edits=True,
     aliases=("agent hours|config",),
+    fallbacks=("agent register",),
 )
 def set_availability(tx: Tx, args: AgentChanges) -> Json:
     """Set an agent's hours, capacity, capabilities and transport."""
@@ -90,7 +100,8 @@ def set_availability(tx: Tx, args: AgentChanges) -> Json:
     "agents_write",
     "agent status STATUS",
     "agent status off_duty --as coder",
-    aliases=("agent set-status", "agent pause|disable AGENT_ID status=off_duty"),
+    aliases=("agent set-status", "agent pause|disable|stop|suspend AGENT_ID status=off_duty"),
+    fallbacks=("agent status|set-status|set AGENT_ID STATUS",),
 )
 def update_status(tx: Tx, args: StatusUpdate) -> Json:
     """Set an agent's status."""
@@ -117,13 +128,21 @@ def heartbeat(tx: Tx, args: OwnAgent) -> Json:
     return {"agent_id": agent_id, "last_heartbeat": tx.now}
 
 
-@action("agent_query.list", "agents_read", "agent list", "agent list", columns=_COLUMNS, aliases=("workers",))
+@action(
+    "agent_query.list",
+    "agents_read",
+    "agent list",
+    "agent list",
+    columns=_COLUMNS,
+    aliases=("workers",),
+    fallbacks=("agent status",),
+)
 def list_all(tx: Tx, args: Agents) -> Json:
     """List agents."""
-    return page_of(args, registry.describe_agents(tx, tx.rows(registry.ALL_AGENTS)), long=("metadata",))
+    return page_of(args, args.described(tx), long=("metadata",))
 
 
-@action("agent_query.get", "agents_read", "agent get AGENT_ID", "agent get coder")
+@action("agent_query.get", "agents_read", "agent get AGENT_ID", "agent get coder", fallbacks=("agent", "agent status"))
 def get(tx: Tx, args: OwnAgent) -> Json:
     """Show an agent."""
     return _shown(tx, tx.get(agents, args.agent_id or registry.subject_agent(tx, None), "agent"))
@@ -132,8 +151,7 @@ def get(tx: Tx, args: OwnAgent) -> Json:
 @action("agent_query.who_is_available", "agents_read", "agent available", "agent available", columns=_COLUMNS)
 def available(tx: Tx, args: Agents) -> Json:
     """List agents that could take a task now."""
-    described = registry.describe_agents(tx, tx.rows(registry.ALL_AGENTS))
-    return page_of(args, [agent for agent in described if agent["can_take_work"]], long=("metadata",))
+    return page_of(args, [agent for agent in args.described(tx) if agent["can_take_work"]], long=("metadata",))
 
 
 @action(

@@ -58,19 +58,26 @@ def info(tx: Tx, args: NoInput) -> Json:
     listed=False,
     columns="key value description",
     aliases=("config show",),
+    fallbacks=("config get",),
 )
 def list_all(tx: Tx, args: Listing) -> Json:
     """List the board's settings."""
     return page_of(args, settings.all_settings(tx.settings))
 
 
-@action("config_query.get", "system", "config get KEY", "config get timezone", listed=False)
+@action("config_query.get", "system", "config get KEY", "config get timezone", listed=False, fallbacks=("config KEY",))
 def get(tx: Tx, args: Key) -> Json:
     """Show one setting."""
     return versioned(settings.one_setting(tx.settings, args.key))
 
 
-@action("config_set", OPERATOR, "config set KEY VALUE", "config set scheduler.stuck_threshold_minutes 45")
+@action(
+    "config_set",
+    OPERATOR,
+    "config set KEY VALUE",
+    "config set scheduler.stuck_threshold_minutes 45",
+    fallbacks=("config KEY VALUE",),
+)
 def set_one(tx: Tx, args: Setting) -> Json:
     """Change one setting."""
     if args.if_version:

@@ -5,6 +5,7 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import BeforeValidator, Field
 
+from taskctl.errors import Conflict, NotFound
 from taskctl.escalation.raising import raise_escalation
 from taskctl.escalation.respond import answer, latest_repeat
 from taskctl.escalation.rules import TriggerName
@@ -26,6 +27,7 @@ _Options = Annotated[
     Kind("list", whole_items=True),
     Flags("--option"),
 ]
+_BRIEF = "id task_id status to_agent reason options response_received"
 
 
 class Question(TaskRef):
@@ -47,6 +49,10 @@ class Response(EscalationRef):
     message: Annotated[Text | None, Flags("-m --note")] = optional("The answer, for the assignee")
 
 
+class Answer(TaskRef):
+    message: Annotated[FilledText, Flags("-m --note")] = required("The answer, for the assignee")
+
+
 class Escalations(Listing):
     task_id: Id | None = optional("Only this task's")
     status: Annotated[str, one_of("pending", "acknowledged", "resolved", "expired", "open")] | None = optional(
@@ -62,6 +68,7 @@ class Escalations(Listing):
     "escalation trigger TASK_ID [REASON]",
     'escalation trigger 7 --reason "May I drop the old table?" --as coder',
     'escalation trigger 7 --reason "Which colour?" --option Blue --option Green --as coder',
+    columns=_BRIEF,
     aliases=("escalation create|raise|ask|open", "escalate|ask", "task escalate|ask"),
 )
 def trigger(tx: Tx, args: Question) -> Json:
@@ -82,13 +89,15 @@ def trigger(tx: Tx, args: Question) -> Json:
     "escalation_write",
     "escalation respond ESCALATION_ID RESPONSE [MESSAGE]",
     'escalation respond 3 resolve --message "Yes, go ahead"',
+    columns=_BRIEF,
     aliases=(
-        "escalation resolve|answer|reply|close response=resolve",
+        "escalation resolve|answer|reply|close|dismiss response=resolve",
         "answer|reply|respond response=resolve",
         "escalation ack|acknowledge response=acknowledge",
         "ack response=acknowledge",
         "escalation take-over|takeover|take response=take_over",
     ),
+    fallbacks=("escalation respond ESCALATION_ID MESSAGE response=resolve",),
 )
 def respond(tx: Tx, args: Response) -> Json:
     """Answer an escalation. Resolving one returns its blocked task to todo."""
@@ -100,6 +109,29 @@ def respond(tx: Tx, args: Response) -> Json:
 def get(tx: Tx, args: EscalationRef) -> Json:
     """Show an escalation, or the repeat that took its place."""
     return latest_repeat(tx, args.escalation_id)
+
+
+@action(
+    "task_answer",
+    "escalation_write",
+    "task answer TASK_ID MESSAGE",
+    'task answer 7 "Yes, go ahead"',
+    listed=False,
+    columns=_BRIEF,
+    aliases=("task reply|respond",),
+    fallbacks=("escalation resolve|answer|reply [TASK_ID]",),
+)
+def answer_task(tx: Tx, args: Answer) -> Json:
+    """Answer the question that was asked about a task, without looking up its escalation."""
+    is_open = escalations.c.status.in_(OPEN_STATUSES)
+    found = tx.rows(escalations.select().where(escalations.c.task_id == get_task(tx, args.task_id)["id"], is_open))
+    ids = [it["id"] for it in found if it["trigger_condition"] == "permission_required"] or [it["id"] for it in found]
+    if not ids:
+        raise NotFound(f"Task {args.task_id} has no open question", "To tell its agent something, use `task comment`.")
+    if len(ids) > 1:
+        hint = f"Answer one by its id: taskctl escalation list --task {args.task_id} --status open"
+        raise Conflict(f"Task {args.task_id} has {len(ids)} open questions", hint)
+    return answer(tx, ids[0], "resolve", tx.caller, args.message)
 
 
 @action(

@@ -17,9 +17,10 @@ _COLUMNS = [column for column in messages.c if column.name != "subject"]
 
 
 class Messages(Listing):
-    status: Annotated[str, one_of(*UNDELIVERED, "sent", "read", "dropped", "undelivered")] | None = optional(
-        "Only these"
-    )
+    status: (
+        Annotated[str, one_of(*UNDELIVERED, "sent", "read", "dropped", "undelivered", synonyms={"failed": "dead"})]
+        | None
+    ) = optional("Only these")
     recipient: Annotated[Name | None, Flags("--to")] = optional("Only this recipient's")
 
 

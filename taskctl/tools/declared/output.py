@@ -48,6 +48,7 @@ class Outputs(Listing):
     "output record KEY VALUE",
     'output record api "POST /users" --task 7 --as coder',
     aliases=("output add|set|put",),
+    fallbacks=("output record|add|set|put TASK_ID KEY VALUE",),
 )
 def record(tx: Tx, args: NewOutput) -> Json:
     """Record the caller's latest value for a key."""

@@ -21,7 +21,7 @@ class Days(Input):
     days: Annotated[Count, Field(ge=1, le=36500)] = optional("How far back", 7)
 
 
-@action("task_system_health", "system", "system health", "system health", aliases=("health", "system status"))
+@action("task_system_health", "system", "system health", "system health", aliases=("health", "system status|info"))
 def health(tx: Tx, args: NoInput) -> Json:
     """Check the database and the scheduler."""
     engine = tx.board.engine

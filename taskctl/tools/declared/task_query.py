@@ -54,6 +54,9 @@ class Search(TaskFilter):
         "ps status=in_progress",
         "task completed status=done",
         "task subtasks|children PARENT_TASK_ID",
+        "agent tasks ASSIGNED_TO",
+        "project tasks PROJECT",
+        "task unassigned unassigned=true",
     ),
 )
 def list_all(tx: Tx, args: TaskFilter) -> Json:

@@ -82,6 +82,11 @@ def get(tx: Tx, args: TemplateRef) -> Json:
     "cron_admin",
     "template create NAME",
     'template create standup --cron "0 9 * * mon-fri" --title "Standup {{date}}" --assign coder',
+    fallbacks=(
+        "cron create NAME",
+        "template|cron|task create TASK_TITLE_TEMPLATE name=$task_title_template",
+        "template|cron create SCHEDULE_EXPR TASK_TITLE_TEMPLATE name=$task_title_template",
+    ),
 )
 def create(tx: Tx, args: NewTemplate) -> Json:
     """Create a task on a schedule.
@@ -102,6 +107,7 @@ def create(tx: Tx, args: NewTemplate) -> Json:
     "template update 1 --no-enabled",
     edits=True,
     aliases=("template enable|resume enabled=true", "template disable|pause enabled=false"),
+    fallbacks=("cron update", "cron enable|resume enabled=true", "cron disable|pause enabled=false"),
 )
 def update(tx: Tx, args: TemplateChanges) -> Json:
     """Change a template."""
@@ -111,7 +117,9 @@ def update(tx: Tx, args: TemplateChanges) -> Json:
     return saving.change(tx, task_templates, template, args.given("id"))
 
 
-@action("task_template_manage.delete", "cron_admin", "template delete ID", "template delete 1")
+@action(
+    "task_template_manage.delete", "cron_admin", "template delete ID", "template delete 1", fallbacks=("cron delete",)
+)
 def delete(tx: Tx, args: TemplateRef) -> Json:
     """Delete a template. Its tasks stay."""
     return saving.delete(tx, task_templates, _template(tx, args))

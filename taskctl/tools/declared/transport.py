@@ -45,6 +45,8 @@ def list_all(tx: Tx, args: Listing) -> Json:
     "transport test NAME",
     "transport test human",
     writes=False,
+    aliases=("notify|notification|escalation test name=human",),
+    fallbacks=("transport test name=human",),
     problem=lambda result: not result["delivered"],
 )
 def test(tx: Tx, args: Trial) -> Outcome:

@@ -1,0 +1,57 @@
+"""Names typed where a tool wants an id."""
+
+from taskctl.cli.aliases import is_id
+from taskctl.cli.invocation import current
+from taskctl.errors import Invalid
+from taskctl.formats.jsonio import Json
+
+AGENT_PARAMETERS = (
+    "agent_id",
+    "agentId",
+    "assigned_to",
+    "assigned_to_agent",
+    "from_agent",
+    "to_agent",
+    "reports_to",
+    "recipient",
+    "reviewer",
+    "created_by",
+)
+# By noun, the command that lists its things, and the fields that name one.
+_LISTS = {
+    "cron": (("cron", "jobs"), ("name",)),
+    "rule": (("rule", "list"), ("name",)),
+    "template": (("template", "list"), ("name",)),
+    "token": (("token", "list"), ("name", "agent_id")),
+    "webhook-template": (("webhook-template", "list"), ("name",)),
+}
+
+
+def with_names_resolved(noun: str, arguments: Json) -> Json:
+    """`@me` is the caller, and a template, rule, job or token may be given by its name."""
+    callers = [name for name in AGENT_PARAMETERS if arguments.get(name) == "@me"]
+    resolved = arguments | {name: current().call("board_info")["caller"] for name in callers}
+    if arguments.get("priority") == "0":  # Beads' highest. To a tool, 0 means that none was given.
+        resolved["priority"] = "urgent"
+    typed = arguments.get("id")
+    if noun in _LISTS and typed and not is_id(typed) and "source" not in arguments:
+        resolved["id"] = _id_of(noun, typed)
+    return resolved
+
+
+def _id_of(noun: str, typed: str) -> int:
+    from taskctl.tools.catalog import usage_for
+
+    command, fields = _LISTS[noun]
+    usage = usage_for(command)
+    assert usage
+    rows = current().call(usage.action.tool, usage.action.arguments({"all": True}))["items"]
+    ids = [int(row["id"]) for row in rows if typed.casefold() in (str(row[name] or "").casefold() for name in fields)]
+    if len(ids) == 1:
+        return ids[0]
+    if ids:
+        raise Invalid(f"Several have the name {typed[:60]!r}", f"Give the id: {', '.join(map(str, ids[:20]))}.")
+    hint = f"See: taskctl {' '.join(command)}" + ". For one of OpenClaw's own jobs, add --source openclaw" * (
+        noun == "cron"
+    )
+    raise Invalid(f"id: {typed[:60]!r} is neither an id nor a known name", hint, {"id": "not known"})
