@@ -41,7 +41,7 @@ def unknown_command(group: Path, args: list[str]) -> Misuse:
     elsewhere = [path for path in meanings if path[-1] == word]
     # Under a noun, another noun's verb of the same name is seldom what was meant.
     if found := [path for path in elsewhere if not group or path[:-1] in (("task",), ())]:
-        return Misuse(message, suggestion(found))
+        return MistypedCommand(message, suggestion(found))
     own = [path[-1] for path in listed_paths() if path[:-1] == group]
     return Misuse(message, f"Use one of: {', '.join(own)}." if group else "See: taskctl --help")
 

@@ -21,7 +21,7 @@ class Misuse(Invalid):
 
 
 class MistypedCommand(Misuse):
-    """It is a letter or two from a real one."""
+    """A word that is, or is nearly, a command, and so is not the name of anything."""
 
 
 @dataclass
