@@ -24,6 +24,7 @@ NOUNS = {
     "permission": "Decide what each agent may do.",
     "token": "Manage tokens for the HTTP API.",
     "import": "Bring in tasks from other systems, or restore a backup.",
+    "service": "Keep `taskctl up` running under systemd.",
     "db": "Inspect and upgrade the database.",
     "warm": "Inspect or stop the helper process that keeps calls quick.",
 }

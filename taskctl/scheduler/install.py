@@ -1,4 +1,4 @@
-"""The systemd unit and the crontab line that keep a scheduler running."""
+"""The systemd unit and the crontab line that keep a scheduler running. `service install` uses the same unit."""
 
 import getpass
 import os
@@ -24,11 +24,9 @@ def installation(board: Board, manager: str, system_wide: bool) -> Json:
         warnings.append(
             f"Passwords are not printed. The scheduler will not start until {secrets_file} (mode 600) sets {lines}."
         )
-    with board.read() as tx:
-        if not reaches_a_person(tx):
-            warnings.append(f"No person can be reached. Add [transports.human] to {board.config.path}.")
+    warnings += person_warnings(board)
     if manager == "systemd":
-        return {"text": _service(launch, secrets_file, system_wide), "warnings": warnings}
+        return {"text": _scheduler_unit(launch, secrets_file, system_wide), "warnings": warnings}
     command = _cron_command(launch, secrets_file)
     if len(command) > _CRON_COMMAND_CHARACTERS:
         warnings.append("The line is longer than some crons accept. Print it again with a shorter PATH.")
@@ -50,24 +48,31 @@ def _cron_command(launch: Launch, secrets_file: Path) -> str:
     return command.replace("%", r"\%")
 
 
-def _service(launch: Launch, secrets_file: Path, system_wide: bool) -> str:
+def _scheduler_unit(launch: Launch, secrets_file: Path, system_wide: bool) -> str:
     if system_wide:
         steps = [f"Save as /etc/systemd/system/{_UNIT}, then run:", f"  systemctl enable --now {_UNIT}"]
     else:
         steps = [f"Save as ~/.config/systemd/user/{_UNIT}, then run:", f"  systemctl --user enable --now {_UNIT}"]
         steps.append("  loginctl enable-linger    # so that it runs while you are logged out")
+    settings = [f"EnvironmentFile={secrets_file}"] if launch.secrets else []
+    return unit_text(launch, "taskctl scheduler", "scheduler run --loop", system_wide, steps, settings)
+
+
+def unit_text(
+    launch: Launch, description: str, arguments: str, system_wide: bool, comments: list[str], settings: list[str]
+) -> str:
     variables = launch.variables | {"PATH": _search_path(launch)}
     lines = [
-        *(f"# {step}" for step in steps),
+        *(f"# {comment}" for comment in comments),
         "[Unit]",
-        "Description=taskctl scheduler",
+        f"Description={description}",
         "StartLimitIntervalSec=0",
         "",
         "[Service]",
         *([f"User={getpass.getuser()}"] if system_wide else []),
         *(f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()),
-        *([f"EnvironmentFile={secrets_file}"] if launch.secrets else []),
-        f"ExecStart={' '.join(map(_quoted, launch.program))} scheduler run --loop",
+        *settings,
+        f"ExecStart={' '.join(map(_quoted, launch.program))} {arguments}",
         "Restart=always",
         "RestartSec=5",
         "# Agents' turns outlive a restart of the scheduler.",
@@ -77,6 +82,13 @@ def _service(launch: Launch, secrets_file: Path, system_wide: bool) -> str:
         f"WantedBy={'multi-user' if system_wide else 'default'}.target",
     ]
     return "\n".join(lines).replace("%", "%%")
+
+
+def person_warnings(board: Board) -> list[str]:
+    with board.read() as tx:
+        if reaches_a_person(tx):
+            return []
+    return [f"No person can be reached. Add [transports.human] to {board.config.path}."]
 
 
 def _quoted(word: str) -> str:

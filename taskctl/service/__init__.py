@@ -1,0 +1,1 @@
+"""`taskctl up`, which keeps this host's processes running, and the systemd unit that runs it."""
