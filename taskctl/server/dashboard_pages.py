@@ -38,8 +38,8 @@ SCRIPT = """
 const start = window.onload;
 window.onload = async () => {
   if (innerWidth < 600 && location.pathname.endsWith("/")) return location.replace("home");
-  const socket = new URL(matchMedia("(prefers-color-scheme: light)").matches ? "ws-light" : "ws", location.href);
-  document.getElementById("terminal").dataset.sessionWebsocketUrl = socket.href.replace(/^http/, "ws");
+  const address = new URL(matchMedia("(prefers-color-scheme: light)").matches ? "ws-light" : "ws", location.href);
+  document.getElementById("terminal").dataset.sessionWebsocketUrl = address.href.replace(/^http/, "ws");
   // textual.js would fetch an address given in the query.
   history.replaceState(null, "", location.pathname);
   // The terminal measures its cells once, so the font must be there first.
@@ -50,6 +50,38 @@ window.onload = async () => {
     document.querySelector(".xterm-helper-textarea").focus();
   }).observe(document.body, { attributeFilter: ["class"] });
   start();
+};
+// textual.js keeps its socket to itself.
+let socket, hasUnsaved = false;
+window.WebSocket = class extends WebSocket {
+  constructor(...given) {
+    super(...given);
+    socket = this;
+    this.addEventListener("close", () => { hasUnsaved = false; });
+    this.addEventListener("message", ({ data }) => {
+      const [kind, value] = typeof data === "string" ? JSON.parse(data) : [];
+      if (kind === "unsaved") hasUnsaved = value;
+    });
+  }
+};
+addEventListener("beforeunload", (event) => { if (hasUnsaved) event.preventDefault(); });
+// The terminal would turn these keys into control characters. Kept from it, they copy and paste as anywhere else.
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey && !event.altKey && ["c", "v"].includes(event.key.toLowerCase())) event.stopPropagation();
+}, true);
+// Unless the terminal had a selection of its own, made with Shift held, the app copies what is selected in it.
+addEventListener("copy", (event) => {
+  if (!event.defaultPrevented) socket.send(JSON.stringify(["stdin", "\\x03"]));
+});
+// Browsers offer this only over HTTPS and on loopback.
+navigator.clipboard ??= {
+  async writeText(text) {
+    addEventListener("copy", (event) => {
+      event.clipboardData.setData("text/plain", text);
+      event.preventDefault();
+    }, { capture: true, once: true });
+    document.execCommand("copy");
+  },
 };
 // textual.js asks for downloads at the root, where the cookie is not sent.
 const openWindow = window.open.bind(window);

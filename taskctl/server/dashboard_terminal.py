@@ -51,6 +51,13 @@ class Terminal(AppService):
             await self.set_terminal_size(*self._wanted_size)
         await super().on_data(payload)
 
+    async def on_meta(self, data: bytes) -> None:
+        match orjson.loads(data):
+            case {"type": "unsaved", "value": unsaved}:
+                await self._socket.send_json(["unsaved", unsaved])
+            case _:
+                await super().on_meta(data)
+
     async def serve(self, request: web.Request, check: Check, stopping: threading.Event) -> web.WebSocketResponse:
         await self._socket.prepare(request)
         self._wanted_size = _size(request.query.get("width"), request.query.get("height"))

@@ -43,6 +43,8 @@ class Api:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._closed = threading.Event()
+        # For each task, the commit whose diff was last read here.
+        self.commits_seen: dict[int, str | None] = {}
         # Taken before any view loads, so that no change falls between the two.
         self._cursor: int = client.call("event_query", {"limit": 0})["cursor"]
         self.learn(client.call("board_info"))

@@ -4,23 +4,28 @@ import gc
 import os
 import re
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from textual import on
 from textual.screen import Screen
 from textual.widgets import Static
 
 from taskctl.errors import TaskctlError, as_taskctl_error
+from taskctl.formats.text import count
 from taskctl.tools.session import Client
 from taskctl.tui import themes
 from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs.base import WIDE, confirm
+from taskctl.tui.dialogs.base import WIDE, Confirm, Dialog, confirm
 from taskctl.tui.keyboard import KeyboardApp
 from taskctl.tui.main_screen import MainScreen
-from taskctl.tui.messages import CommandsChanged, Failed
+from taskctl.tui.messages import CommandsChanged, Edited, Failed
 from taskctl.tui.palette import choose_command, show_help
 from taskctl.tui.views.searchable import SearchableView
 from taskctl.tui.widgets.rows import Rows
+
+if TYPE_CHECKING:
+    from textual.drivers.web_driver import WebDriver
 
 
 def run_tui(client: Client, *, light: bool = False) -> None:
@@ -40,6 +45,8 @@ class TaskctlApp(KeyboardApp):
     AUTO_FOCUS = None
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]  # noqa: RUF012
+
+    _told_unsaved = False
 
     def __init__(self, api: Api, *, light: bool = False) -> None:
         super().__init__()
@@ -94,7 +101,7 @@ class TaskctlApp(KeyboardApp):
             hidden("T", "Light or dark", self._toggle_theme),
             hidden("ctrl+r", "Reload", self.main.reload),
             hidden("", "Save a screenshot", self._save_screenshot),
-            hidden("q ctrl+c", "Quit", self.exit),
+            hidden("q" if self.is_web else "q ctrl+c", "Quit", self.exit),
             Command(": ctrl+p", "Commands", self._show_palette),
             Command("?", "Help", self._show_help),
         ]
@@ -103,6 +110,25 @@ class TaskctlApp(KeyboardApp):
     @on(Rows.Moved)
     def after_command(self) -> None:
         self.main.footer.offer(self.commands())
+        self.on_edited()
+
+    @property
+    def has_unsaved(self) -> bool:
+        return any(isinstance(it, Dialog) and it.has_unsaved for it in self.screen_stack)
+
+    def on_edited(self, message: Edited | None = None) -> None:
+        """Tells the dashboard's page, which then asks before it is reloaded or closed."""
+        if self.is_web and self.has_unsaved != self._told_unsaved:
+            self._told_unsaved = self.has_unsaved
+            cast("WebDriver", self._driver).write_meta({"type": "unsaved", "value": self.has_unsaved})
+
+    async def action_quit(self) -> None:
+        if self.has_unsaved:
+            self.push_screen(
+                Confirm("Quit, and lose what is in this dialog?"), lambda sure: self.exit() if sure else None
+            )
+        else:
+            self.exit()
 
     async def _show_palette(self) -> None:
         if chosen := await choose_command(self.commands(), self.main.tabs, self.main.view):
@@ -114,12 +140,15 @@ class TaskctlApp(KeyboardApp):
 
     async def _toggle_pause(self) -> None:
         if self.api.paused or await confirm("Pause all dispatch and claims? Running tasks go on."):
-            self.api.paused = (await self.api.call("board_resume" if self.api.paused else "board_pause"))["paused"]
-            self.main.view.say("Paused" if self.api.paused else "Resumed")
+            result = await self.api.call("board_resume" if self.api.paused else "board_pause")
+            self.api.paused = result["paused"]
+            self.main.view.say("Paused" if result["paused"] else "Resumed", result)
 
     async def _run_cycle(self) -> None:
-        await self.api.call("scheduler_run_cycle")
-        self.main.view.say("Ran a cycle")
+        report = await self.api.call("scheduler_run_cycle")
+        failed = report["delivery"].get("failed")
+        undelivered = failed and f"{count(failed, 'message')} could not be sent. See Settings › Messages."
+        self.main.view.say("Ran a cycle", {"warnings": report["errors"], "warning": undelivered})
 
     def _toggle_theme(self) -> None:
         self.theme = themes.LIGHT if self.current_theme.dark else themes.DARK

@@ -1,7 +1,7 @@
 """Values as styled text. All of it is built as plain text, so nothing a user wrote is read as markup."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from taskctl.formats.inputs import Clock
 from taskctl.formats.jsonio import Json, dumps
-from taskctl.formats.text import one_line, printable
+from taskctl.formats.text import count, one_line, printable
 from taskctl.formats.times import local_text
 from taskctl.formats.values import PRIORITY_NAMES
 
@@ -25,8 +25,10 @@ _PRIORITIES = {1: ("‼", "bold red"), 2: ("▲", "yellow"), 3: ("◇", ""), 4: 
 _LOOKS = {
     ("○", "blue"): "todo received",
     ("◐", "cyan"): "in_progress busy sending acknowledged",
+    ("◆", "magenta"): "review submitted approved",
+    ("‖", "bold yellow"): "paused",
     ("■", "red"): "blocked",
-    ("✓", "green"): "done resolved sent read task_created forwarded matched accepted agreed",
+    ("✓", "green"): "done resolved sent read task_created forwarded matched accepted agreed landed",
     ("●", "green"): "available",
     ("!", "bold yellow"): "pending open unmatched",
     ("✗", "red"): "dead error rejected failed silent",
@@ -53,6 +55,10 @@ _LABELS = {
     "schedule_tz": "time zone",
     "tz": "time zone",
     "depends_on_task_id": "prerequisite",
+    "accept_agent": "agent",
+    "escalation_id": "alert",
+    "cost_usd": "cost",
+    "usd": "dollars",
 }
 
 
@@ -77,7 +83,7 @@ def block(value: Any, style: str = "") -> Text:
 def shortened(text: str) -> str:
     if len(text) <= _LONGEST_TEXT:
         return text
-    return f"{text[:_LONGEST_TEXT]}\n\n… and {len(text) - _LONGEST_TEXT:,} more characters, which the CLI shows."
+    return f"{text[:_LONGEST_TEXT]}\n\n… and {len(text) - _LONGEST_TEXT:,} more characters. V shows the whole text."
 
 
 def plain_text(value: Any) -> str:
@@ -130,6 +136,23 @@ def duration(minutes: int) -> str:
     return f"{hours}h {rest:02}m" if hours else f"{rest}m"
 
 
+def dollars(amount: float | None) -> str:
+    return "" if amount is None else f"${amount:,.2f}" if amount >= 0.01 or not amount else "<$0.01"
+
+
+def tokens(number: int) -> str:
+    return (
+        f"{number / 1e6:.1f}M" if number >= 999_500 else f"{number / 1e3:.0f}k" if number >= 10_000 else f"{number:,}"
+    )
+
+
+def usage(row: Json) -> str:
+    """The cost and tokens of a run, a task or a sum of them. A cost that is not known is never shown as zero."""
+    used = (row.get("input_tokens") or 0) + (row.get("output_tokens") or 0)
+    cost = dollars(row.get("cost_usd"))
+    return f"{cost or 'cost unknown'} · {tokens(used)} tokens" if used else cost
+
+
 def age(clock: Clock, moment: str) -> str:
     return span(clock.now - datetime.fromisoformat(moment))
 
@@ -171,6 +194,10 @@ def cell(clock: Clock, row: Json, name: str, *, whole: bool = False) -> Text:
             )
         if _TIME.fullmatch(value):
             return Text(relative(clock, value), MUTED)
+    if isinstance(value, int | float) and name.endswith("usd"):
+        return Text(dollars(value))
+    if isinstance(value, int) and name.endswith("tokens"):
+        return Text(f"{value:,}" if whole else tokens(value))
     if name == "enabled":
         return Text("● on", "green") if value else Text("○ off", MUTED)
     return block(value) if whole else line(value)
@@ -186,7 +213,7 @@ def grid(rows: Iterable[tuple[str, RenderableType]]) -> Table:
 
 
 def details(clock: Clock, row: Json, names: Iterable[str] | None = None) -> Table:
-    filled = [name for name in (row if names is None else names) if row.get(name) not in NOTHING]
+    filled = [name for name in (row if names is None else names) if row.get(name) not in NOTHING and name != "version"]
     return grid((label(name), cell(clock, row, name, whole=True)) for name in filled)
 
 
@@ -201,6 +228,21 @@ def sections(*parts: tuple[str, RenderableType | None]) -> Group:
 
 def lines(texts: Iterable[Text], *, wrap: bool = True) -> Text:
     return Text("\n", no_wrap=not wrap, overflow="fold" if wrap else "ellipsis").join(texts)
+
+
+def left_out(number: int, noun: str, advice: str) -> Text:
+    return styled(f"… {count(number, noun)} · {advice}", f"italic {MUTED}")
+
+
+def with_gaps(shown: Mapping[int, Text], total: int, advice: str) -> Iterator[Text]:
+    """Some of a text's lines by their number, with a mark wherever others are left out."""
+    expected = 0
+    for at in [*sorted(shown), total]:
+        if at > expected:
+            yield left_out(at - expected, "line", advice)
+        if at < total:
+            yield shown[at]
+        expected = at + 1
 
 
 def bar(value: float, most: float, width: int, style: StyleType = "blue") -> Text:

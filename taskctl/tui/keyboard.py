@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable
 
 from textual import events
 from textual.app import App
-from textual.widgets import Input
+from textual.widgets import Input, TextArea
 
 from taskctl.errors import TaskctlError
+from taskctl.formats.text import one_line
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs.base import Dialog
-from taskctl.tui.messages import PressKey, RunCommand
+from taskctl.tui.messages import Copy, PressKey, RunCommand
 
 # How long keys wait for the one before them to take effect. After that, slow work goes on in the background.
 _PATIENCE_SECONDS = 3
@@ -60,14 +61,32 @@ class KeyboardApp(App[TaskctlError | None]):
         if self.focused and event.is_printable:
             return False
         await self._let_typing_land()
+        if event.key in ("ctrl+c", "super+c") and self._copy_selection():
+            return True
         if not isinstance(self.screen, Dialog):
             for command in self.commands():
                 if {event.key, event.character} & set(command.keys.split()):
                     self.start(command.run)
                     return True
         # Left to Textual, a key such as Backspace would act only after the letters that follow it.
-        bound = self.screen.active_bindings.get(event.key) if self.focused else None
+        bound = self.screen.active_bindings.get(event.key) if self.focused or self.screen.is_modal else None
         return bound is not None and await self.run_action(bound.binding.action, bound.node)
+
+    def _copy_selection(self) -> bool:
+        """False leaves Ctrl+C its meaning in a terminal, which is to cancel or quit. In a browser it has no other."""
+        typed = self.focused.selected_text if isinstance(self.focused, Input | TextArea) else ""
+        default = self.screen.copied_by_default if isinstance(self.screen, Dialog) else ""
+        if text := typed or self.screen.get_selected_text() or default:
+            self.on_copy(Copy(text))
+            self.screen.clear_selection()
+        elif self.is_web:
+            self.notify("Nothing is selected. Drag over text to select it, or press y on a row.", timeout=4)
+        return bool(text) or self.is_web
+
+    def on_copy(self, message: Copy) -> None:
+        self.copy_to_clipboard(message.text)
+        self.clear_notifications()
+        self.notify(f"Copied {one_line(message.text, 48)}", markup=False, timeout=2)
 
     async def _let_typing_land(self) -> None:
         landed = asyncio.Event()

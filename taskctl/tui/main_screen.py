@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Hashable
 from functools import partial
 
+from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
 from textual.containers import Container
+from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.timer import Timer
 from textual.widgets import Static
@@ -17,7 +19,9 @@ from taskctl.formats.text import one_line, printable
 from taskctl.tui import formatting as fmt
 from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.messages import CommandsChanged, Done, Failed, GoBack, Navigation, OpenTask, OutOfReach, ShowPage
+from taskctl.tui.dialogs.base import ask
+from taskctl.tui.dialogs.reader import Pager
+from taskctl.tui.messages import CommandsChanged, Done, Failed, GoBack, Navigation, Note, OpenTask, OutOfReach, ShowPage
 from taskctl.tui.tabs import all_tabs
 from taskctl.tui.views.base import View
 from taskctl.tui.views.searchable import SearchableView
@@ -28,6 +32,7 @@ from taskctl.tui.widgets.bars import Footer, PageBar, StatusLine, TabBar
 # Ages and heartbeats change without an event.
 _TICK_SECONDS = 20
 _MESSAGE_SECONDS = 4
+_LONGEST_TOAST = 400
 
 
 class MainScreen(Screen[None]):
@@ -44,6 +49,7 @@ class MainScreen(Screen[None]):
         self._tab_bar, self._page_bar = TabBar([tab.title for tab in self.tabs]), PageBar()
         self._body = Container(id="body")
         self._message_timer: Timer | None = None
+        self._last_report = ""
         self._navigating = asyncio.Lock()
 
     def compose(self) -> ComposeResult:
@@ -70,11 +76,12 @@ class MainScreen(Screen[None]):
             self.tab = next(tab for tab in self.tabs if tab.title == title)
             self.tab.page = self.tab.page if page is None else page
             view = self.tab.view_of(self.tab.page, self.api)
+            view.let_go()
             await self._set_stack([view])
             if filters is not None and isinstance(view, SearchableView):
                 view.narrow(filters)
             if row and isinstance(view, TableView):
-                view.rows.seek(row)
+                await view.show_row(row)
 
     @on(Navigation)
     async def _navigate(self, message: Navigation) -> None:
@@ -109,6 +116,8 @@ class MainScreen(Screen[None]):
     def commands(self) -> list[Command]:
         hidden = partial(Command, in_footer=False)
         found = [hidden(str(n), f"Go to {it.title}", partial(self.show, it.title)) for n, it in enumerate(self.tabs, 1)]
+        if self._last_report:
+            found.append(hidden("M", "Last message", lambda: ask(Pager("The last message", self._last_report))))
         if self._page_bar.display:
             found += [Command("tab ]", "Next page", partial(self._turn_page, 1))]
             found += [hidden("shift+tab [", "Previous page", partial(self._turn_page, -1))]
@@ -138,23 +147,38 @@ class MainScreen(Screen[None]):
                     loader.reload()
 
     def on_out_of_reach(self, message: OutOfReach) -> None:
+        self._last_report = message.error.message
         self.banner.update(fmt.line(f"✗ Out of reach, retrying. What you see may be old. {message.error.message}"))
         self.api.is_out_of_reach = self.banner.display = True
 
     def on_done(self, message: Done) -> None:
         self.app.clear_notifications()
-        self._show_message(f"✓ {one_line(message.text)}")
-        if self._message_timer:
-            self._message_timer.stop()
-        self._message_timer = self.set_timer(_MESSAGE_SECONDS, partial(self._show_message, ""))
+        self._last_report = message.text
+        self._show_message(
+            fmt.line(f"! {message.text}", "yellow") if message.warnings else fmt.line(f"✓ {message.text}", "green")
+        )
+        if message.warnings:
+            self._toast(one_line(message.text, 50), "\n".join(message.warnings), "warning")
         self.status_line.reload()
 
-    def _show_message(self, message: str) -> None:
+    def on_note(self, message: Note) -> None:
+        self._show_message(fmt.line(message.text, "yellow"))
+
+    def _show_message(self, message: Text | None) -> None:
         self.status_line.message = message
         self.status_line.refresh()
+        if self._message_timer:
+            self._message_timer.stop()
+        if message:
+            self._message_timer = self.set_timer(_MESSAGE_SECONDS, partial(self._show_message, None))
 
     def on_failed(self, message: Failed) -> None:
-        error = message.error
-        text = printable(f"{error.message}\n{error.hint or ''}".strip()[:600])
+        self._show_message(None)
+        self._toast("Not done", f"{message.error.message}\n{message.error.hint or ''}".strip(), "error")
+
+    def _toast(self, title: str, text: str, severity: SeverityLevel) -> None:
+        self._last_report = f"{title}\n\n{text}"
+        shown = "\n".join(text[:_LONGEST_TOAST].split("\n")[:8])
         self.app.clear_notifications()
-        self.notify(text, title="Not done", severity="error", markup=False, timeout=8)
+        rest = "" if shown == text else "\n… M shows the rest."
+        self.notify(printable(shown) + rest, title=title, severity=severity, markup=False, timeout=12)

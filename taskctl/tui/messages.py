@@ -1,7 +1,7 @@
 """What widgets ask of the screen and the app. They post these, and import neither."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from textual.message import Message
@@ -42,6 +42,23 @@ class Done(Message):
     """What a command did, in words made from the tool's result."""
 
     text: str
+    warnings: Sequence[str] = ()
+
+
+@dataclass
+class Note(Message):
+    """Something to know, where nothing was done."""
+
+    text: str
+
+
+@dataclass
+class Copy(Message):
+    text: str
+
+
+class Edited(Message):
+    """A dialog may have gained or lost something that closing it would lose."""
 
 
 @dataclass

@@ -10,8 +10,7 @@ from taskctl.tui.views.base import View
 @dataclass
 class Tab:
     title: str
-    module: str
-    # Each page's name and class.
+    # Each page's name, and its module and class.
     pages: dict[str, str]
     views: dict[str, View] = field(default_factory=dict)
 
@@ -20,28 +19,26 @@ class Tab:
 
     def view_of(self, page: str, api: Api) -> View:
         if page not in self.views:
-            module = importlib.import_module(f"taskctl.tui.views.{self.module}")
-            self.views[page] = getattr(module, self.pages[page])(api)
+            module, _, name = self.pages[page].partition(".")
+            self.views[page] = getattr(importlib.import_module(f"taskctl.tui.views.{module}"), name)(api)
         return self.views[page]
 
 
 def all_tabs() -> list[Tab]:
+    def pages(module: str, *names: str, **others: str) -> dict[str, str]:
+        return {name: f"{module}.{name}" for name in names} | others
+
     return [
-        Tab("Overview", "overview", {"": "Overview"}),
-        Tab("Board", "board", {"": "Kanban"}),
-        Tab("Tasks", "tasks", {"": "Tasks"}),
-        Tab("Agents", "agents", {"": "Agents"}),
+        Tab("Overview", {"": "overview.Overview"}),
+        Tab("Board", {"": "board.Kanban"}),
+        Tab("Tasks", {"": "tasks.Tasks"}),
+        Tab("Agents", {"": "agents.Agents"}),
         Tab(
             "Escalations",
-            "escalations",
-            {"Inbox": "Inbox", "History": "History", "Rules": "Rules", "Contradictions": "Contradictions"},
+            pages("escalations", "Inbox", "History", "Rules", Contradictions="contradictions.Contradictions"),
         ),
-        Tab("Webhooks", "webhooks", {"Events": "Events", "Sources": "Sources", "Templates": "Templates"}),
-        Tab("Cron", "cron", {"": "Schedules"}),
-        Tab("Logs", "logs", {"Activity": "Activity", "Time": "TimeReport"}),
-        Tab(
-            "Settings",
-            "settings",
-            {"Scheduler": "Settings", "Permissions": "Permissions", "Transports": "Transports", "Messages": "Messages"},
-        ),
+        Tab("Webhooks", pages("webhooks", "Events", "Sources", "Templates")),
+        Tab("Cron", {"": "cron.Schedules"}),
+        Tab("Logs", pages("logs", "Activity", "Time")),
+        Tab("Settings", pages("settings", "Scheduler", "Permissions", "Transports", "Messages")),
     ]

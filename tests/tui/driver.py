@@ -1,6 +1,7 @@
 """Drives the TUI by keys and reads its screen. The app runs only while a method here does."""
 
 import asyncio
+import os
 import time
 
 from textual import events
@@ -8,6 +9,8 @@ from textual import events
 from taskctl.tui.api import Api
 from taskctl.tui.app import TaskctlApp
 from taskctl.tui.widgets.loader import Loader
+
+PATIENCE = float(os.environ.get("TUI_TEST_PATIENCE", 30))
 
 
 class Driver:
@@ -58,7 +61,7 @@ class Driver:
 
     def until(self, condition):
         async def wait():
-            give_up_at = time.monotonic() + 30
+            give_up_at = time.monotonic() + PATIENCE
             await asyncio.sleep(0.02)
             while not condition():
                 assert self.app.is_running and time.monotonic() < give_up_at, f"it never happened:\n{self.text}"

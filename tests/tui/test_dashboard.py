@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -49,7 +50,12 @@ async def read_until(socket, text):
     shown = b""
     async with asyncio.timeout(90):
         while text.encode() not in shown:
-            shown += await socket.receive_bytes()
+            frame = await anext(socket)
+            shown += frame.data if frame.type == aiohttp.WSMsgType.BINARY else b""
+
+
+def plain(frame):
+    return re.sub(r"\x1b\[[0-9;]*[mH]", "", frame if isinstance(frame, str) else frame.decode(errors="replace"))
 
 
 async def read_to_the_end(socket):
@@ -155,7 +161,7 @@ def test_open_dashboards_are_limited_and_end_with_the_server(board, server):
     assert "Traceback" not in server.stderr.read()
 
 
-def test_chromium_logs_in_and_acknowledges_an_escalation(board, server):
+def test_chromium_logs_in_answers_copies_and_pastes(board, server):
     chromium = require(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
     from playwright.sync_api import sync_playwright
 
@@ -163,11 +169,12 @@ def test_chromium_logs_in_and_acknowledges_an_escalation(board, server):
     made = token_for(board, "human")
     requested, frames, errors = [], [], []
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        page = browser.new_page(permissions=["clipboard-read", "clipboard-write"])
         page.set_default_timeout(60_000)
         page.on("request", lambda request: requested.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
-        page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(repr(frame))))
+        page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(plain(frame))))
 
         def see(text):
             eventually(lambda: page.wait_for_timeout(50) or text in "".join(frames))
@@ -184,6 +191,38 @@ def test_chromium_logs_in_and_acknowledges_an_escalation(board, server):
             page.keyboard.type(":screenshot\n")
         picture = Path(download.value.path()).read_text()
         assert "Migrate" in picture and 'url("http' not in picture
+
+        def copied():
+            return page.evaluate("navigator.clipboard.readText()")
+
+        page.keyboard.press("Control+c")
+        see("Nothing is selected")
+        page.keyboard.type("6\tnCI\n")
+        see("shown only now")
+        page.keyboard.press("Control+c")
+        secret = eventually(copied)
+        assert len(secret) > 20 and secret in "".join(frames)
+
+        page.keyboard.type("q3n")
+        see("New task")
+        page.evaluate("navigator.clipboard.writeText('Pasted\\ntitle é')")
+        page.keyboard.press("Control+v")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Control+v")
+        see("Pasted title")
+        page.keyboard.press("Shift+Home")
+        page.keyboard.press("Control+c")
+        eventually(lambda: copied() == "title é")
+
+        with page.expect_event("dialog") as asked:
+            page.evaluate("setTimeout(() => location.reload())")
+        assert asked.value.type == "beforeunload"
+        asked.value.dismiss()
+        page.keyboard.press("Control+s")
+        see("Created #2")
+        assert (board.get(2)["title"], board.get(2)["description"]) == ("Pasted title é", "Pasted\ntitle é")
+        page.keyboard.type("y")
+        eventually(lambda: copied() == "2")
 
         board.call("token_manage", action="revoke", id=made["id"])
         page.get_by_role("button", name="Open it again").click()

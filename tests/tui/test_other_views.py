@@ -60,8 +60,14 @@ def test_rules(board, tui):
     def rule():
         return next((it for it in board.items("escalation_rules_manage", action="list") if it["name"] == "Mine"), None)
 
-    ui = tui(board).press("5 ] ] n 'Mine' enter").see("required").press("b enter").on_row("Mine")
-    assert rule()["trigger_condition"] == "blocked"
+    ui = (
+        tui(board)
+        .press("5 ] ] n 'Mine' enter")
+        .see("this is required", "choose one of")
+        .press("d enter")
+        .on_row("Mine")
+    )
+    assert rule()["trigger_condition"].startswith("deadline")
     ui.press("e tab tab tab '2h' enter").on_row("120").press("space").on_row("○ off")
     assert (rule()["timeout_minutes"], rule()["enabled"]) == (120, False)
     ui.press("D n")
@@ -77,7 +83,9 @@ def test_contradictions(board, tui):
     board.call("consistency_check")
     ui = tui(board).press("5 c").see("≠ PUT")
     assert any("≠ PUT" in line and "≠ PATCH" in line for line in ui.lines)
-    ui.press("p 'rev' enter").see("1 of 1").press("v 'POST' enter").see("The agents agree")
+    ui.press("p 'rev' enter escape").see("1 of 1").press("v enter").see("this is required").press("'POST' enter").see(
+        "The agents agree"
+    )
     assert [it["accepted_value"] for it in board.items("contradiction_query", action="list")] == ["PATCH", "POST"]
 
 

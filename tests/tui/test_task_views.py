@@ -39,9 +39,9 @@ def test_editing_sends_only_what_changed(board, tui):
     ui.press("e ctrl+u enter").see("cannot be empty")
 
 
-def test_leaving_a_form_asks_before_losing_much(board, tui):
-    ui = tui(board).press("3 n 'A_title_that_took_some_thought' escape").see("Discard")
-    ui.press("n").see("A title that took").press("escape y").miss("New task")
+def test_leaving_a_form_asks_before_losing_anything(board, tui):
+    ui = tui(board).press("3 n 'Short' escape").see("Discard")
+    ui.press("n").see("Short").press("escape y").miss("New task")
     assert board.items("task_query", action="list") == []
 
 
@@ -50,7 +50,7 @@ def test_search_filter_and_sort(board, tui):
         board.task(title, priority=priority)
     ui = tui(board).press("3").on_row("Cherry pie")
     ui.press("/ 'pie'").see("1 of 2").miss("Banana").press("'x'").see("Nothing matches").press("escape").see("1 of 3")
-    ui.press("f tab l enter").see("priority: low", "1 of 1").on_row("Banana").press("escape").see("1 of 3")
+    ui.press("f tab tab 'low' enter").see("priority: low", "1 of 1").on_row("Banana").press("escape").see("1 of 3")
     ui.press("o 'title' enter").on_row("Apple").see("Title ↑").click("Title").see("Title ↓").on_row("Cherry")
     ui.press("f 'nonsense' enter").see("is not known")
 
@@ -86,7 +86,7 @@ def test_the_board_moves_and_assigns(fleet, tui):
     assert (fleet.get(task)["status"], fleet.get(task)["assigned_to_agent"]) == ("in_progress", "coder")
     ui.press("a 'nobody' enter").see("Stop the work in progress").press("n L").see("done 1")
     ui.press("L").see("Cancel #1").press("escape H").see("todo 1", "done 0")
-    ui.press("enter").see("Why it is not running").press("escape").see("cancelled →")
+    ui.press("enter").see("Waiting for").press("escape").see("cancelled →")
     ui.press("l l l l").see("cancelled 0", "← todo")
     ui.press("h h h h / 'zzz' enter").see("matches.", "todo 0")
 
@@ -100,7 +100,8 @@ def test_a_tasks_page(fleet, tui):
     ui.see("Some bold words", "• a point", "Task 3 is waiting for #2", "├── waits for #2", "│   └── waits for #1")
     ui.see("needed by #4").press("c 'First_words' ctrl+s").see("First words")
     ui.press("o 'key' enter").see("#1 Get the key").press("escape").see("#3 Ship it")
-    ui.press("- enter y").miss("waits for #2").press("+ '4' enter").see("cycle").press("escape")
+    ui.press("- enter y").miss("waits for #2").press("+ 'every' enter enter").see("cycle")
+    ui.press("+ 'key' enter enter").see("#3 waits for #1").press("- enter y")
     ui.press("n 'A_part' enter").see("subtask #5")
 
     fleet.agent("coder")
@@ -134,3 +135,11 @@ def test_an_open_form_and_the_view_behind_it_follow_a_resize(board, tui):
     ui = tui(board).press("3 n 'Kept'")
     for size, width, tab in (((200, 60), 100, "3 Tasks"), ((80, 24), 78, "³Tasks")):
         ui.resize(*size).see("Kept", tab).until(lambda width=width: form_width() == width)
+
+
+def test_the_cursor_goes_to_a_new_task_wherever_it_lands(board, tui):
+    board.call("task_plan", tasks=[{"title": f"Task {at}."} for at in range(200)])
+    ui = tui(board).press("n 'From_the_overview' enter").on_row("From the overview").see("201 of 201")
+    ui.press("/ 'Task_7' enter n 'Hidden' tab tab tab tab tab tab tab ctrl+f '150.' enter enter").on_row("Hidden")
+    assert [it["title"] for it in board.get(202)["dependencies"]] == ["Task 150."]
+    ui.press("2 l n 'On_a_card' enter").on_row("On a card")

@@ -5,19 +5,26 @@ from typing import ClassVar, Generic, TypeVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.events import Resize, ScreenResume
+from textual.events import Paste, Resize, ScreenResume
 from textual.screen import ModalScreen
-from textual.widgets import Input, Static
+from textual.widgets import Input
 
 from taskctl.tui import formatting as fmt
+from taskctl.tui.widgets.pane import Pane
 
 T = TypeVar("T")
 # From this many columns, lists have their details beside them and dialogs are wider.
 WIDE = 130
 
 
+class _LineInput(Input):
+    def _on_paste(self, event: Paste) -> None:
+        # Textual's own handler runs next, and would keep only the first line.
+        event.text = " ".join(event.text.strip("\r\n").splitlines())
+
+
 def line_input(value: str = "", placeholder: str = "") -> Input:
-    box = Input(value, placeholder, compact=True, select_on_focus=False)
+    box = _LineInput(value, placeholder, compact=True, select_on_focus=False)
     box.cursor_blink = False
     return box
 
@@ -26,7 +33,13 @@ class Dialog(ModalScreen[T | None], Generic[T]):
     """Dismissed with None when cancelled. Its keys have priority, so that they keep their order with typed text."""
 
     AUTO_FOCUS = None
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "answer(None)", priority=True)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,ctrl+c", "answer(None)", priority=True),
+        Binding("pagedown", "page(1)", priority=True),
+        Binding("pageup", "page(-1)", priority=True),
+    ]
+    # What Ctrl+C copies when nothing is selected.
+    copied_by_default = ""
     # Keys wait while it is opening or at work.
     is_busy = True
 
@@ -36,6 +49,10 @@ class Dialog(ModalScreen[T | None], Generic[T]):
         self._laid_out_for = self.app.size
         # Textual would add this only after styling the dialog once without it.
         self.add_class("-wide" if self.app.size.width >= WIDE else "-narrow")
+
+    @property
+    def has_unsaved(self) -> bool:
+        return False
 
     def frame(self, hints: dict[str, str]) -> Vertical:
         """`hints` maps a key and its label to the action that a click on them runs."""
@@ -61,6 +78,10 @@ class Dialog(ModalScreen[T | None], Generic[T]):
         self.focus_next()
         self.is_busy = False
 
+    def action_page(self, by: int) -> None:
+        for pane in self.query(Pane):
+            pane.turn(by)
+
     def action_answer(self, answer: T | None) -> None:
         if self.is_active:
             self.dismiss(answer)
@@ -78,7 +99,7 @@ class Confirm(Dialog[bool]):
 
     def compose(self) -> ComposeResult:
         with self.frame({"y Yes": "answer(True)", "n No": "answer(None)"}):
-            yield Static(fmt.block(self.question))
+            yield Pane(fmt.block(self.question))
 
 
 async def ask(dialog: Dialog[T]) -> T | None:

@@ -26,6 +26,7 @@ from taskctl.tui.dialogs.base import line_input
 
 # These may be long, but are seldom more than a few words.
 _ONE_LINE = ("secret", "task_title_template", "task_priority_expr", "external_ref_id_expr")
+TASK_FIELDS = ("depends_on", "parent_task_id", "task_id")
 
 
 class Choice(Widget, can_focus=True):
@@ -37,19 +38,26 @@ class Choice(Widget, can_focus=True):
     class Changed(Message):
         pass
 
-    def __init__(self, choices: Sequence[str], value: str) -> None:
+    def __init__(self, choices: Sequence[str], value: str, blank: str = "") -> None:
+        """`blank` is what the empty choice is called. Without one among them, it may start with none chosen."""
         super().__init__()
-        self.choices = list(choices) if value in choices else [value, *choices]
+        self.choices = list(choices) if value in choices or not value else [value, *choices]
+        self._blank = blank
         self.set_reactive(Choice.value, value)
 
     def watch_value(self) -> None:
         self.post_message(self.Changed())
 
+    @property
+    def _at(self) -> int:
+        return self.choices.index(self.value) if self.value in self.choices else -1
+
     def action_step(self, by: int) -> None:
-        self.value = self.choices[(self.choices.index(self.value) + by) % len(self.choices)]
+        if by:
+            self.value = self.choices[(self._at + by + (self._at < 0 and by < 0)) % len(self.choices)]
 
     def on_key(self, event: Key) -> None:
-        after = self.choices.index(self.value) + 1
+        after = self._at + 1
         rotated = self.choices[after:] + self.choices[:after]
         self.value = next((it for it in rotated if event.character and it.startswith(event.character)), self.value)
 
@@ -57,22 +65,26 @@ class Choice(Widget, can_focus=True):
         self.action_step(event.style.meta.get("step", 0))
 
     def render(self) -> Text:
-        at = self.choices.index(self.value)
-        names = [fmt.line(choice.replace("_", " ") or "any").plain for choice in self.choices]
+        at = self._at
+        names = [fmt.line(choice.replace("_", " ") or self._blank).plain for choice in self.choices]
         if sum(len(name) + 4 for name in names) > self.size.width:
-            parts = [("‹ ", -1), (names[at], 0), (f" ›  {at + 1} of {len(names)}", 1)]
+            chosen = [(names[at], 0), (f" ›  {at + 1} of {len(names)}", 1)]
+            parts = [("‹ ", -1), *(chosen if at >= 0 else [(f"choose one of {len(names)} ›", 1)])]
         else:
             parts = [(f"{'●' if place == at else '○'} {name}  ", place - at) for place, name in enumerate(names)]
         return Text().join(Text(words, fmt.MUTED if by else "bold").on(meta={"step": by}) for words, by in parts)
 
 
 class Field(Widget):
-    def __init__(self, parameter: Parameter, value: Any, clock: Clock, suggestions: Sequence[str] = ()) -> None:
+    def __init__(
+        self, parameter: Parameter, value: Any, clock: Clock, suggestions: Sequence[str] = (), blank: str = "none"
+    ) -> None:
         super().__init__()
         self.parameter = parameter
         self._label = Static(Text(fmt.label(parameter.name) + "*" * parameter.required), classes="label")
         self._fault = Static(classes="fault")
-        self.editor = _editor_for(parameter, printable(_as_typed(parameter, value, clock)))
+        self.editor = _editor_for(parameter, printable(_as_typed(parameter, value, clock)), blank)
+        suggestions = suggestions or parameter.choices
         if suggestions and isinstance(self.editor, Input):
             self.editor.suggester = SuggestFromList(suggestions)
         self._first_text = self.text
@@ -127,17 +139,18 @@ def _as_typed(parameter: Parameter, value: Any, clock: Clock) -> str:
     return fmt.plain_text(value)
 
 
-def _editor_for(parameter: Parameter, text: str) -> Input | TextArea | Choice:
+def _editor_for(parameter: Parameter, text: str, blank: str) -> Input | TextArea | Choice:
     if parameter.kind == "switch":
         return Choice(("no", "yes"), text)
     if parameter.kind == "choice":
-        return Choice([""] * parameter.nullable + list(parameter.choices), text)
+        return Choice([""] * (parameter.nullable and not parameter.required) + list(parameter.choices), text, blank)
     if parameter.kind in ("long_text", "json") and parameter.name not in _ONE_LINE:
         area = TextArea(text, compact=True, placeholder=parameter.description, highlight_cursor_line=False)
         area.cursor_blink = False
         if len(text) < 200:
             area.move_cursor(area.document.end)
         return area
-    box = line_input(text, parameter.description)
+    is_task = parameter.name in TASK_FIELDS
+    box = line_input(text, f"{parameter.description}; ^f searches" if is_task else parameter.description)
     box.password = parameter.name == "secret"
     return box

@@ -1,57 +1,34 @@
 """A form made from a tool's input model. It stays open, with the faults beside their fields, until the call works."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable
 from typing import ClassVar
 
-from rich.console import RenderableType
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
-from textual.widgets import Input, Static, TextArea
+from textual.widgets import Input, TextArea
 
 from taskctl.errors import Invalid, TaskctlError
 from taskctl.formats.jsonio import Json
-from taskctl.tools.parameters import Parameter, parameters_of
+from taskctl.formats.versions import NEW
+from taskctl.tools.parameters import parameters_of
 from taskctl.tui import formatting as fmt
 from taskctl.tui.api import Api, declaration_of
-from taskctl.tui.dialogs.base import Confirm, Dialog
-from taskctl.tui.dialogs.fields import Choice, Field
+from taskctl.tui.dialogs.base import Confirm, Dialog, confirm
+from taskctl.tui.dialogs.faults import faults_by_field, in_plain_words
+from taskctl.tui.dialogs.fields import TASK_FIELDS, Choice, Field
+from taskctl.tui.dialogs.form_plan import FormPlan
+from taskctl.tui.dialogs.task_picker import task_picker
+from taskctl.tui.messages import Edited
+from taskctl.tui.versions import Changed, if_unchanged, is_stale
 from taskctl.tui.widgets.loader import Loader
+from taskctl.tui.widgets.pane import Pane
 
 
-@dataclass
-class FormPlan:
-    heading: str
-    action: str
-    # What to read before answering.
-    intro: str = ""
-    # The parameters to ask for, in order. `...` stands for all the others that are not fixed, and `-name` drops one.
-    ask: str = "..."
-    fixed: Json = field(default_factory=dict)
-    # The thing being edited. Only the fields that were changed are sent.
-    editing: Json | None = None
-    # Values to start from. They are sent even if left alone.
-    start: Json = field(default_factory=dict)
-    # Questions that are not parameters of the action, or that replace one's description.
-    extra: Sequence[Parameter] = ()
-    suggestions: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    # Replaces the call of the action.
-    submit: Callable[[Json], Awaitable[Json]] | None = None
-    # Given every field's value after each change, and shown beside the fields.
-    preview: Callable[[Json], Awaitable[RenderableType]] | None = None
-
-    def parameters(self) -> list[Parameter]:
-        known = {it.name: it for it in (*parameters_of(declaration_of(self.action).model), *self.extra)}
-        named = self.ask.split()
-        others = [name for name in known if not {name, f"-{name}"} & {*named, *self.fixed}]
-        return [known[name] for word in named if word[0] != "-" for name in (others if word == "..." else [word])]
-
-
-class _Preview(Loader, Static):
+class _Preview(Pane, Loader):
     def __init__(self, form: "Form") -> None:
-        super().__init__()
+        super().__init__(id="preview")
         self.form = form
 
     async def load(self) -> None:
@@ -74,31 +51,34 @@ class Form(Dialog[Json]):
         Binding("shift+tab", "step(-1)", priority=True),
         Binding("down", "arrow(1)", priority=True),
         Binding("up", "arrow(-1)", priority=True),
-        Binding("pagedown", "page(1)", priority=True),
-        Binding("pageup", "page(-1)", priority=True),
+        Binding("ctrl+f", "find_task", priority=True),
     ]
 
     def __init__(self, api: Api, plan: FormPlan) -> None:
         super().__init__(plan.heading)
         self.api, self.plan = api, plan
-        known = (plan.editing or {}) | plan.start
+        known, blank = (plan.editing or {}) | plan.start, "any" if plan.is_filter else "none"
         self.fields = {
-            it.name: Field(it, known.get(it.name, it.default), api, plan.suggestions.get(it.name, ()))
+            it.name: Field(it, known.get(it.name, it.default), api, plan.suggestions.get(it.name, ()), blank)
             for it in plan.parameters()
         }
-        self._fault = Static(classes="fault")
+        self._fault = Pane(classes="fault")
         self._preview = _Preview(self)
         self.set_class(plan.preview is not None, "-previewed")
+
+    @property
+    def has_unsaved(self) -> bool:
+        return not self.plan.is_filter and any(it.is_changed for it in self.fields.values())
 
     def compose(self) -> ComposeResult:
         save = "⏎ Save" if not self._is_multiline(*self.fields.values()) else "^s Save"
         with self.frame({save: "submit", "tab Next": "step(1)", "esc Cancel": "cancel"}):
             if self.plan.intro:
-                yield Static(fmt.block(self.plan.intro), id="intro")
+                yield Pane(fmt.block(self.plan.intro), id="intro")
             with Container(id="halves"):
                 yield VerticalScroll(*self.fields.values(), id="fields", can_focus=False)
                 if self.plan.preview:
-                    yield VerticalScroll(self._preview, id="preview", can_focus=False)
+                    yield self._preview
             yield self._fault
 
     def on_mount(self) -> None:
@@ -108,6 +88,7 @@ class Form(Dialog[Json]):
     @on(TextArea.Changed)
     @on(Choice.Changed)
     def _changed(self) -> None:
+        self.post_message(Edited())
         if self.plan.preview:
             self._preview.reload()
 
@@ -135,9 +116,17 @@ class Form(Dialog[Json]):
 
     action_arrow = action_step
 
-    def action_page(self, by: int) -> None:
-        pane = self.query_one("#preview" if self.plan.preview else "#fields")
-        pane.scroll_relative(y=by * (pane.size.height - 1), animate=False)
+    def action_find_task(self) -> None:
+        field, box = self._focused_field, self._focused_field.editor
+
+        def take(task: Json | None) -> None:
+            if task and isinstance(box, Input):
+                others = [box.value.strip(", ")] if field.parameter.kind == "list" else []
+                box.value = ", ".join(filter(None, [*others, str(task["id"])]))
+                box.action_end()
+
+        if field.parameter.name in TASK_FIELDS:
+            self.app.push_screen(task_picker(self.api, fmt.label(field.parameter.name)), take)
 
     def _focus(self, target: Field) -> None:
         self.set_focus(target.editor, scroll_visible=False)
@@ -153,16 +142,15 @@ class Form(Dialog[Json]):
         values = {it.parameter.name: it.value for it in sent}
         return {name: value for name, value in values.items() if value is not None or self.plan.editing}
 
-    def show_faults(self, error: TaskctlError | None) -> None:
-        faults: dict[str, str] = {}
-        for place, reason in (error.fields if error else {}).items():
-            name, _, within = place.partition(".")
-            faults[name] = f"{within}: {reason}" if within else reason
+    def show_faults(self, error: TaskctlError) -> None:
+        faults = faults_by_field(error)
+        parameters = [*parameters_of(declaration_of(self.plan.action).model), *self.plan.extra]
         for name, it in self.fields.items():
-            it.show_fault(faults.get(name, ""))
-        self._fault.display = bool(error) and not (faults and faults.keys() <= self.fields.keys())
-        if error:
-            self._fault.update(fmt.block(f"✗ {error.message} {error.hint or ''}"))
+            it.show_fault(in_plain_words(faults.get(name, ""), parameters))
+        self._fault.display = not (faults and faults.keys() <= self.fields.keys())
+        self._fault.update(
+            fmt.block(f"✗ {in_plain_words(error.message, parameters)}\n{error.hint or ''}".strip(), "red")
+        )
         if first := next((it for name, it in self.fields.items() if name in faults), None):
             self._focus(first)
 
@@ -175,16 +163,43 @@ class Form(Dialog[Json]):
 
     async def _submit(self) -> None:
         try:
-            arguments = self.values() | self.plan.fixed
-            send = self.plan.submit or (lambda given: self.api.call(self.plan.action, **given))
-            self.action_answer(await send(arguments))
+            if empty := [name for name, it in self.fields.items() if it.parameter.required and not it.text.strip()]:
+                raise Invalid("A field is required", fields=dict.fromkeys(empty, "required"))
+            changes = self.values()
+            question = self.plan.warn and self.plan.warn(changes)
+            if (not question or await confirm(question)) and (result := await self._save(changes)) is not None:
+                self.action_answer(result)
         except TaskctlError as error:
             self.show_faults(error)
         finally:
             self.is_busy = False
 
+    async def _save(self, changes: Json) -> Json | None:
+        """None if the person chose to keep what another wrote."""
+        plan, seen, is_new = self.plan, self.plan.editing or {}, self.plan.is_new
+
+        def send(version: str | None) -> Awaitable[Json]:
+            arguments = changes | plan.fixed | ({"if_version": version} if version else {})
+            return plan.submit(arguments) if plan.submit else self.api.call(plan.action, **arguments)
+
+        while True:
+            try:
+                return await (
+                    if_unchanged(seen, changes, plan.look, send) if plan.look else send(NEW if is_new else None)
+                )
+            except Changed as changed:
+                theirs = "\n\n".join(f"{fmt.label(name)}: {fmt.plain_text(it)}" for name, it in changed.now.items())
+                question = f"Replace what someone else saved while you were editing?\n\n{theirs}"
+                seen = seen | changed.now
+            except TaskctlError as error:
+                if not (is_new and is_stale(error)):
+                    raise
+                question, is_new = f"{error.message}. Overwrite it with what you typed?", False
+            if not await confirm(question):
+                return None
+
     def action_cancel(self) -> None:
-        if any(it.is_changed and len(it.text) > _WORTH_ASKING for it in self.fields.values()):
+        if self.has_unsaved:
             self.app.push_screen(
                 Confirm("Discard what you typed?"), lambda sure: self.action_answer(None) if sure else None
             )
@@ -194,4 +209,3 @@ class Form(Dialog[Json]):
 
 # Text that is seldom more than a sentence, so that Enter saves it.
 _REMARKS = ("note", "notes", "reason", "message", "value")
-_WORTH_ASKING = 20

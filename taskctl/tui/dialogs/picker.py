@@ -1,14 +1,18 @@
 """Choosing one of a list."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widgets import OptionList
+from textual.widgets import OptionList, Static
 
+from taskctl.errors import TaskctlError
+from taskctl.tui import formatting as fmt
 from taskctl.tui.dialogs.base import Dialog, line_input
+from taskctl.tui.widgets.pane import Pane
 
 T = TypeVar("T")
 
@@ -27,18 +31,23 @@ class Picker(Dialog[T]):
         heading: str,
         options: Sequence[tuple[Text, T]],
         invent: Callable[[str], tuple[Text, T] | None] = lambda typed: None,
+        intro: str = "",
     ) -> None:
         super().__init__(heading)
+        self._intro = intro
+        self.set_class(bool(intro), "-introduced")
         self._options, self._invent = options, invent
         self._typed: str | None = None
         self._box, self._list = line_input(placeholder="Type to narrow"), OptionList(compact=True)
         self._list.can_focus = False
+        self._remark = Static(classes="remark")
         self._narrow()
 
     def compose(self) -> ComposeResult:
         with self.frame({"⏎ Choose": "choose", "esc Cancel": "answer(None)"}):
-            yield self._box
-            yield self._list
+            if self._intro:
+                yield Pane(fmt.block(self._intro), id="intro")
+            yield from (self._box, self._list, self._remark)
 
     def _narrow(self) -> None:
         typed = self._box.value.strip()
@@ -54,22 +63,65 @@ class Picker(Dialog[T]):
         found = [it for it in self._options if all(word in it[0].plain.casefold().split("  ")[0] for word in words)]
         invented = self._invent(typed) if typed else None
         self._typed = typed
-        self._shown = (sorted(found, key=closeness) if words else found) + ([invented] if invented else [])
+        self._show((sorted(found, key=closeness) if words else found) + ([invented] if invented else []))
+
+    def _show(self, options: list[tuple[Text, T]], remark: str = "") -> None:
+        self._shown = options
+        self._remark.update(fmt.line(remark or ("" if options else "Nothing matches.")))
+        self._remark.display = bool(remark) or not options
         self._list.set_options(text for text, _ in self._shown)
         self._list.highlighted = 0 if self._shown else None
 
     def on_input_changed(self) -> None:
         self._narrow()
 
-    def action_step(self, by: int) -> None:
+    async def action_step(self, by: int) -> None:
         self._narrow()
         if self._shown:
             self._list.highlighted = ((self._list.highlighted or 0) + by) % len(self._shown)
 
-    def action_choose(self) -> None:
+    async def action_choose(self) -> None:
         self._narrow()
         if self._list.highlighted is not None:
             self.action_answer(self._shown[self._list.highlighted][1])
 
-    def on_option_list_option_selected(self) -> None:
-        self.action_choose()
+    async def on_option_list_option_selected(self) -> None:
+        await self.action_choose()
+
+
+class SearchPicker(Picker[T]):
+    """One of more than could be listed. `find` gives the first matches for what was typed, and whether more match."""
+
+    def __init__(self, heading: str, find: Callable[[str], Awaitable[tuple[list[tuple[Text, T]], bool]]]) -> None:
+        self._find, self._searched = find, asyncio.Lock()
+        super().__init__(heading, [])
+        self._box.placeholder = "Words, or a number"
+        self._show([], "…")
+
+    def on_mount(self) -> None:
+        self.on_input_changed()
+
+    def _narrow(self) -> None:
+        pass
+
+    def on_input_changed(self) -> None:
+        self.run_worker(self._search)  # type: ignore[arg-type]
+
+    async def _search(self) -> None:
+        async with self._searched:
+            if (typed := self._box.value.strip()) == self._typed:
+                return
+            try:
+                options, has_more = await self._find(typed)
+                self._show(options, "… and more. Type to narrow." * has_more)
+            except TaskctlError as error:
+                self._show([], f"✗ {error.message}")
+            self._typed = typed
+
+    async def action_step(self, by: int) -> None:
+        await self._search()
+        await super().action_step(by)
+
+    async def action_choose(self) -> None:
+        await self._search()
+        await super().action_choose()

@@ -12,16 +12,19 @@ from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs.base import ask, confirm
 from taskctl.tui.dialogs.picker import Picker
-from taskctl.tui.task_text import brief
+from taskctl.tui.dialogs.task_picker import task_picker
+from taskctl.tui.task_text import ROW_FIELDS, brief, named
+from taskctl.tui.views.base import View
 from taskctl.tui.views.table import Column, TableView
-from taskctl.tui.views.task_actions import ROW_FIELDS, TaskActions, named, pick_agent
+from taskctl.tui.views.task_actions import TaskActions, pick_agent
 
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_TASKS_SHOWN = 25
 _FACTS = "display_name role last_seen_at paused_until timezone capabilities reports_to transport max_runs_per_hour"
 
 
 def _state(clock: Clock, agent: Json) -> Text:
-    return fmt.status("silent" if agent["is_silent"] else agent["current_status"])
+    return fmt.status("paused" if agent["trouble"] else "silent" if agent["is_silent"] else agent["current_status"])
 
 
 def _load(clock: Clock, agent: Json) -> Text:
@@ -41,6 +44,11 @@ def _hours(clock: Clock, agent: Json) -> Text:
     times = f"{start or '00:00'}-{end or '24:00'}".replace(":00", "") if start or end else ""
     hours = f"{times} {_days(agent['working_days'])}".strip() or "always"
     return Text(hours) if agent["in_hours"] else Text(f"☾ {hours}", fmt.MUTED)
+
+
+async def resume(view: View, agent_id: str) -> None:
+    agent = await view.api.call("agent_resume", agent_id=agent_id)
+    view.say(f"{agent['agent_id']} takes work again", agent, moves_on=True)
 
 
 class Agents(TableView):
@@ -66,7 +74,13 @@ class Agents(TableView):
         return found | {"items": [it | {"is_silent": it["agent_id"] in silent} for it in found["items"]]}
 
     def row_commands(self) -> list[Command]:
+        is_paused = self.rows.target and self.rows.target["trouble"]
         return [
+            *(
+                [self.on_row("r", "Resume", lambda it: resume(self, it["agent_id"]), "agent_resume")]
+                if is_paused
+                else []
+            ),
             Command("n", "New", self._create, "agent_availability_set"),
             self.on_row("e", "Edit", self._edit, "agent_availability_set"),
             self.on_row("s", "Status", self._set_status, "agent_status_update"),
@@ -83,41 +97,49 @@ class Agents(TableView):
     async def describe(self, row: Json) -> RenderableType:
         state = fmt.joined(_state(self.api, row), _load(self.api, row), _hours(self.api, row))
         advice = Text("It is silent. In the list, m moves its work.", "yellow") if row["is_silent"] else None
-        tasks = await self._open_tasks(row, limit=25)
+        trouble = (
+            row["trouble"] and f"{row['trouble'].replace('_', ' ').capitalize()}: {row['trouble_note']}\nr resumes it."
+        )
+        tasks = [brief(task) for task in await self._open_tasks(row, limit=_TASKS_SHOWN + 1)]
+        tasks[_TASKS_SHOWN:] = [Text("… t lists them all", fmt.MUTED)] * (len(tasks) > _TASKS_SHOWN)
         return fmt.sections(
             ("", fmt.lines([fmt.line(row["agent_id"], "bold"), state])),
+            ("Why it is paused", fmt.block(trouble, "yellow")),
             ("", advice),
             ("", fmt.details(self.api, row, _FACTS.split())),
-            ("Open tasks", fmt.lines(map(brief, tasks), wrap=False)),
+            ("Open tasks", fmt.lines(tasks, wrap=False)),
         )
 
     async def _create(self) -> None:
-        if agent := await self.form("New agent", "agent_availability_set"):
-            self.rows.seek(agent["agent_id"])
+        await self._saved(await self.form("New agent", "agent_availability_set", is_new=True))
 
-    async def _edit(self, agent: Json) -> None:
-        editing, fixed = agent | {"working_days": _days(agent["working_days"])}, {"agent_id": agent["agent_id"]}
-        await self.form(f"Edit {agent['agent_id']}", "agent_availability_set", fixed=fixed, editing=editing)
+    async def _edit(self, row: Json) -> None:
+        async def look() -> Json:
+            agent = await self.api.call("agent_query.get", agent_id=row["agent_id"])
+            return agent | {"working_days": _days(agent["working_days"])}
+
+        plan = {"fixed": {"agent_id": row["agent_id"]}, "editing": await look(), "look": look}
+        await self._saved(await self.form(f"Edit {row['agent_id']}", "agent_availability_set", **plan))
+
+    async def _saved(self, agent: Json | None) -> None:
+        if agent:
+            self.say(f"Saved {agent['agent_id']}", agent)
+            await self.show_row(agent["agent_id"])
 
     async def _set_status(self, agent: Json) -> None:
         options = [(fmt.status(it), it) for it in ("available", "busy", "off_duty", "observation", "maintenance")]
         if status := await ask(Picker(f"Status of {agent['agent_id']}", options)):
-            await self.api.call("agent_status_update", agent_id=agent["agent_id"], status=status)
-            self.say(f"{agent['agent_id']} is {status.replace('_', ' ')}")
+            saved = await self.api.call("agent_status_update", agent_id=agent["agent_id"], status=status)
+            self.say(f"{saved['agent_id']} is {saved['current_status'].replace('_', ' ')}", saved)
 
     async def _give_task(self, agent: Json) -> None:
-        def by_number(typed: str) -> tuple[Text, Json] | None:
-            return (fmt.line(f"Task {typed}"), {"id": typed.lstrip("#")}) if typed.lstrip("#").isdigit() else None
-
-        waiting = await self.api.items("task_query.list", unassigned=True, status="open", fields=ROW_FIELDS, limit=200)
-        options = [(brief(task), task) for task in waiting]
-        if task := await ask(Picker(f"Give {agent['agent_id']} a task, or type its number", options, by_number)):
-            await TaskActions(self, [task]).assign(agent["agent_id"])
+        if task := await ask(task_picker(self.api, f"Give {agent['agent_id']} a task", unassigned=True)):
+            await TaskActions(self, [task]).assign_with_care(agent["agent_id"])
 
     async def _move_work(self, agent: Json) -> None:
         name, tasks = agent["agent_id"], await self._open_tasks(agent, all=True)
         if not tasks:
-            self.say(f"{name} has no open tasks")
+            self.note(f"{name} has no open tasks")
         elif (heir := await pick_agent(self, f"Move {name}'s work to", without=name)) and await confirm(
             f"Move {named(tasks)} from {name} to {heir}? Work in progress starts again."
         ):
@@ -128,5 +150,6 @@ class Agents(TableView):
 
     async def _remove(self, agent: Json) -> None:
         if await confirm(f"Remove {agent['agent_id']} and release its open tasks?"):
-            released = (await self.api.call("agent_deregister", agent_id=agent["agent_id"]))["released_tasks"]
-            self.say(f"Removed {agent['agent_id']} and released {count(len(released), 'task')}")
+            result = await self.api.call("agent_deregister", agent_id=agent["agent_id"])
+            released = count(len(result["released_tasks"]), "task")
+            self.say(f"Removed {result['agent_id']} and released {released}", result, moves_on=True)

@@ -1,14 +1,17 @@
 """What every view has: the board's tools, its keys, and ways to ask and tell the person."""
 
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
 from taskctl.formats.jsonio import Json
 from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
+from taskctl.tui.copying import choose_part, whole_text
 from taskctl.tui.dialogs.base import ask
-from taskctl.tui.dialogs.form import Form, FormPlan
-from taskctl.tui.messages import Done, GoBack, Navigation, OpenTask, ShowPage
+from taskctl.tui.dialogs.form import Form
+from taskctl.tui.dialogs.form_plan import FormPlan
+from taskctl.tui.dialogs.reader import Pager
+from taskctl.tui.messages import Copy, Done, GoBack, Navigation, Note, OpenTask, ShowPage
 from taskctl.tui.widgets.loader import Loader
 
 
@@ -30,10 +33,38 @@ class View(Loader):
         """Whether a key would now act on something that is still on its way."""
         return False
 
-    def say(self, text: str) -> None:
-        """Reports what a command did, and shows its effect at once."""
-        self.post_message(Done(text))
+    def say(self, text: str, result: Json, *, moves_on: bool = False) -> None:
+        """Reports what a tool did, with its warnings. `moves_on` is for an action that may take its row away."""
+        warnings = [*result.get("warnings", ()), *filter(None, [result.get("warning")])]
+        self.post_message(Done(text, warnings))
+        if moves_on:
+            self.let_go()
         self.reload()
+
+    def note(self, text: str) -> None:
+        self.post_message(Note(text))
+
+    def let_go(self) -> None:
+        """If the row under the cursor now leaves, the cursor may pass to the next."""
+
+    async def show_new_task(self, task_id: int) -> None:
+        await self.go_to("Tasks", row=task_id)
+
+    def text_commands(self, key: object, look: Callable[[], Awaitable[Json]]) -> list[Command]:
+        """Copying from a row, and reading it uncut."""
+
+        def copy_id() -> None:
+            self.post_message(Copy(str(key)))
+
+        async def copy_part() -> None:
+            if text := await choose_part(await look()):
+                self.post_message(Copy(text))
+
+        async def read() -> None:
+            await ask(Pager("Whole text", whole_text(await look())))
+
+        offered = {"y": ("Copy its id", copy_id), "Y": ("Copy a part…", copy_part), "V": ("Whole text", read)}
+        return [Command(keys, label, run, in_footer=False) for keys, (label, run) in offered.items()]
 
     async def form(self, heading: str, action: str, **plan: Any) -> Json | None:
         """Takes the fields of `FormPlan`. Gives the tool's result, or None if cancelled."""

@@ -10,19 +10,25 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
 from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line
 from taskctl.formats.values import STATUSES
 from taskctl.tui import formatting as fmt
 from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
 from taskctl.tui.messages import PressKey
+from taskctl.tui.task_text import ROW_FIELDS
 from taskctl.tui.views.searchable import SearchableView
-from taskctl.tui.views.task_actions import FILTERS, ROW_FIELDS, TaskActions
+from taskctl.tui.views.task_actions import FILTERS, TaskActions
 from taskctl.tui.widgets.rows import Rows
 
 _NARROWEST_LANE = 20
+# Work flows from in progress to done, and a closed task reopens only to todo.
+_FORWARD = {"todo": "in_progress", "in_progress": "done", "blocked": "done", "done": "cancelled"}
+_BACK = {"in_progress": "todo", "blocked": "in_progress", "done": "todo", "cancelled": "todo"}
 _ADVICE = {
     "todo": "Press n to create a task.",
     "in_progress": "Nothing is running.",
+    "review": "Nothing waits for a review or to land.",
     "blocked": "Nothing is blocked.",
     "done": "Nothing is done yet.",
     "cancelled": "Nothing was cancelled.",
@@ -60,7 +66,7 @@ class Lane(Vertical):
             first,
             fmt.fitted(Text(" ").join(rest), width),
             fmt.spread(fmt.joined(number, priority, between=" "), age, width),
-            fmt.spread(assignee, deadline, width),
+            fmt.spread(assignee, deadline or fmt.styled(one_line(task["project"] or "", width // 2), fmt.MUTED), width),
         ]
 
     def on_rows_moved(self) -> None:
@@ -103,10 +109,17 @@ class Kanban(SearchableView):
         for lane in self.lanes:
             lane.rows.restart()
 
+    async def show_new_task(self, task_id: int) -> None:
+        self._go_to(0)
+        await self.show_row(task_id)
+
     def commands(self) -> list[Command]:
-        return [
+        moves = [
             Command("L shift+right >", "Move →", partial(self._move_card, 1), "task_status"),
             Command("H shift+left <", "Move ←", partial(self._move_card, -1), "task_status"),
+        ]
+        return [
+            *(moves if self.lanes[self._at].status != "review" else ()),
             *TaskActions.over(self, self.rows).commands(),
             Command("enter", "Open", self._open),
             *super().commands(),
@@ -116,18 +129,14 @@ class Kanban(SearchableView):
         ]
 
     def _open(self) -> Awaitable[None] | None:
-        return self.open_task(self.rows.current["id"]) if self.rows.current else None
+        return self.open_task(self.rows.target["id"]) if self.rows.target else None
 
     async def _move_card(self, by: int) -> None:
-        task, to = self.rows.current, self._at + by
-        if not task or not 0 <= to < len(self.lanes):
-            return
-        # Work flows from in progress to done, and a closed task reopens only to todo.
-        detours = {("in_progress", 1): "done", ("done", -1): "todo", ("cancelled", -1): "todo"}
-        status = detours.get((task["status"], by), STATUSES[to])
-        if await TaskActions(self, [task]).set_status(status):
-            self._go_to(STATUSES.index(status))
-            self.rows.seek(task["id"])
+        task = self.rows.target
+        status = task and (_FORWARD if by > 0 else _BACK).get(task["status"])
+        if task and status and (moved := await TaskActions(self, [task]).set_status(status)):
+            self._go_to(STATUSES.index(moved["status"]))
+            await self.rows.find(task["id"])
 
     def _go_to(self, index: int) -> None:
         before, self._at = self._at, max(min(index, len(self.lanes) - 1), 0)

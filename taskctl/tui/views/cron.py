@@ -7,8 +7,10 @@ from functools import partial
 from rich.console import RenderableType
 from rich.text import Text
 
+from taskctl.errors import NotFound
 from taskctl.formats.jsonio import Json
 from taskctl.formats.times import local_text, parse_span
+from taskctl.formats.values import HUMAN
 from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
 from taskctl.tui.views.editable_table import EditableTable
@@ -58,8 +60,9 @@ class Schedules(EditableTable):
     async def whole(self, row: Json) -> Json:
         if row["kind"] == "template":
             return await self.api.call_if_allowed("task_template_manage.get", id=row["id"])
-        jobs = await self.api.items("task_system_cron_query", source=row["source"], all=True)
-        job: Json = next((it for it in jobs if it["id"] == row["id"]), {"schedule": {}})
+        jobs = await self.api.items("task_system_cron_query", source=row["source"], all=True, fields="*")
+        if (job := next((it for it in jobs if it["id"] == row["id"]), None)) is None:
+            raise NotFound(f"The wake job {row['name']} has been deleted")
         return job | {"schedule": job["schedule"].get("expr") or row["schedule"], "tz": job["schedule"].get("tz")}
 
     async def describe(self, row: Json) -> RenderableType:
@@ -86,7 +89,13 @@ class Schedules(EditableTable):
     async def _edit(self, kind: str, row: Json | None) -> None:
         plan: Json = {"ask": _ASK[kind], "preview": self._next_runs}
         if row:
-            plan |= {"fixed": self.tool_and_key(row)[1], "editing": await self.whole(row)}
+            plan |= {
+                "fixed": self.tool_and_key(row)[1],
+                "editing": await self.whole(row),
+                "look": partial(self.whole, row),
+            }
+        elif kind == "job" and self.api.caller == HUMAN:
+            plan["require"] = "agentId"
         heading, verb = (f"Edit {row['name']}", "update") if row else (f"New {_KINDS[kind]}", "create")
         if saved := await self.form(heading, f"{_TOOLS[kind]}.{verb}", **plan):
             await self.saved(saved | {"kind": kind})

@@ -1,5 +1,6 @@
 """A list of things that a person also creates, edits, switches off and deletes."""
 
+from functools import partial
 from typing import ClassVar
 
 from rich.console import RenderableType
@@ -37,19 +38,24 @@ class EditableTable(TableView):
             await self.saved(made)
 
     async def edit(self, row: Json) -> None:
-        editing, fixed = await self.whole(row), {"id": row["id"]}
-        action = f"{self.tool}.update"
-        if changed := await self.form(f"Edit {row['name']}", action, ask=self.ask, fixed=fixed, editing=editing):
+        editing = await self.whole(row)
+        plan = {"fixed": {"id": row["id"]}, "editing": editing, "look": partial(self.whole, row)}
+        warn = partial(self.question_before, editing)
+        if changed := await self.form(f"Edit {row['name']}", f"{self.tool}.update", ask=self.ask, warn=warn, **plan):
             await self.saved(changed)
 
+    def question_before(self, row: Json, changes: Json) -> str | None:
+        """For changes that destroy more than they show."""
+        return None
+
     async def saved(self, row: Json) -> None:
-        self.rows.seek(self.identify(row))
-        self.say(f"Saved {row['name']}")
+        self.say(f"Saved {row['name']}", row)
+        await self.show_row(self.identify(row))
 
     async def toggle(self, row: Json) -> None:
         tool, key = self.tool_and_key(row)
-        await self.api.call(f"{tool}.update", **key, enabled=not row["enabled"])
-        self.say(f"{row['name']} is {'off' if row['enabled'] else 'on'}")
+        saved = await self.api.call(f"{tool}.update", **key, enabled=not row["enabled"])
+        self.say(f"{saved['name']} is {'on' if saved['enabled'] else 'off'}", saved)
 
     def deletion_question(self, row: Json) -> str:
         return f"Delete the {self.noun} {row['name']}?"
@@ -57,5 +63,4 @@ class EditableTable(TableView):
     async def delete(self, row: Json) -> None:
         if await confirm(self.deletion_question(row)):
             tool, key = self.tool_and_key(row)
-            await self.api.call(f"{tool}.delete", **key)
-            self.say(f"Deleted {row['name']}")
+            self.say(f"Deleted {row['name']}", await self.api.call(f"{tool}.delete", **key), moves_on=True)

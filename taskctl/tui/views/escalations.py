@@ -1,57 +1,17 @@
-"""What needs a person: the inbox, its history and rules, and contradictions."""
+"""What needs a person: the inbox, its history, and the rules."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
-from taskctl.formats.inputs import Clock
 from taskctl.formats.jsonio import Json
-from taskctl.formats.text import one_line
 from taskctl.tui import formatting as fmt
 from taskctl.tui import task_text
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs.base import ask, confirm
-from taskctl.tui.dialogs.picker import Picker
-from taskctl.tui.views.base import View
+from taskctl.tui.views.answers import answers, subject_of
 from taskctl.tui.views.editable_table import EditableTable
 from taskctl.tui.views.table import Column, TableView, words
-
-_RESPOND = "escalation_respond"
-
-
-def subject_of(clock: Clock, escalation: Json) -> Text:
-    if escalation["task_id"]:
-        return Text.assemble((f"#{escalation['task_id']} ", fmt.MUTED), fmt.line(escalation["task_title"]))
-    return fmt.line(escalation["reason"])
-
-
-def answers(view: View, escalation: Json | None) -> list[Command]:
-    if escalation is None or escalation["status"] not in ("pending", "acknowledged"):
-        return []
-    about, named = one_line(subject_of(view.api, escalation).plain, 50), {"escalation_id": escalation["id"]}
-
-    async def acknowledge() -> None:
-        await view.api.call(_RESPOND, response="acknowledge", **named)
-        view.say(f"Acknowledged {about}")
-
-    async def resolve() -> None:
-        fixed, intro = named | {"response": "resolve"}, escalation["reason"]
-        if await view.form(f"Resolve {about}", _RESPOND, ask="message", fixed=fixed, intro=intro):
-            view.say(f"Resolved {about}")
-
-    async def take_over() -> None:
-        if await confirm(f"Take over {about}? The work leaves its agent and becomes yours."):
-            await view.api.call(_RESPOND, response="take_over", **named)
-            view.say(f"Took over {about}")
-
-    compare = Command("c", "Compare", lambda: view.go_to("Escalations", "Contradictions"), "contradiction_query.list")
-    return [
-        Command("a", "Acknowledge", acknowledge, _RESPOND),
-        compare if escalation["trigger_condition"] == "contradiction" else Command("r", "Resolve", resolve, _RESPOND),
-        Command("o", "Take over", take_over, _RESPOND),
-    ]
 
 
 class History(TableView):
@@ -72,7 +32,7 @@ class History(TableView):
     )
 
     def row_commands(self) -> list[Command]:
-        return [*answers(self, self.rows.current), self.on_row("t", "Task", self.open_its_task, "task_query.get")]
+        return [*answers(self, self.rows.target), self.on_row("t", "Task", self.open_its_task, "task_query.get")]
 
     async def describe(self, row: Json) -> RenderableType:
         route = Text(f"{row['from_agent'] or 'taskctl'} → {row['to_agent']}", "cyan")
@@ -83,6 +43,7 @@ class History(TableView):
         return fmt.sections(
             ("", state),
             ("", fmt.block(row["reason"], "bold")),
+            ("Options", fmt.lines(fmt.block(f"• {it}") for it in row["options"] or ())),
             ("Answer", answer if answer.rows else None),
             ("Task", task_text.headline(self.api, task) if task else None),
             ("", task_text.description(task) if task else None),
@@ -115,65 +76,3 @@ class Rules(EditableTable):
         Column("cooldown_minutes", 8, needs=100, heading="Cooldown"),
         Column("max_escalations", 4, needs=100, heading="Max"),
     )
-
-
-def _spelled_out(value: Any) -> list[str]:
-    return fmt.block(value if isinstance(value, str) else fmt.indented(value)).plain.split("\n")
-
-
-def _side_by_side(outputs: Json) -> Table:
-    """A line that not every agent has is marked."""
-    versions = {agent: _spelled_out(value) for agent, value in outputs.items()}
-    shared = set.intersection(*({line.rstrip(",") for line in lines} for lines in versions.values()))
-    table = Table.grid(padding=(0, 2), expand=True)
-    for _ in versions:
-        table.add_column(ratio=1, overflow="fold")
-    table.add_row(*(fmt.line(agent, "bold cyan") for agent in versions))
-    table.add_row(
-        *(
-            fmt.lines(Text(f"  {it}") if it.rstrip(",") in shared else Text(f"≠ {it}", "yellow") for it in lines)
-            for lines in versions.values()
-        )
-    )
-    return table
-
-
-class Contradictions(TableView):
-    DEFAULT_CLASSES = "-with-preview -wide-preview"
-    action = "contradiction_query.list"
-    areas = ("contradiction",)
-    noun = "contradiction"
-    advice = "The agents agree. When two record different values for one key, you pick between them here."
-    filter_by = "status task_id"
-    first_filters: ClassVar[Json] = {"status": "open"}
-    can_search = False
-    columns = (
-        Column("status", 10),
-        Column("key"),
-        Column("task_id", 7),
-        Column("outputs", heading="Agents", draw=lambda clock, it: fmt.line(list(it["outputs"]))),
-        Column("created_at", 8, heading="When"),
-    )
-
-    def row_commands(self) -> list[Command]:
-        return [
-            self.on_row("p", "Pick one", self._pick, "contradiction_resolve"),
-            self.on_row("v", "Another value", self._give_value, "contradiction_resolve"),
-            self.on_row("t", "Task", self.open_its_task, "task_query.get"),
-        ]
-
-    async def describe(self, row: Json) -> RenderableType:
-        outcome = fmt.details(self.api, row, ("accepted_value", "resolved_by", "resolved_at", "note"))
-        return fmt.sections((row["key"], _side_by_side(row["outputs"])), ("Outcome", outcome if outcome.rows else None))
-
-    async def _pick(self, row: Json) -> None:
-        options = [
-            (fmt.joined(fmt.line(it, "cyan"), fmt.line(value), between="  "), it)
-            for it, value in row["outputs"].items()
-        ]
-        if agent := await ask(Picker(f"Whose {row['key']} stands?", options)):
-            await self.api.call("contradiction_resolve", id=row["id"], accept_agent=agent)
-            self.say(f"{agent}'s {row['key']} stands")
-
-    async def _give_value(self, row: Json) -> None:
-        await self.form(f"Settle {row['key']}", "contradiction_resolve", ask="value note", fixed={"id": row["id"]})

@@ -40,7 +40,7 @@ class Activity(TableView):
         return [self.on_row("t", "Task", self.open_its_task, "task_query.get")]
 
 
-class TimeReport(TableView):
+class Time(TableView):
     DEFAULT_CLASSES = "-without-preview"
     action = "worklog_time_report"
     areas = ("task",)
@@ -67,7 +67,7 @@ class TimeReport(TableView):
         self._total = found["total_minutes"]
         longest = max((it["total_minutes"] for it in largest["items"]), default=0)
         scale = {"group": group, "longest": longest, "of": self._total}
-        return found | {"items": [row | scale for row in found["items"]]}
+        return found | {"items": [row | scale | {"id": row[group]} for row in found["items"]]}
 
     def draw_cell(self, column: Column, row: Json, width: int) -> Text:
         minutes, name = row["total_minutes"], row[row["group"]]
@@ -97,7 +97,10 @@ class TimeReport(TableView):
         self.restart()
 
     async def describe(self, row: Json) -> RenderableType:
-        return fmt.details(self.api, row, [row["group"], "title", "total_minutes", "entries"])
+        return fmt.details(self.api, await self.whole(row))
+
+    async def whole(self, row: Json) -> Json:
+        return {name: row.get(name) for name in (row["group"], "title", "total_minutes", "entries")}
 
     async def open(self, row: Json) -> None:
         await (self.open_task(row["task"]) if "task" in row else super().open(row))

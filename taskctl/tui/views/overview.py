@@ -13,7 +13,7 @@ from textual.containers import Horizontal, Vertical
 
 from taskctl.errors import TaskctlError
 from taskctl.formats.jsonio import Json
-from taskctl.formats.text import count
+from taskctl.formats.text import count, listed
 from taskctl.tui import formatting as fmt
 from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
@@ -21,8 +21,8 @@ from taskctl.tui.dialogs.base import ask
 from taskctl.tui.dialogs.reader import Reader
 from taskctl.tui.messages import PressKey
 from taskctl.tui.task_text import what_happened
+from taskctl.tui.views.answers import answers, subject_of
 from taskctl.tui.views.base import View
-from taskctl.tui.views.escalations import answers, subject_of
 from taskctl.tui.views.task_actions import TaskActions
 from taskctl.tui.widgets.loader import Loader
 from taskctl.tui.widgets.rows import Rows
@@ -153,7 +153,7 @@ class Overview(View):
                     fmt.line(it["reason"], "bold"),
                 ),
             )
-            need(it["id"], text, partial(self.go_to, "Escalations", "Inbox", {}, it["id"]), escalation=it)
+            need(it["id"], text, partial(self.go_to, "Escalations", "Inbox", {}, it["id"]), escalation=it, about=it)
         more = max(inbox.get("total", 0) - most, 0)
         counted(more, f"{count(more, 'more escalation')} in your inbox", "Escalations", "Inbox")
         disputes = (await api.call_if_allowed("contradiction_query.list", status="open", limit=1, total=True)).get(
@@ -161,10 +161,10 @@ class Overview(View):
         )
         counted(disputes, f"{count(disputes, 'contradiction')} to settle", "Escalations", "Contradictions")
         for warning in (await api.call_if_allowed("task_system_health")).get("warnings", ()):
-            read = partial(lambda text: ask(Reader("Warning", text)), fmt.block(warning))
-            need(warning[:20], Text.assemble(("✗ ", "red"), fmt.line(warning)), read)
+            read = partial(lambda text: ask(Reader("Warning", fmt.block(text), text)), warning)
+            need(warning[:20], Text.assemble(("✗ ", "red"), fmt.line(warning)), read, about={"warning": warning})
         silent = [it["agent_id"] for it in (await api.call_if_allowed("agent_health_check")).get("timed_out", ())]
-        counted(len(silent), f"{count(len(silent), 'silent agent')}: {', '.join(silent[:20])}", "Agents")
+        counted(len(silent), f"{count(len(silent), 'silent agent')}: {listed(silent)}", "Agents")
         if summary:
             overdue, blocked = summary["overdue"], summary["by_status"]["blocked"]
             yours = summary["by_agent"].get(api.caller, 0)
@@ -177,7 +177,7 @@ class Overview(View):
                 "",
                 {"assigned_to": api.caller, "status": "open"},
             )
-            for task_id in summary["held_by_cancelled"][:5]:
+            for task_id in summary["held_by_cancelled"]:
                 text = Text.assemble(("! ", "yellow"), f"#{task_id} waits for a cancelled task")
                 need(("held", task_id), text, partial(self.open_task, task_id))
         return needs
@@ -216,6 +216,9 @@ class Overview(View):
         latest = [with_repeats(text, len(list(same))) for text, same in islice(runs, height)]
         return fmt.lines(latest, wrap=False) or fmt.line("Nothing has happened yet. Press n to add a task.", fmt.MUTED)
 
+    def let_go(self) -> None:
+        self.rows.let_go()
+
     def load_failed(self, error: TaskctlError) -> None:
         self.rows.load_failed(error)
 
@@ -224,10 +227,15 @@ class Overview(View):
         return (self.is_loading and self._needs is None) or self.rows.is_waiting
 
     def commands(self) -> list[Command]:
-        need = self.rows.current or {}
+        need = self.rows.target or {}
+
+        async def about() -> Json:
+            return dict(need["about"])
+
         return [
             *answers(self, need.get("escalation")),
             *([Command("enter", "Open", need["go"])] if need else []),
+            *(self.text_commands(need["about"].get("id", need["text"].plain), about) if "about" in need else ()),
             Command("n", "New task", TaskActions(self, []).create, "task_create"),
             *self.rows.commands(),
         ]

@@ -1,5 +1,6 @@
 """Search as you type, and filters asked for with a form."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import ClassVar
 
@@ -14,6 +15,7 @@ from taskctl.tui.commands import Command
 from taskctl.tui.dialogs.base import line_input
 from taskctl.tui.views.base import View
 from taskctl.tui.widgets.bars import KeyLine
+from taskctl.tui.widgets.rows import Rows
 
 
 class _FiltersLine(KeyLine, Static):
@@ -51,6 +53,19 @@ class SearchableView(View):
 
     def restart(self) -> None:
         """Asks again from the top, after the search or the filters changed."""
+
+    @property
+    def rows(self) -> Rows:
+        raise NotImplementedError
+
+    def let_go(self) -> None:
+        self.rows.let_go()
+
+    async def show_row(self, key: Hashable) -> None:
+        """The search and the filters give way if they hide it."""
+        if not await self.rows.find(key) and self.is_narrowed:
+            self.narrow(self.first_filters)
+            await self.rows.find(key)
 
     def commands(self) -> list[Command]:
         offered = [Command("/", "Search", self._start_search, in_footer=False)] if self.can_search else []
@@ -106,4 +121,4 @@ class SearchableView(View):
             self.narrow(given, self.search)
             return given
 
-        await self.form("Filter", self.action, ask=self.filter_by, start=self.filters, submit=check)
+        await self.form("Filter", self.action, ask=self.filter_by, start=self.filters, submit=check, is_filter=True)

@@ -1,12 +1,13 @@
 """The scheduler's settings, permissions, transports and the outbox."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from taskctl.config.permissions import ALIASES, EVERY_AGENT, GROUPS
+from taskctl.config.permissions import ALIASES, EVERY_AGENT, GROUPS, expand
 from taskctl.errors import Unavailable
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
@@ -18,7 +19,7 @@ from taskctl.tui.dialogs.picker import Picker
 from taskctl.tui.views.table import Column, TableView, words
 
 
-class Settings(TableView):
+class Scheduler(TableView):
     DEFAULT_CLASSES = "-without-preview"
     action = "config_query.list"
     key = "key"
@@ -39,9 +40,16 @@ class Settings(TableView):
 
     async def _change(self, row: Json) -> None:
         kind = "switch" if isinstance(row["value"], bool) else "text"
-        plan = {"extra": [replace(parameter_of("config_set", "value"), kind=kind)], "start": {"value": row["value"]}}
-        if await self.form(row["key"], "config_set", intro=row["description"], fixed={"key": row["key"]}, **plan):
-            self.say(f"Changed {row['key']}")
+        plan = {
+            "extra": [replace(parameter_of("config_set", "value"), kind=kind, required=False, nullable=True)],
+            "editing": row,
+            "start": {"value": row["value"]},
+            "look": partial(self.api.call, "config_query.get", key=row["key"]),
+        }
+        if saved := await self.form(
+            row["key"], "config_set", intro=row["description"], fixed={"key": row["key"]}, **plan
+        ):
+            self.say(f"{row['key']} is {fmt.plain_text(saved['value']) or 'not set'}", saved)
 
 
 class Permissions(TableView):
@@ -76,7 +84,7 @@ class Permissions(TableView):
             self.on_row("+", "Grant", lambda row: self._change(row, "grant"), "permission_manage.grant"),
             self.on_row("-", "Revoke", lambda row: self._change(row, "revoke"), "permission_manage.revoke"),
             self.on_row("e", "Edit", self._edit, "permission_manage.set"),
-            Command("n", "New", lambda: self.form("New entry", "permission_manage.set"), "permission_manage.set"),
+            Command("n", "New", self._create, "permission_manage.set"),
             self.on_row("D", "Reset", self._reset, "permission_manage.reset"),
         ]
 
@@ -90,13 +98,23 @@ class Permissions(TableView):
         )
         agent, options = row["agent_id"], [(Text(name), name) for name in names]
         if group := await ask(Picker(f"{verb.capitalize()}: {agent}", options)):
-            await self.api.call(f"permission_manage.{verb}", agent_id=agent, groups=[group])
-            self.say(f"{agent} {'has' if verb == 'grant' else 'no longer has'} {group}")
+            entry = await self.api.call(f"permission_manage.{verb}", agent_id=agent, groups=[group])
+            has = expand([group]) <= {*entry["effective"]}
+            self.say(f"{agent} {'has' if has else 'no longer has'} {group}", entry)
+
+    async def _create(self) -> None:
+        await self._saved(await self.form("New entry", "permission_manage.set", is_new=True))
+
+    async def _saved(self, entry: Json | None) -> None:
+        if entry:
+            self.say(f"{entry['agent_id']} has {count(len(entry['effective']), 'group')}", entry)
+            await self.show_row(entry["agent_id"])
 
     async def _edit(self, row: Json) -> None:
         intro = f"Groups, or the aliases {', '.join(ALIASES)}, with commas between."
-        plan = {"fixed": {"agent_id": row["agent_id"]}, "start": {"groups": row["groups"]}, "intro": intro}
-        await self.form(f"Permissions of {row['agent_id']}", "permission_manage.set", **plan)
+        plan: Json = {"fixed": {"agent_id": row["agent_id"]}, "start": {"groups": row["groups"]}, "intro": intro}
+        plan |= {"editing": row, "look": partial(self.api.call, "permission_query.get", agent_id=row["agent_id"])}
+        await self._saved(await self.form(f"Permissions of {row['agent_id']}", "permission_manage.set", **plan))
 
     async def _reset(self, row: Json) -> None:
         outcome = (
@@ -105,8 +123,8 @@ class Permissions(TableView):
             else "It then has the default."
         )
         if await confirm(f"Remove the entry for {row['agent_id']}? {outcome}"):
-            await self.api.call("permission_manage.reset", agent_id=row["agent_id"])
-            self.say(f"Removed the entry for {row['agent_id']}")
+            entry = await self.api.call("permission_manage.reset", agent_id=row["agent_id"])
+            self.say(f"Removed the entry for {entry['agent_id']}", entry, moves_on=True)
 
 
 class Transports(TableView):
@@ -126,7 +144,7 @@ class Transports(TableView):
             result = await self.api.call("transport_test", name=row["name"])
             if not result["delivered"]:
                 raise Unavailable(f"{row['name']} failed: {result['failure']}")
-            self.say(f"{row['name']} reached {result['recipient']}")
+            self.say(f"{row['name']} reached {result['recipient']}", result)
 
 
 class Messages(TableView):
@@ -153,11 +171,20 @@ class Messages(TableView):
             Command("R", "Retry all dead", lambda: self._retry(all_dead=True), "message_retry"),
         ]
 
+    async def whole(self, row: Json) -> Json:
+        return await self.api.call("message_query.get", id=row["id"])
+
     async def describe(self, row: Json) -> RenderableType:
-        message = await self.api.call("message_query.get", id=row["id"])
+        message = await self.whole(row)
         facts = fmt.details(self.api, message, ("recipient", "status", "attempts", "due_at", "last_error"))
         return fmt.sections(("", facts), ("Text", fmt.block(message["text"])))
 
     async def _retry(self, **which: Any) -> None:
-        retried = (await self.api.call("message_retry", **which))["retried"]
-        self.say(f"Queued {count(len(retried), 'message')} again")
+        result = await self.api.call("message_retry", **which)
+        dropped = result["dropped"] and f"Dropped {count(len(result['dropped']), 'message')} that no longer applied"
+        if result["retried"]:
+            self.say(f"Queued {count(len(result['retried']), 'message')} again", result | {"warning": dropped})
+        else:
+            self.note(dropped or "No message is dead")
+            self.let_go()
+            self.reload()

@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Container, Vertical, VerticalScroll
+from textual.containers import Container, Vertical
 from textual.events import Click
 from textual.timer import Timer
 from textual.widgets import Static
@@ -18,11 +19,13 @@ from taskctl.formats.jsonio import Json
 from taskctl.tui import formatting as fmt
 from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
+from taskctl.tui.copying import whole_text
 from taskctl.tui.dialogs.base import ask
 from taskctl.tui.dialogs.reader import Reader
 from taskctl.tui.messages import PressKey
 from taskctl.tui.views.searchable import SearchableView
 from taskctl.tui.widgets.loader import Loader
+from taskctl.tui.widgets.pane import Pane
 from taskctl.tui.widgets.rows import Rows
 
 # How long the cursor rests before the preview follows it.
@@ -57,14 +60,19 @@ def words(name: str) -> Callable[[Clock, Json], Text]:
     return lambda clock, row: fmt.line(row[name].replace("_", " "))
 
 
-class _Preview(Loader, Static):
+class _Preview(Pane, Loader):
     def __init__(self, view: "TableView") -> None:
-        super().__init__()
+        super().__init__(more="Enter", classes="preview")
         self.view = view
 
     async def load(self) -> None:
         row = self.view.rows.current
-        self.update(await self.view.describe(row) if row else "")
+        body = await self.view.describe(row) if row else ""
+        # The cursor may have moved meanwhile, and another load is then on its way.
+        if row is self.view.rows.current:
+            self.update(body)
+        else:
+            self.reload()
 
     def load_failed(self, error: TaskctlError) -> None:
         self.update(fmt.block(error.message, "red"))
@@ -79,17 +87,21 @@ class TableView(SearchableView):
 
     def __init__(self, api: Api) -> None:
         super().__init__(api)
-        self.rows = Rows(self.fetch, self._draw, self.identify, self._when_empty)
+        self._rows = Rows(self.fetch, self._draw, self.identify, self._when_empty)
         self._headings, self._preview = Static(classes="headings"), _Preview(self)
-        self._preview_pane = VerticalScroll(self._preview, classes="preview", can_focus=False)
         self._preview_timer: Timer | None = None
         self._previewed: Json | None = None
+        self._previewed_key: Hashable = None
+
+    @property
+    def rows(self) -> Rows:
+        return self._rows
 
     def compose(self) -> ComposeResult:
         yield self.top_line()
         with Container(classes="split"):
             yield Vertical(self._headings, self.rows, classes="table")
-            yield self._preview_pane
+            yield self._preview
 
     def identify(self, row: Json) -> Hashable:
         key: Hashable = row[self.key]
@@ -106,27 +118,33 @@ class TableView(SearchableView):
         found = [row for row in rows if any(wanted in fmt.plain_text(value).casefold() for value in row.values())]
         return {"items": found[offset : offset + limit], "total": len(found)}
 
+    async def whole(self, row: Json) -> Json:
+        """The row with the fields that a list leaves out."""
+        return row
+
     async def describe(self, row: Json) -> RenderableType:
         return fmt.details(self.api, row)
 
     async def open(self, row: Json) -> None:
-        await ask(Reader(self.noun.capitalize(), await self.describe(row)))
+        await ask(Reader(self.noun.capitalize(), await self.describe(row), whole_text(await self.whole(row))))
 
     def row_commands(self) -> list[Command]:
         return []
 
     def on_row(self, keys: str, label: str, run: Callable[[Json], Awaitable[object]], action: str = "") -> Command:
-        return Command(keys, label, lambda: run(self.rows.current) if self.rows.current else None, action)
+        return Command(keys, label, lambda: run(self.rows.target) if self.rows.target else None, action)
 
     def commands(self) -> list[Command]:
         opening = self.on_row("enter", "Open", self.open)
-        return [*self.row_commands(), opening, *super().commands(), *self.rows.commands()]
+        row = self.rows.target
+        texts = self.text_commands(row.get(self.key, ""), partial(self.whole, row)) if row else []
+        return [*self.row_commands(), opening, *texts, *super().commands(), *self.rows.commands()]
 
     async def open_its_task(self, row: Json) -> None:
         if task_id := row.get("task_id") or row.get("created_task_id"):
             await self.open_task(task_id)
         else:
-            self.say("It has no task")
+            self.note("It has no task")
 
     @property
     def is_waiting(self) -> bool:
@@ -167,7 +185,8 @@ class TableView(SearchableView):
 
     def count_text(self) -> str:
         marked = f"{len(self.rows.marked):,} selected · " if self.rows.marked else ""
-        return f"{marked}{self.rows.cursor + 1:,} of {self.rows.total:,}" if self.rows.total else ""
+        place = "none" if self.rows.lost else f"{self.rows.cursor + 1:,}"
+        return f"{marked}{place} of {self.rows.total:,}" if self.rows.total else ""
 
     def on_resize(self) -> None:
         self._previewed = None
@@ -180,8 +199,18 @@ class TableView(SearchableView):
         if (drawn := _gap(width).join(headings)) != self._headings.content:
             self._headings.update(drawn, layout=False)
         self.count_line.update(Text(self.count_text()), layout=False)
-        if self._preview_pane.display and self.rows.current is not self._previewed:
-            self._previewed = self.rows.current
+        self._follow_cursor()
+
+    def _follow_cursor(self) -> None:
+        row = self.rows.current
+        if (key := self.identify(row) if row else None) != self._previewed_key:
+            self._previewed_key = key
+            self._preview.scroll_to(y=0, animate=False, immediate=True)
+            if row is None:
+                self._previewed = None
+                self._preview.update("")
+        if row and self._preview.display and row is not self._previewed:
+            self._previewed = row
             if self._preview_timer:
                 self._preview_timer.stop()
             self._preview_timer = self.set_timer(_PREVIEW_DELAY, self._preview.reload)

@@ -13,8 +13,9 @@ from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs.base import ask
 from taskctl.tui.dialogs.picker import Picker
+from taskctl.tui.task_text import ROW_FIELDS
 from taskctl.tui.views.table import Column, TableView
-from taskctl.tui.views.task_actions import FILTERS, ROW_FIELDS, TaskActions
+from taskctl.tui.views.task_actions import FILTERS, TaskActions
 
 _SORTS = ("id", "title", "status", "priority", "assigned_to_agent", "category", "deadline", "created_at", "updated_at")
 _MOST_SELECTED = 1000
@@ -39,11 +40,12 @@ class Tasks(TableView):
             draw=lambda clock, it: fmt.priority(it["original_priority"], it["priority"], short=True),
         ),
         Column("assigned_to_agent", 10, roomy=16),
-        Column("category", 10, needs=125),
+        Column("project", 10, needs=125),
+        Column("category", 10, needs=140),
         Column("tags", 14, needs=160),
         Column("deadline", 9, draw=fmt.deadline),
         Column("created_at", 6, needs=90, heading="Age", draw=lambda clock, it: Text(fmt.age(clock, it["created_at"]))),
-        Column("updated_at", 9, needs=150),
+        Column("updated_at", 9, needs=175),
     )
 
     def __init__(self, api: Api) -> None:
@@ -66,10 +68,19 @@ class Tasks(TableView):
     async def open(self, row: Json) -> None:
         await self.open_task(row["id"])
 
+    async def show_new_task(self, task_id: int) -> None:
+        await self.show_row(task_id)
+
+    async def whole(self, row: Json) -> Json:
+        return await self.api.call("task_query.get", id=row["id"])
+
     async def describe(self, row: Json) -> RenderableType:
-        task = await self.api.call("task_query.get", id=row["id"])
+        task = await self.whole(row)
+        why = await self.api.call("task_query.why", id=row["id"]) if task["status"] == "todo" else {}
         return fmt.sections(
             ("", task_text.headline(self.api, task)),
+            ("Waiting for", fmt.block(why.get("reason"), "yellow")),
+            ("Review", task_text.review(task)),
             ("", task_text.facts(self.api, task)),
             ("Description", task_text.description(task)),
             ("Latest", task_text.timeline(self.api, task, most=8)),

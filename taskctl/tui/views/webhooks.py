@@ -3,23 +3,25 @@
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import orjson
 from rich.console import RenderableType
 from rich.text import Text
 
-from taskctl.errors import Invalid
+from taskctl.errors import Invalid, TaskctlError
 from taskctl.formats.jsonio import Json
-from taskctl.formats.text import count
+from taskctl.formats.text import count, listed
 from taskctl.tui import formatting as fmt
 from taskctl.tui.api import parameter_of
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs.base import ask, confirm
 from taskctl.tui.dialogs.picker import Picker
-from taskctl.tui.dialogs.reader import Reader
+from taskctl.tui.dialogs.reader import Secret
 from taskctl.tui.views.editable_table import EditableTable
 from taskctl.tui.views.table import Column, TableView
+from taskctl.webhooks.schemes import UNSIGNED
 
 _TEMPLATES, _SOURCES = "webhook_template_manage", "webhook_source_manage"
 _TRIED = "match_rules task_title_template task_priority_expr headers payload task_description_template"
@@ -55,7 +57,8 @@ def _verdict(view: TableView, trial: Json) -> RenderableType:
 async def _open_tester(view: TableView, template_id: int, event_id: int | None) -> None:
     """Tries the template on that event, or on whatever is typed. Saving keeps the changes to the template."""
     api = view.api
-    template = await api.call(f"{_TEMPLATES}.get", id=template_id)
+    look = partial(api.call, f"{_TEMPLATES}.get", id=template_id)
+    template = await look()
     event = await api.call("webhook_event.get", webhook_log_id=event_id) if event_id else None
     is_usable = event and len(event["body"] or "") <= _LARGEST_SAMPLE
     sample = {"payload": _payload_of(event), "headers": event["headers"]} if event and is_usable else {}
@@ -73,8 +76,19 @@ async def _open_tester(view: TableView, template_id: int, event_id: int | None) 
     def save(values: Json) -> Awaitable[Json]:
         return api.call(f"{_TEMPLATES}.update", id=template_id, **changes_in(values))
 
-    plan = {"ask": _TRIED, "extra": extra, "preview": preview, "submit": save}
-    await view.form(f"Test {template['name']}", f"{_TEMPLATES}.update", editing=template | sample, **plan)
+    plan: Json = {"ask": _TRIED, "extra": extra, "preview": preview, "submit": save, "look": look}
+    if event and not is_usable:
+        plan["intro"] = f"The body of event {event_id} is too large to edit here, so the payload starts empty."
+    if saved := await view.form(f"Test {template['name']}", f"{_TEMPLATES}.update", editing=template | sample, **plan):
+        view.say(f"Saved {saved['name']}", saved)
+
+
+def _replay_outcome(result: Json) -> str:
+    def tasks(verb: str, ids: list[int]) -> str:
+        return f"{verb} {listed([f'#{it}' for it in ids], 5)}" if ids else ""
+
+    made = (tasks("created", result["created_tasks"]), tasks("commented on", result["commented_tasks"]))
+    return ", ".join(filter(None, made)) or "no new task"
 
 
 class Events(TableView):
@@ -102,26 +116,36 @@ class Events(TableView):
             Command("R", "Replay unmatched", self._replay_unmatched, "webhook_replay"),
         ]
 
+    async def whole(self, row: Json) -> Json:
+        return await self.api.call("webhook_event.get", webhook_log_id=row["id"])
+
     async def describe(self, row: Json) -> RenderableType:
-        event = await self.api.call("webhook_event.get", webhook_log_id=row["id"])
+        event = await self.whole(row)
         payload = _payload_of(event) if len(event["body"] or "") <= _LARGEST_SAMPLE else None
         return fmt.sections(
             ("", fmt.details(self.api, row, [name for name in row if row[name] and name != "source_id"])),
             (
                 "Headers",
-                fmt.grid((name, fmt.line(it)) for name, it in event["headers"].items()) if event["headers"] else None,
+                fmt.grid((name, fmt.block(it)) for name, it in event["headers"].items()) if event["headers"] else None,
             ),
             ("Body", fmt.block(event["body"] if payload is None else fmt.indented(payload))),
         )
 
     async def _replay(self, event: Json) -> None:
-        replayed = await self.api.call("webhook_replay", webhook_log_id=event["id"])
-        self.say(f"Replayed #{event['id']}: {replayed['processing_status'].replace('_', ' ')}")
+        result = await self.api.call("webhook_replay", webhook_log_id=event["id"])
+        if result["processing_status"] == "error" and not result["created_tasks"]:
+            self.reload()
+            raise TaskctlError(f"The replay of event {event['id']} failed", result["error_message"])
+        unmatched = "No template matches it." if result["processing_status"] == "unmatched" else None
+        result["warning"] = result["error_message"] or unmatched
+        self.say(f"Replayed event {event['id']}: {_replay_outcome(result)}", result, moves_on=True)
 
     async def _replay_unmatched(self) -> None:
         if await confirm("Run every unmatched event through today's templates? That may create tasks."):
-            await self.api.call("webhook_replay", unmatched=True, source_id=self.filters.get("source_id"))
-            self.say("Replayed the unmatched events")
+            result = await self.api.call("webhook_replay", unmatched=True, source_id=self.filters.get("source_id"))
+            left = {"errors": "failed", "unmatched": "still matched nothing"}
+            result["warnings"] = [f"{count(result[it], 'event')} {how}." for it, how in left.items() if result[it]]
+            self.say(f"Replayed {count(result['replayed'], 'event')}: {_replay_outcome(result)}", result, moves_on=True)
 
     async def _test(self, event: Json) -> None:
         templates = await self.api.items(f"{_TEMPLATES}.list", source_id=event["source_id"], all=True)
@@ -152,10 +176,19 @@ class Sources(EditableTable):
         return [preset, *super().row_commands(), self.on_row("K", "New secret", self._rotate, f"{self.tool}.update")]
 
     async def saved(self, row: Json) -> None:
-        await super().saved(row)
         if row.get("secret"):
-            advice = Text(f"Give this to the sender, with the path {row['path']}. It is shown only now.")
-            await ask(Reader("Its secret", fmt.sections(("", advice), ("", fmt.line(row["secret"], "bold")))))
+            # First, so that no failure can come between the secret and the person.
+            await ask(
+                Secret(f"It is shown only now. Give it to the sender, with the path {row['path']}.", row["secret"])
+            )
+        await super().saved(row)
+
+    def question_before(self, row: Json, changes: Json) -> str | None:
+        if row["has_secret"] and changes.get("scheme") == UNSIGNED:
+            return f"Delete the secret of {row['name']}? With the scheme {UNSIGNED}, anyone can send it events."
+        if row["has_secret"] and changes.get("secret"):
+            return f"Replace the secret of {row['name']}? The old one stops working at once."
+        return None
 
     async def _add_preset(self) -> None:
         if made := await self.form("Add a well-known sender", "webhook_preset"):

@@ -98,7 +98,7 @@ def scheduler_state(api: Api, status: Json) -> Text:
 
 class StatusLine(KeyLine, Loader):
     areas = ("escalation", "scheduler", "config", "board")
-    message = ""
+    message: Text | None = None
     _waiting = 0
     scheduler: Json = {}  # noqa: RUF012
 
@@ -119,7 +119,7 @@ class StatusLine(KeyLine, Loader):
 
     def render(self) -> Text:
         api = self.api
-        left = Text.assemble((" taskctl ", "bold"), fmt.line(self.message, "green") or (api.caller, fmt.MUTED))
+        left = Text.assemble((" taskctl ", "bold"), self.message or (api.caller, fmt.MUTED))
         waiting = Text(f"⚑ {self._waiting:,} for you", "bold yellow").on(meta={"key": "5"}) if self._waiting else None
         clock = Text(api.now.astimezone(api.zone).strftime("%H:%M %Z "), fmt.MUTED)
         is_crowded = bool(self.message) and self.size.width < 120

@@ -18,11 +18,14 @@ from taskctl.errors import TaskctlError
 from taskctl.formats.jsonio import Json
 from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
+from taskctl.tui.messages import Note
 from taskctl.tui.widgets.loader import Loader
 
 # Takes limit, offset and total, and gives a page.
 Source = Callable[..., Awaitable[Json]]
 _SPARE_ROWS = 12
+# How many rows `find` reads at a time, and at most.
+_SCANNED_AT_ONCE, _MOST_SCANNED = 2000, 40_000
 # Rows that have not changed are still drawn again after this long, for their ages.
 _FRESH_SECONDS = 15
 
@@ -61,6 +64,9 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
         self.cursor = 0
         self.fetched: dict[int, Json] = {}
         self.marked: dict[Hashable, Json] = {}
+        # The row that left the list from under the cursor. Keys never pass from it to its neighbour by themselves.
+        self.lost: Json | None = None
+        self._may_leave: Hashable = None
         self._failure = ""
         self._generation = 0
         self._fetched_generation = -1
@@ -72,11 +78,16 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
 
     @property
     def current(self) -> Json | None:
-        return self.fetched.get(self.cursor) if self._fetched_generation == self._generation else None
+        return self.fetched.get(self.cursor) if self._fetched_generation == self._generation and not self.lost else None
+
+    @property
+    def target(self) -> Json | None:
+        """What a key acts on: the row that the person chose, as they last saw it."""
+        return self.current or (self.lost if self.total else None)
 
     @property
     def is_waiting(self) -> bool:
-        return self.is_loading and self.current is None
+        return self.is_loading and (self.current is None or self._may_leave is not None)
 
     @property
     def page_size(self) -> int:
@@ -95,38 +106,67 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
     def restart(self) -> None:
         """After the question changed. Marks go too, so that no action reaches a row that is out of sight."""
         self._generation += 1
-        self.cursor = 0
+        self.cursor, self.lost = 0, None
         self.marked.clear()
         self.scroll_to(y=0, animate=False, immediate=True)
         self.refetch()
 
-    def seek(self, key: Hashable) -> None:
-        """Puts the cursor on that row if the next fetch brings it."""
-        self._wanted = key
-        self.refetch()
+    def let_go(self) -> None:
+        """The person knows that the row may leave, so the cursor passes to the next."""
+        self._may_leave = self._identify(self.current) if self.current else None
+        self.lost = None
+
+    async def find(self, key: Hashable) -> bool:
+        """Puts the cursor on that row, however far down it is."""
+        offset: int | None = 0
+        limit = self.app.size.height
+        while offset is not None and offset < _MOST_SCANNED:
+            page = await self._source(offset=offset, limit=limit, total=False)
+            if (index := self._index_of(key, dict(enumerate(page["items"], offset)))) is not None:
+                self.total = max(self.total or 0, index + 1)
+                self._generation += 1
+                self._resize_canvas()
+                self.move_to(index)
+                self._wanted = key
+                self.refetch()
+                return True
+            offset, limit = offset + limit if len(page["items"]) == limit else None, _SCANNED_AT_ONCE
+        return False
+
+    @property
+    def _held(self) -> Hashable:
+        row = self.current or self.lost
+        return self._wanted or (self._identify(row) if row else None)
 
     async def load(self) -> None:
         generation, counting, self._must_count = self._generation, self._must_count, False
         top, height = self._top, self.app.size.height
         rows, total = await self._fetch(top, counting)
-        held = self._wanted or (self._identify(self.current) if self.current else None)
-        found = self._index_of(held, rows)
-        if held and found is None and top == self._top and total != self.total:
+        if self._held and self._index_of(self._held, rows) is None and top == self._top and total != self.total:
             # Rows that came or went above it have pushed it this far.
             shifted, _ = await self._fetch(max(top + total - (self.total or 0), 0), False)
-            if top == self._top and self.current:
-                held = self._identify(self.current)
-                found = self._index_of(held, shifted if self._index_of(held, rows) is None else rows)
-                rows = rows | shifted
+            rows = shifted | rows
         if generation != self._generation:
             return
+        if top != self._top and counting:
+            # The cursor has moved on, to rows that this fetch may not cover.
+            self.refetch()
+            return
+        found = self._index_of(self._held, rows)
+        if found is not None:
+            self.lost = None
+        elif self.current and self._held != self._may_leave and top == self._top:
+            self.lost = self.current
+            if self.is_active and total:
+                self.post_message(Note("The row under the cursor has left this list. Move to choose another."))
         is_same = (rows, total, generation) == (
             self.fetched,
             self.total,
             self._fetched_generation,
         ) and not self._failure
         self.fetched, self.total, self._failure, self._fetched_generation = rows, total, "", generation
-        self._wanted = self._wanted if self._must_count else None
+        if not self._must_count:
+            self._wanted = self._may_leave = None
         self._resize_canvas()
         if found is not None and found != self.cursor:
             # At the top, new rows come into sight. Further down, the cursor keeps its line on the screen.
@@ -172,6 +212,10 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
         self.post_message(self.Moved())
 
     def move_to(self, index: int) -> None:
+        self.lost = self._wanted = None
+        self._scroll_cursor_to(index)
+
+    def _scroll_cursor_to(self, index: int) -> None:
         before, self.cursor = self.cursor, max(min(index, (self.total or 0) - 1), 0)
         top = min(max(self._top, self.cursor - self.page_size + 1), self.cursor)
         if top != self._top:
@@ -181,7 +225,8 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
         self.post_message(self.Moved())
 
     def _step(self, rows: int) -> None:
-        self.move_to(self.cursor + rows)
+        # The row below a lost one has taken its place.
+        self.move_to(self.cursor + (0 if self.lost and rows == 1 else rows))
 
     def toggle_mark(self) -> None:
         if row := self.current:
@@ -200,13 +245,13 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
         # The wheel and the scrollbar take the cursor along, so that keys never act on a row out of sight.
         cursor = min(max(self.cursor, self._top), self._top + self.page_size - 1)
         if cursor != self.cursor:
-            self.cursor = cursor
+            self.cursor, self.lost = cursor, None
             self.post_message(self.Moved())
         self._fetch_if_missing()
 
     def on_resize(self) -> None:
         self._resize_canvas()
-        self.move_to(self.cursor)
+        self._scroll_cursor_to(self.cursor)
         self._fetch_if_missing()
 
     def on_click(self, event: events.Click) -> None:
@@ -227,7 +272,11 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
     def render_line(self, y: int) -> Strip:
         index, part = divmod(self.scroll_offset.y + y, self.row_height)
         if row := self.fetched.get(index):
-            state = (index, index == self.cursor and self.is_active, self._identify(row) in self.marked)
+            state = (
+                index,
+                index == self.cursor and self.is_active and not self.lost,
+                self._identify(row) in self.marked,
+            )
             if state not in self._drawn:
                 self._drawn[state] = self._strips_of(row, *state[1:])
             return self._drawn[state][part]
