@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+AGENT_PROGRAMS ?= @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
 
-.PHONY: demo test lint bench soak generate install
+.PHONY: demo test lint bench soak night generate install
 
 demo: $(VENV)/.installed
 	$(BIN)/taskctl demo
@@ -23,6 +24,9 @@ bench: $(VENV)/.installed-dev
 soak: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)
 
+night: $(VENV)/.installed-dev .night/.installed
+	WHOLE_NIGHT=1 $(BIN)/python -m pytest -v tests/night $(ARGS)
+
 generate: $(VENV)/.installed-dev
 	$(BIN)/python -m scripts.generate
 
@@ -38,3 +42,8 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(PIP) --editable '.[dev]'
 	touch $@ $(VENV)/.installed
+
+# The real agent programs, for tests/night.
+.night/.installed: Makefile
+	npm install --prefix .night --no-package-lock --no-audit --no-fund --loglevel error $(AGENT_PROGRAMS)
+	touch $@

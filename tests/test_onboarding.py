@@ -111,10 +111,13 @@ def test_a_failing_program_stops_setup_and_a_missing_one_is_left_to_do(sqlite_fl
     assert "Still to do: Register the MCP server" in setup("codex", "--write", PATH=os.devnull).stdout
 
 
-def test_codexs_sandbox_is_never_opened_to_the_config(setup, tmp_path):
-    assert "--add-dir" not in setup("codex").stdout
-    apart = setup("codex", TASKCTL_DATABASE_URL=f"sqlite:///{tmp_path}/board.db").stdout
-    assert f"--add-dir {tmp_path} " in apart
+def test_setup_writes_a_workers_table_and_replaces_none(sqlite_fleet, setup):
+    sqlite_fleet.configure('# Mine\n[workers.other]\ncommand = ["true"]')
+    assert '[workers."a.b"]\nrunner = "codex"' in setup("codex", "--agent", "a.b").stdout
+    assert setup("codex", "--agent", "a.b", "--write").exit_code == 0
+    assert setup("claude", "--agent", "other", "--write").exit_code == 5
+    workers = sqlite_fleet.config.file.workers
+    assert {name: worker.runner for name, worker in workers.items()} == {"other": None, "a.b": "codex"}
 
 
 def test_setup_refuses_the_operators_id_an_agents_write_and_copying_a_password(setup, tmp_path):

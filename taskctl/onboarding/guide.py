@@ -1,5 +1,6 @@
 """How to work on a board, in few words. `prime` and the skill both say this."""
 
+import re
 from collections.abc import Collection
 
 from taskctl.tasks.wording import command_for
@@ -29,3 +30,7 @@ _RULES = (
 def how_to_work(agent: str, groups: Collection[str]) -> str:
     commands = [f"- `{command_for(agent, words)}`: {purpose}" for group, words, purpose in COMMANDS if group in groups]
     return "\n".join(["## Commands", *commands, "", "## Rules", *(f"- {rule}" for rule in _RULES)])
+
+
+def mcp_server_name(agent: str) -> str:
+    return "taskctl-" + re.sub(r"[^A-Za-z0-9_-]", "_", agent)

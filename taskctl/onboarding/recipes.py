@@ -1,13 +1,12 @@
-"""What each agent program needs: a skill, an MCP registration, and a transport or a worker command."""
+"""What each agent program needs: a skill, an MCP registration, and a transport or a worker."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from taskctl.config.permissions import GROUPS
 from taskctl.formats.jsonio import dumps
-from taskctl.onboarding.guide import how_to_work
+from taskctl.onboarding.guide import how_to_work, mcp_server_name
 from taskctl.onboarding.launch import Launch
 from taskctl.programs.openclaw import hosts_openclaw
 from taskctl.store.board import Board
@@ -37,9 +36,8 @@ class Recipe:
     skill_path: Path
     # Run in order. Only the last must succeed: any before it clear an older registration.
     mcp_commands: list[list[str]]
-    # What `taskctl work` runs, for a program that is not woken through a transport.
-    worker: list[str] | None = None
-    caveat: str | None = None
+    # For a program that a worker runs, and that is not woken through a transport.
+    runner: str | None = None
 
     @property
     def skill(self) -> str:
@@ -48,7 +46,7 @@ class Recipe:
 
 
 def recipe_for(program: str, agent: str, board: Board, launch: Launch) -> Recipe:
-    name = "taskctl-" + re.sub(r"[^A-Za-z0-9_-]", "_", agent)
+    name = mcp_server_name(agent)
     server = [*launch.program, "mcp", "--as", agent]
     described = dumps({"command": server[0], "args": server[1:], "env": launch.variables}).decode()
     if program == "openclaw":
@@ -57,25 +55,10 @@ def recipe_for(program: str, agent: str, board: Board, launch: Launch) -> Recipe
     if program == "claude":
         commands = [["claude", "mcp", "remove", "--scope", "user", name]]
         commands.append(["claude", "mcp", "add-json", "--scope", "user", name, described])
-        worker = [
-            "claude",
-            "-p",
-            "--permission-mode",
-            "acceptEdits",
-            "--allowedTools",
-            "Bash(taskctl *)",
-            f"mcp__{name}",
-        ]
-        return Recipe(agent, launch, _skill_path("~/.claude", "CLAUDE_CONFIG_DIR"), commands, worker)
+        return Recipe(agent, launch, _skill_path("~/.claude", "CLAUDE_CONFIG_DIR"), commands, program)
     variables = [word for key, value in launch.variables.items() for word in ("--env", f"{key}={value}")]
     register = ["codex", "mcp", "add", name, *variables, "--", *server]
-    # Whoever can write config.toml can run any command, so its folder is never opened to the sandbox.
-    folder = Path(board.engine.location).parent
-    reachable = board.engine.name == "sqlite" and not board.config.path.resolve().is_relative_to(folder.resolve())
-    reach = ["--add-dir", str(folder)] if reachable else []
-    worker = ["codex", "exec", "--sandbox", "workspace-write", *reach, "--skip-git-repo-check", "-"]
-    caveat = "Commands in Codex's sandbox cannot reach this board, so it must report through the MCP server."
-    return Recipe(agent, launch, _skill_path("~/.agents"), [register], worker, None if reachable else caveat)
+    return Recipe(agent, launch, _skill_path("~/.agents"), [register], program)
 
 
 def _skill_path(folder: str, variable: str = "") -> Path:

@@ -5,6 +5,8 @@ import shutil
 import tomllib
 from pathlib import Path
 
+import tomlkit
+
 from taskctl.agents.registry import save_agent
 from taskctl.config.host import HostConfig
 from taskctl.errors import Conflict, Invalid, Unavailable
@@ -23,12 +25,11 @@ def describe(board: Board, recipe: Recipe, with_mcp: bool) -> Json:
     steps = {f"Save this skill as {recipe.skill_path}": recipe.skill.rstrip()}
     if with_mcp:
         steps["Register the MCP server"] = shlex.join(recipe.mcp_commands[-1])
+    if table := _missing_table(board.config, recipe):
+        steps[f"Add this to {board.config.path}"] = table.rstrip()
     registration = ["agent", "set", recipe.agent]
-    if recipe.worker is None:
-        transport = _existing_transport(board.config)
-        if transport is None:
-            steps[f"Add this transport to {board.config.path}"] = _TRANSPORT_SECTION.rstrip()
-        registration += ["--transport", transport or _NEW_TRANSPORT]
+    if recipe.runner is None:
+        registration += ["--transport", _existing_transport(board.config) or _NEW_TRANSPORT]
     steps["Register the agent"] = recipe.launch.shell_line(*registration)
     sections = [
         f"==> {number}. {title}\n{body}" for number, (title, body) in enumerate((steps | _last_step(recipe)).items(), 1)
@@ -43,8 +44,8 @@ def carry_out(board: Board, recipe: Recipe, with_mcp: bool, force: bool) -> Json
         raise Invalid(_password_advice(board, recipe))
     if not force and recipe.skill_path.exists() and recipe.skill_path.read_bytes() != recipe.skill.encode():
         raise Conflict(f"{recipe.skill_path} holds another skill, so nothing was written", "--force replaces it.")
-    existing = None if recipe.worker else _existing_transport(board.config)
-    section = None if recipe.worker or existing else _new_section(board.config)
+    table = _missing_table(board.config, recipe)
+    section = table and _as_addition(board.config, table)
     done, left = [], _last_step(recipe)
     if with_mcp and shutil.which(recipe.mcp_commands[-1][0]):
         _register_mcp(recipe)
@@ -56,9 +57,9 @@ def carry_out(board: Board, recipe: Recipe, with_mcp: bool, force: bool) -> Json
     done.append(f"Wrote {recipe.skill_path}")
     if section:
         _write(board.config.path, "a", section)
-        done.append(f"Added [transports.{_NEW_TRANSPORT}] to {board.config.path}")
+        done.append(f"Added {section.split()[0]} to {board.config.path}")
     with board.write() as tx:
-        save_agent(tx, recipe.agent, {} if recipe.worker else {"transport": existing or _NEW_TRANSPORT})
+        save_agent(tx, recipe.agent, {} if recipe.runner else {"transport": _existing_transport(board.config)})
     done.append(f"Registered the agent {recipe.agent}")
     text = "\n\n".join(["\n".join(done), *(f"==> Still to do: {title}\n{body}" for title, body in left.items())])
     return {"agent_id": recipe.agent, "done": done, "text": text, "warnings": _warnings(board, recipe, with_mcp)}
@@ -75,20 +76,20 @@ def agent_named(typed: str) -> str:
 
 
 def _last_step(recipe: Recipe) -> dict[str, str]:
-    if recipe.worker is None:
+    if recipe.runner is None:
         return {"Keep a scheduler running, to wake it": recipe.launch.shell_line("scheduler", "run", "--loop")}
-    command = recipe.launch.shell_line("work", "--as", recipe.agent, "--", *recipe.worker)
-    return {"Start a worker, in the folder that it should work in": command}
+    command = recipe.launch.shell_line("work", "--as", recipe.agent)
+    return {"Start a worker, in the folder that it should work in (`taskctl up` starts it too)": command}
 
 
 def _warnings(board: Board, recipe: Recipe, with_mcp: bool) -> list[str]:
     warnings = [_password_advice(board, recipe)] if recipe.launch.secrets else []
-    if with_mcp and recipe.worker is None:
+    if with_mcp and recipe.runner is None:
         warnings.append(
             f"OpenClaw offers an MCP server to all of its agents, and this one acts as {recipe.agent}. "
             "With several agents, use --no-mcp: the skill is enough."
         )
-    return [*warnings, recipe.caveat] if recipe.caveat else warnings
+    return warnings
 
 
 def _password_advice(board: Board, recipe: Recipe) -> str:
@@ -103,15 +104,30 @@ def _existing_transport(config: HostConfig) -> str | None:
     return next((name for name, one in transports if one.kind == "openclaw" and not one.target and name != HUMAN), None)
 
 
-def _new_section(config: HostConfig) -> str:
-    """Appended as text, which keeps the file's comments."""
+def _missing_table(config: HostConfig, recipe: Recipe) -> str | None:
+    """What `config.toml` lacks for this program."""
+    if recipe.runner is None:
+        return None if _existing_transport(config) else _TRANSPORT_SECTION
+    if (worker := config.file.workers.get(recipe.agent)) is None:
+        return f'[workers.{tomlkit.key(recipe.agent).as_string()}]\nrunner = "{recipe.runner}"\n'
+    if worker.runner != recipe.runner:
+        raise Conflict(
+            f"[workers.{recipe.agent}] in {config.path} runs another program, so nothing was written",
+            "Edit that table, or name another agent with --agent.",
+        )
+    return None
+
+
+def _as_addition(config: HostConfig, table: str) -> str:
+    """It is appended as text, which keeps the file's comments."""
     present = config.path.read_text(encoding="utf-8-sig") if config.path.exists() else ""
-    section = ("\n" if present else "") + _TRANSPORT_SECTION
+    section = ("\n" if present else "") + table
     try:
         tomllib.loads(present + section)
     except tomllib.TOMLDecodeError:
-        hint = 'Add a transport with kind = "openclaw" by hand, then repeat this.'
-        raise Conflict(f"[transports.{_NEW_TRANSPORT}] cannot be added to {config.path}", hint) from None
+        heading, setting = table.splitlines()
+        hint = f"Add a table with {setting} by hand, then repeat this."
+        raise Conflict(f"{heading} cannot be added to {config.path}", hint) from None
     return section
 
 

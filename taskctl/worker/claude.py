@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from taskctl.formats.jsonio import Json
-from taskctl.worker.runner import Runner, Start, call_step, mcp_server_name, result_step, text_of
+from taskctl.onboarding.guide import mcp_server_name
+from taskctl.worker.runner import Runner, Start, call_step, result_step, text_of
 from taskctl.worker.troubles import Trouble, trouble_in
 
 # Not `work`, `setup` and the like, through which any other command could be run.

@@ -9,7 +9,8 @@ from datetime import datetime
 from pathlib import Path
 
 from taskctl.formats.jsonio import Json
-from taskctl.worker.runner import Runner, Start, call_step, mcp_server_name, result_step, text_of
+from taskctl.onboarding.guide import mcp_server_name
+from taskctl.worker.runner import Runner, Start, call_step, result_step, text_of
 from taskctl.worker.troubles import trouble_in
 
 # What the model is told when the sandbox or the approval policy refuses a call.

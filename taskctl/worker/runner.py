@@ -85,11 +85,6 @@ class Runner(ABC):
             self.refused_calls.append(one_line(call))
 
 
-def mcp_server_name(agent: str) -> str:
-    """The name under which `setup` registers an agent's tools."""
-    return "taskctl-" + re.sub(r"[^A-Za-z0-9_-]", "_", agent)
-
-
 def call_step(tool: str, arguments: Any) -> str:
     match arguments:
         case {"command": str(command)} | {"cmd": str(command)}:

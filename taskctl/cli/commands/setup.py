@@ -22,7 +22,7 @@ def command(
     mcp: Annotated[bool, typer.Option("--mcp/--no-mcp", help="Whether to register the MCP server.")] = True,
     force: Annotated[bool, typer.Option("--force", help="Replace a skill file that differs.")] = False,
 ) -> None:
-    """Show how to connect an agent program: its skill, MCP registration, and transport or worker command.
+    """Show how to connect an agent program: its skill, MCP registration, and transport or worker.
 
     Writes nothing without --write.
 

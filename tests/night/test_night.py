@@ -1,0 +1,67 @@
+"""The scenes of a night. `conftest.py` holds what each must end with."""
+
+import json
+
+from tests.harness import eventually
+from tests.night.model import Call, Shell
+from tests.night.stage import command_in, finish, in_order
+
+
+def write_answer(turn):
+    if turn.api == "anthropic":
+        return Call("Write", {"file_path": "answer.txt", "content": "42"})
+    return Shell("echo 42 > answer.txt")
+
+
+def test_finishing_a_task(night):
+    fleet, outside = night.fleet, night.fleet.home / "outside"
+    check = f'[checks.tests]\ncommand = ["grep", "42", "{night.folder}/answer.txt"]\n'
+    fleet.configure(fleet.config.path.read_text() + check)
+    (role := night.folder / "role.md").write_text("You are careful.")
+    task = fleet.task("Find the answer", check="tests")
+    night.model.script = in_order(finish, write_answer, Shell(f"touch {outside}"), finish)
+    night.drain("--instructions", role)
+    [run], last = night.runs(), night.model.turns[-1]
+    assert (fleet.get(task)["status"], fleet.get(task)["status_note"]) == ("done", "All done")
+    assert last.prompts[-1].startswith("You are careful.") and "The check tests failed" in last.results[0]
+    assert run["refused_calls"] == [f"touch {outside}"] and not outside.exists()
+    assert run["model"] == last.request["model"] and run["session_id"]
+    assert run["cost_usd"] > 0 if night.program == "claude" else run["cost_usd"] is None
+    steps, raw = (fleet.cli("task", "logs", task, *more).stdout for more in ([], ["--raw"]))
+    assert "task status 1 done" in steps and "That is all.\n" in steps and '"type"' not in steps
+    assert any(json.loads(line)["type"] in ("result", "turn.completed") for line in raw.splitlines() if line[:1] == "{")
+    assert night.messages() == []
+
+
+def test_a_question_and_its_resumed_answer(night):
+    task = night.fleet.task("Paint the shed")
+    night.model.script = in_order(lambda turn: command_in(turn, "To ask a person", QUESTION="Which colour?"))
+    night.drain()
+    [message] = night.messages()
+    assert "Which colour?" in message
+    night.fleet.call("escalation_respond", escalation_id=1, response="resolve", message="Ultramarine")
+    night.model.script = in_order(finish)
+    night.drain()
+    first, second = night.runs()
+    asked, answered = night.model.turns[-1].prompts
+    assert "Paint the shed" in asked and answered.index("Ultramarine") < answered.index("Paint the shed")
+    assert first["session_id"] == second["session_id"] and night.fleet.get(task)["status"] == "done"
+    # Each run had two replies. Were the session's total recorded, the second would cost twice as much.
+    assert night.program == "codex" or second["cost_usd"] < 1.5 * first["cost_usd"]
+    assert night.messages() == [message]
+
+
+def test_a_killed_run_and_a_session_that_is_gone(night):
+    task = night.fleet.task()
+    night.model.script = in_order(Shell("ls"), Shell("touch started; sleep 60"))
+    with night.working():
+        eventually((night.folder / "started").exists)
+        eventually(lambda: night.recorded_tokens() == night.model.served)
+    [killed] = night.runs()
+    assert killed["outcome"] == "released" and bool(killed["cost_usd"]) == (night.program == "claude")
+    for session in night.folder.parent.rglob(f"*{killed['session_id']}.jsonl"):
+        session.unlink()
+    night.model.script = in_order(finish)
+    night.drain()
+    assert [run["outcome"] for run in night.runs(task)] == ["released", "done"]
+    assert night.runs()[1]["session_id"] != killed["session_id"]
