@@ -12,13 +12,14 @@ PATH = "taskctl/store/rows.py"
 _HEADING = '''"""The core rows as types that mypy checks. Written from the models by `python -m scripts.rows`."""
 
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import TypedDict
 '''
 
 
 def _spelled(annotation: object) -> str:
     text = annotation.__name__ if type(annotation) is type else str(annotation)
-    return text.replace("datetime.", "").replace("typing.", "")
+    # With Any in a row, mypy could not choose between the overloads of `Tx.get`.
+    return text.replace("datetime.", "").replace("typing.Any", "object")
 
 
 def row_types() -> str:

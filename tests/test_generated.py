@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from jsonschema import Draft202012Validator
 
+from scripts import rows
 from scripts.commands import all_commands
 from scripts.generate import ROOT
 from taskctl.cli import generated
@@ -25,7 +26,7 @@ from tests.harness import START
 
 
 def generated_files(root):
-    paths = [*root.glob("schema/*"), *root.glob("completions/*"), root / "docs/reference.md"]
+    paths = [*root.glob("schema/*"), *root.glob("completions/*"), root / "docs/reference.md", root / rows.PATH]
     return {str(path.relative_to(root)): path.read_bytes() for path in paths}
 
 

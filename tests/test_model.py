@@ -137,7 +137,9 @@ class Machine(RuleBasedStateMachine):
             run = self.state["runs"][-1 - run_number % len(self.state["runs"])]
             arguments = {"task_id": run["task_id"], "status": status, "run_id": run["id"], "note": "Because"}
             answer = self.call("task_status", by=run["agent_id"], **arguments)
-            if (run["ended_at"] or run["lease_expires_at"] <= self.now) and run["outcome"] != status:
+            if (run["ended_at"] or (run["lease_expires_at"] and run["lease_expires_at"] <= self.now)) and run[
+                "outcome"
+            ] != status:
                 assert answer["error"]["code"] == "conflict"
 
     @rule(by=callers, task=ids, to=agents, hand_off=st.booleans())

@@ -127,7 +127,7 @@ def test_cycles_are_refused_with_their_path(fleet):
 
 def test_a_repeated_idempotency_key_returns_the_first_task(fleet):
     first = fleet.call("task_create", title="One", idempotency_key="k")
-    assert fleet.call("task_create", title="Two", idempotency_key="k") == first
+    assert fleet.call("task_create", title="Two", idempotency_key="k") == first | {"duplicate": True}
     with pytest.raises(Invalid, match="reserved"):
         fleet.task(idempotency_key="taskctl:template:1:2027-01-04T12:02:00Z")
     assert len(fleet.items("task_query", action="list")) == 1

@@ -1,19 +1,20 @@
 """An agent's working hours."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from taskctl.store.transaction import Row
+from taskctl.store.rows import Agent
 
 WORKING_STATUSES = ("available", "busy")
 
 
-def has_hours(agent: Row) -> bool:
+def has_hours(agent: Agent) -> bool:
     return bool(agent["working_hours_start"] or agent["working_hours_end"]) or agent["working_days"] is not None
 
 
-def within_hours(agent: Row, moment: datetime, board_zone: ZoneInfo) -> bool:
+def within_hours(agent: Agent, moment: datetime, board_zone: ZoneInfo) -> bool:
     """A shift that crosses midnight belongs to the day on which it starts. Equal ends make a 24-hour shift."""
     if not has_hours(agent):
         return True
@@ -26,12 +27,12 @@ def within_hours(agent: Row, moment: datetime, board_zone: ZoneInfo) -> bool:
     return end <= start and clock < end and (weekday - 1) % 7 in days
 
 
-def on_duty(agent: Row, moment: datetime, board_zone: ZoneInfo) -> bool:
+def on_duty(agent: Agent, moment: datetime, board_zone: ZoneInfo) -> bool:
     """Whether it may be given ordinary work at this hour."""
     return agent["after_hours_capable"] or within_hours(agent, moment, board_zone)
 
 
-def duty_roster(agents: list[Row], moment: datetime, board_zone: ZoneInfo) -> dict[str, bool]:
+def duty_roster(agents: Sequence[Agent], moment: datetime, board_zone: ZoneInfo) -> dict[str, bool]:
     """`on_duty` for each agent. One whose hours this host cannot read is left out, so that it stops no other."""
     roster = {}
     for agent in agents:
@@ -40,7 +41,7 @@ def duty_roster(agents: list[Row], moment: datetime, board_zone: ZoneInfo) -> di
     return roster
 
 
-def next_shift(agent: Row, after: datetime, board_zone: ZoneInfo) -> datetime | None:
+def next_shift(agent: Agent, after: datetime, board_zone: ZoneInfo) -> datetime | None:
     zone = _zone(agent, board_zone)
     today = after.astimezone(zone).date()
     for ahead in range(8):
@@ -50,7 +51,7 @@ def next_shift(agent: Row, after: datetime, board_zone: ZoneInfo) -> datetime | 
     return None
 
 
-def _zone(agent: Row, board_zone: ZoneInfo) -> ZoneInfo:
+def _zone(agent: Agent, board_zone: ZoneInfo) -> ZoneInfo:
     return ZoneInfo(agent["timezone"]) if agent["timezone"] else board_zone
 
 
@@ -58,17 +59,6 @@ def _clock(stored: str | None) -> time:
     return time.fromisoformat(stored) if stored else time()
 
 
-def is_away(agent: Row) -> bool:
+def is_away(agent: Agent) -> bool:
     """Whether its status holds back messages that can wait."""
     return agent["current_status"] in ("off_duty", "maintenance")
-
-
-def why_not_working(agent: Row, now: datetime) -> str | None:
-    """What keeps any new work from the agent, whatever the hour."""
-    if agent["current_status"] not in WORKING_STATUSES:
-        return f"has the status {agent['current_status']}"
-    if agent["timed_out_at"]:
-        return "has timed out, and gets no work until it is heard from"
-    if agent["paused_until"] and agent["paused_until"] > now:
-        return "is rate-limited"
-    return None

@@ -5,20 +5,26 @@ from taskctl.dispatch.offers import note_delivered
 from taskctl.errors import Conflict
 from taskctl.formats.values import HUMAN
 from taskctl.outbox import UNDELIVERED
+from taskctl.runs import updates
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 
 
-def read_inbox(tx: Tx, peek: bool) -> list[Row]:
+def read_inbox(tx: Tx, peek: bool, run_id: int | None = None) -> list[Row]:
     unread = _unread(tx, tx.caller)
     if tx.caller == tx.settings.scheduler.agent_id and HUMAN not in tx.board.config.file.transports:
         unread += relayed(_unread(tx, HUMAN), tx.caller)
     rows = refresh(tx, unread)
+    if any(row["kind"] == updates.KIND for row in rows):
+        own = [run["id"] for run in updates.runs_of_caller(tx, tx.caller, run_id)]
+        rows = [row for row in rows if row["kind"] != updates.KIND or row["subject"]["run_id"] in own]
     if rows and not peek:
         tx.update_many(messages, {row["id"]: {"status": "read", "finished_at": tx.now} for row in rows})
         note_delivered(tx, [row["id"] for row in rows])
         for row in rows:
             tx.emit("message.read", {"id": row["id"]})
+            if row["kind"] == updates.KIND:
+                updates.mark_seen(tx, row["subject"]["run_id"], row["subject"]["news"])
     return [{name: row[name] for name in ("id", "kind", "created_at", "text")} for row in rows]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from taskctl.dispatch import wake_message
 from taskctl.escalation import alerts
 from taskctl.outbox import drop
+from taskctl.runs import updates
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.tasks import tasks
@@ -26,6 +27,7 @@ def _while_task_is_closed(tx: Tx, message: Row) -> str | None:
 _CURRENT_TEXT: dict[str, Callable[[Tx, Row], str | None]] = {
     wake_message.KIND: wake_message.current_text,
     **dict.fromkeys(alerts.KINDS, alerts.current_text),
+    updates.KIND: updates.current_text,
     "handoff": _while_handoff_waits,
     "closed": _while_task_is_closed,
 }

@@ -9,8 +9,8 @@ from functools import partial
 import sqlalchemy as sa
 
 from taskctl.agents.hours import duty_roster, is_away
-from taskctl.agents.reach import agents_in_turn, pulling_agents, transport_name
-from taskctl.agents.registry import ALL_AGENTS
+from taskctl.agents.liveness import agents_in_turn, pulling_agents, transport_name
+from taskctl.agents.registry import all_agents
 from taskctl.config.host import TransportConfig
 from taskctl.delivery.person import Digest, digest_of, held_until
 from taskctl.delivery.refresh import refresh, relayed
@@ -90,7 +90,7 @@ def unstored_batch(recipient: str, channel: str | None, transport: TransportConf
 
 def take_due(tx: Tx, forwards_in_flight: int) -> list[Batch]:
     transports = tx.board.config.file.transports
-    agents = {agent["agent_id"]: agent for agent in tx.rows(ALL_AGENTS)}
+    agents = {agent["agent_id"]: agent for agent in all_agents(tx)}
     pulling, roster = pulling_agents(tx), duty_roster(list(agents.values()), tx.now, tx.zone)
     routes = {
         name: transport
@@ -114,7 +114,7 @@ def take_due(tx: Tx, forwards_in_flight: int) -> list[Batch]:
     batches = [
         Batch(
             name,
-            agents.get(name, {}).get("channel"),
+            agents[name]["channel"] if name in agents else None,
             routes[name],
             rows,
             wait,

@@ -8,7 +8,8 @@ from taskctl.store.constructs import among, json_object
 from taskctl.store.tables.board import events
 from taskctl.store.tables.tasks import tasks, work_logs
 from taskctl.store.transaction import Tx
-from taskctl.tasks.queue import IS_READY, NOW
+from taskctl.tasks.holds import IS_READY
+from taskctl.tasks.queue import NOW
 
 _RISE = (
     tasks.update()

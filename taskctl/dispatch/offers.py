@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from taskctl.dispatch import wake_message
-from taskctl.dispatch.plan import Seating, make_plan
-from taskctl.dispatch.snapshot import take_snapshot
+from taskctl.dispatch.plan import Allocation, make_plan
+from taskctl.dispatch.snapshot import Candidate, take_snapshot
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import SYSTEM
 from taskctl.outbox import Outgoing, send
@@ -18,6 +18,7 @@ from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.transitions import MOVE_COLUMNS, Move, move_tasks
 
 _LIVE = offers.c.exhausted_at.is_(None)
+_TO_MOVE = sa.select(*MOVE_COLUMNS).where(among(tasks.c.id, "ids")).order_by(tasks.c.id)
 _LINK = offers.update().where(offers.c.task_id == sa.bindparam("_task"), _LIVE)
 # Messages that wait in an inbox would otherwise pile up for an agent that never reads it.
 _DROP_EMPTIED = (
@@ -34,14 +35,14 @@ def dispatch(tx: Tx, urgent_only: bool) -> Json:
         return {"paused": True, "agents": []}
     snapshot = take_snapshot(tx)
     plan = list(make_plan(snapshot, urgent_only).values())
-    if block_runaways(tx, [task["id"] for seating in plan for task in seating.new]):
+    if block_runaways(tx, [task["id"] for allocation in plan for task in allocation.new]):
         return dispatch(tx, urgent_only)
     _move_tasks(tx, plan)
     _write_offers(tx, plan)
-    _announce(tx, [seating for seating in plan if seating.announced])
+    _announce(tx, [allocation for allocation in plan if allocation.announced])
     for message_id in tx.values(_DROP_EMPTIED, finished_at=tx.now):
         tx.emit("message.dropped", {"id": message_id}, actor=SYSTEM)
-    reports = [_report(seating) for seating in plan]
+    reports = [_report(allocation) for allocation in plan]
     return {"agents": [report for report in reports if len(report) > 1], "errors": snapshot.errors}
 
 
@@ -60,26 +61,26 @@ def note_undeliverable(tx: Tx, message_ids: list[int], dead: bool) -> None:
     tx.execute(offers.update().where(among(offers.c.message_id, message_ids)).values(changes))
 
 
-def _ids(listed: Iterable[Row]) -> list[int]:
+def _ids(listed: Iterable[Candidate]) -> list[int]:
     return [task["id"] for task in listed]
 
 
-def _given_up(seating: Seating) -> list[Row]:
-    return seating.withdrawn + [task for task, _ in seating.displaced]
+def _given_up(allocation: Allocation) -> list[Candidate]:
+    return allocation.withdrawn + [task for task, _ in allocation.displaced]
 
 
-def _move_tasks(tx: Tx, plan: list[Seating]) -> None:
+def _move_tasks(tx: Tx, plan: list[Allocation]) -> None:
     wanted: dict[int, tuple[str | None, str]] = {}
-    for seating in plan:
-        agent = seating.desk.agent_id
-        wanted |= {task["id"]: (agent, f"Preempted by #{by['id']}") for task, by in seating.preempted}
+    for allocation in plan:
+        agent = allocation.state.agent_id
+        wanted |= {task["id"]: (agent, f"Preempted by #{by['id']}") for task, by in allocation.preempted}
         wanted |= {
-            task["id"]: (agent, "the least loaded agent") for task in seating.new if not task["assigned_to_agent"]
+            task["id"]: (agent, "the least loaded agent") for task in allocation.new if not task["assigned_to_agent"]
         }
-        taken_back = [task for task in _given_up(seating) + seating.exhausted if task["automatic"]]
+        taken_back = [task for task in _given_up(allocation) + allocation.exhausted if task["automatic"]]
         wanted |= {task["id"]: (None, f"{agent} did not start it") for task in taken_back}
     if wanted:
-        rows = tx.rows(sa.select(*MOVE_COLUMNS).where(among(tasks.c.id, list(wanted))).order_by(tasks.c.id))
+        rows = tx.rows_as(Candidate, _TO_MOVE, ids=list(wanted))
         moves = [
             Move(task, "todo", assignee, SYSTEM, note, housekeeping=True, run_outcome="preempted")
             for task in rows
@@ -88,19 +89,19 @@ def _move_tasks(tx: Tx, plan: list[Seating]) -> None:
         move_tasks(tx, moves)
 
 
-def _write_offers(tx: Tx, plan: list[Seating]) -> None:
+def _write_offers(tx: Tx, plan: list[Allocation]) -> None:
     given_up, exhausted, new = [], [], []
-    for seating in plan:
-        agent = seating.desk.agent_id
-        for task in _given_up(seating):
+    for allocation in plan:
+        agent = allocation.state.agent_id
+        for task in _given_up(allocation):
             given_up.append(task["id"])
             tx.log(task["id"], "dispatch", SYSTEM, f"The offer to {agent} was withdrawn")
-        for task in seating.exhausted:
+        for task in allocation.exhausted:
             exhausted.append(task["id"])
             tx.log(task["id"], "dispatch", SYSTEM, f"{agent} did not start it after {task['attempts']} offers")
         new += [
             {"task_id": task["id"], "agent_id": agent, "automatic": not task["assigned_to_agent"], "created_at": tx.now}
-            for task in seating.new
+            for task in allocation.new
         ]
     if given_up:
         tx.execute(offers.delete().where(among(offers.c.task_id, given_up), _LIVE))
@@ -110,38 +111,38 @@ def _write_offers(tx: Tx, plan: list[Seating]) -> None:
     tx.insert_many(offers, new)
 
 
-def _announce(tx: Tx, plan: list[Seating]) -> None:
+def _announce(tx: Tx, plan: list[Allocation]) -> None:
     links = []
-    for seating, message_id in zip(plan, send(tx, [_message(seating) for seating in plan]), strict=True):
-        for task in seating.announced:
+    for allocation, message_id in zip(plan, send(tx, [_message(allocation) for allocation in plan]), strict=True):
+        for task in allocation.announced:
             links.append({"_task": task["id"], "message_id": message_id})
-            tx.log(task["id"], "dispatch", SYSTEM, f"Offered to {seating.desk.agent_id}")
+            tx.log(task["id"], "dispatch", SYSTEM, f"Offered to {allocation.state.agent_id}")
     if links:
         tx.connection.execute(_LINK, links)
 
 
-def _message(seating: Seating) -> Outgoing:
+def _message(allocation: Allocation) -> Outgoing:
     # An agent that never heard of a displaced task need not be told to drop it.
-    heard_of = [task for task, _ in seating.displaced if task["attempts"] or seating.desk.in_turn]
-    pause = [task for task, _ in seating.preempted] + heard_of
-    agent = seating.desk.agent_id
+    heard_of = [task for task, _ in allocation.displaced if task["attempts"] or allocation.state.in_turn]
+    pause = [task for task, _ in allocation.preempted] + heard_of
+    agent = allocation.state.agent_id
     return Outgoing(
         recipient=agent,
         kind=wake_message.KIND,
-        text=wake_message.compose(agent, seating.announced, pause, seating.running),
-        subject={"start": _ids(seating.announced), "pause": _ids(pause)},
+        text=wake_message.compose(agent, allocation.announced, pause, allocation.running),
+        subject={"start": _ids(allocation.announced), "pause": _ids(pause)},
         # The plan has already weighed the agent's hours.
         urgent=True,
         interrupts=bool(pause),
     )
 
 
-def _report(seating: Seating) -> Json:
+def _report(allocation: Allocation) -> Json:
     parts = {
-        "start": _ids(seating.announced or seating.new),
-        "assigned": _ids(task for task in seating.new if not task["assigned_to_agent"]),
-        "preempted": _ids(task for task, _ in seating.preempted),
-        "withdrawn": _ids(_given_up(seating)),
-        "exhausted": _ids(seating.exhausted),
+        "start": _ids(allocation.announced or allocation.new),
+        "assigned": _ids(task for task in allocation.new if not task["assigned_to_agent"]),
+        "preempted": _ids(task for task, _ in allocation.preempted),
+        "withdrawn": _ids(_given_up(allocation)),
+        "exhausted": _ids(allocation.exhausted),
     }
-    return {"agent_id": seating.desk.agent_id} | {name: ids for name, ids in parts.items() if ids}
+    return {"agent_id": allocation.state.agent_id} | {name: ids for name, ids in parts.items() if ids}

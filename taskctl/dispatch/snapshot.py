@@ -7,55 +7,70 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskctl.agents.hours import duty_roster, why_not_working
-from taskctl.agents.reach import agents_in_turn, pulling_agents, transport_name
-from taskctl.agents.registry import ALL_AGENTS
+from taskctl.agents.hours import duty_roster
+from taskctl.agents.liveness import ALL_AGENTS, agents_in_turn, pulling_agents, transport_name
 from taskctl.config.settings import SchedulerSettings
+from taskctl.runs.admission import obstacle
+from taskctl.runs.caps import CappedAgent, cap_counts_from, limits
 from taskctl.store.constructs import among, checked_per_row, in_subquery
+from taskctl.store.rows import Task
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.tasks import task_dependencies, tasks, work_logs
-from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.queue import (
-    DEPENDENCIES_WITH_PREREQUISITES,
-    IS_READY,
-    IS_RUNNING,
-    IS_UP_FOR_GRABS,
-    QUEUE_ORDER,
-    prerequisite,
-)
+from taskctl.store.transaction import Tx
+from taskctl.tasks.holds import IS_READY, Wait, prerequisite, with_prerequisites
+from taskctl.tasks.queue import IS_RUNNING, IS_UP_FOR_GRABS, QUEUE_ORDER
+
+
+class Candidate(Task):
+    """A task that has a slot or could win one, with `_COLUMNS`."""
+
+    # Of one that is running or offered.
+    slot_since: datetime
+    slot_row: int | None
+    # Of one that is offered.
+    agent_id: str
+    is_ready: bool
+    automatic: bool
+    attempts: int
+    message_id: int | None
+    settled_at: datetime | None
+    undeliverable_at: datetime | None
+    exhausted_at: datetime | None
+    # Of one that is waiting.
+    freed_at: datetime | None
+    activity_row: int | None
 
 
 @dataclass
-class Desk:
+class AgentState:
     """An agent, as the dispatcher sees it."""
 
-    agent: Row
+    agent: CappedAgent
     # Why it gets no work at all, if that is so.
-    obstacle: str | None
+    obstacle: Wait | None
     on_duty: bool
     has_transport: bool
     pulling: bool
     in_turn: bool
-    running: list[Row] = field(default_factory=list)
-    # Each with its offer's columns, and `is_ready`.
-    offered: list[Row] = field(default_factory=list)
-    waiting: list[Row] = field(default_factory=list)
+    running: list[Candidate] = field(default_factory=list)
+    offered: list[Candidate] = field(default_factory=list)
+    waiting: list[Candidate] = field(default_factory=list)
     exhausted: set[int] = field(default_factory=set)
 
     @property
     def agent_id(self) -> str:
-        return str(self.agent["agent_id"])
+        return self.agent["agent_id"]
 
     @property
     def capacity(self) -> int:
-        return int(self.agent["max_concurrent_tasks"])
+        return self.agent["max_concurrent_tasks"]
 
     @property
     def can_be_woken(self) -> bool:
         return not (self.pulling or self.in_turn)
 
-    def may_work_on(self, task: Row) -> bool:
+    def may_work_on(self, task: Task) -> bool:
         return self.obstacle is None and (self.on_duty or task["after_hours_auth"])
 
 
@@ -63,13 +78,13 @@ class Desk:
 class Snapshot:
     now: datetime
     settings: SchedulerSettings
-    desks: dict[str, Desk]
-    unassigned: list[Row]
+    agents: dict[str, AgentState]
+    unassigned: list[Candidate]
     errors: list[str]
 
 
 _FIELDS = "id title untrusted assigned_to_agent priority original_priority deadline after_hours_auth"
-_COLUMNS = [tasks.c[name] for name in f"{_FIELDS} created_at last_activity_at not_before".split()]
+_COLUMNS = [tasks.c[name] for name in f"{_FIELDS} created_at last_activity_at not_before parent_task_id".split()]
 
 
 def _log_row_at(task: Any, moment: Any) -> Any:
@@ -78,16 +93,18 @@ def _log_row_at(task: Any, moment: Any) -> Any:
     return sa.select(work_logs.c.id).where(*at_that_moment).order_by(work_logs.c.id.desc()).limit(1).scalar_subquery()
 
 
-def _seating(moment: Any) -> tuple[Any, Any]:
+def _slot_times(moment: Any) -> tuple[Any, Any]:
     is_aged = tasks.c.priority < tasks.c.original_priority
-    return moment.label("seated_at"), sa.case((is_aged, _log_row_at(tasks, moment))).label("seating_row")
+    return moment.label("slot_since"), sa.case((is_aged, _log_row_at(tasks, moment))).label("slot_row")
 
 
-_RUNNING = sa.select(*_COLUMNS, *_seating(tasks.c.status_changed_at)).where(IS_RUNNING)
+_AGENTS = ALL_AGENTS.add_columns(cap_counts_from(agents.c.agent_id))
+_UNREADABLE = "has hours or a zone that cannot be read"
+_RUNNING = sa.select(*_COLUMNS, *_slot_times(tasks.c.status_changed_at)).where(IS_RUNNING)
 _OFFERED = sa.select(
     *_COLUMNS,
     *(column for column in offers.c if column.name not in ("task_id", "created_at")),
-    *_seating(offers.c.created_at),
+    *_slot_times(offers.c.created_at),
     sa.type_coerce(IS_READY, sa.Boolean()).label("is_ready"),
 ).join_from(offers, tasks)
 
@@ -105,7 +122,7 @@ def _best_of_each_agent(*conditions: Any, order: tuple[Any, ...]) -> sa.Executab
     chosen = tasks.alias("chosen")
     freed_at = (
         sa.select(sa.func.max(prerequisite.c.closed_at))
-        .select_from(DEPENDENCIES_WITH_PREREQUISITES)
+        .select_from(with_prerequisites(task_dependencies))
         .where(task_dependencies.c.task_id == chosen.c.id, task_dependencies.c.dependency_type != "related")
     )
     return (
@@ -132,13 +149,13 @@ _UNASSIGNED = _UNASSIGNED.where(_ranked.c.place <= sa.bindparam("most"))
 
 
 def take_snapshot(tx: Tx) -> Snapshot:
-    registered = tx.rows(ALL_AGENTS)
+    registered = tx.rows_as(CappedAgent, _AGENTS, **limits(tx))
     roster, transports = duty_roster(registered, tx.now, tx.zone), tx.board.config.file.transports
     pulling, in_turn = pulling_agents(tx), agents_in_turn(tx)
-    desks = {
-        name: Desk(
+    states = {
+        name: AgentState(
             agent,
-            obstacle=why_not_working(agent, tx.now) if name in roster else "has hours or a zone that cannot be read",
+            obstacle=obstacle(tx, agent) if name in roster else Wait("agent_unavailable", _UNREADABLE, "nobody", name),
             on_duty=roster.get(name, False),
             has_transport=transport_name(agent) in transports,
             pulling=name in pulling,
@@ -147,53 +164,57 @@ def take_snapshot(tx: Tx) -> Snapshot:
         for agent in registered
         for name in [agent["agent_id"]]
     }
-    _read_slot_holders(tx, desks)
-    working = [desk for desk in desks.values() if desk.obstacle is None]
+    _read_slot_holders(tx, states)
+    working = [state for state in states.values() if state.obstacle is None]
     for task in _waiting_tasks(tx, working):
-        desks[task["assigned_to_agent"]].waiting.append(task)
-    errors = [f"agent {name} {desk.obstacle}" for name, desk in desks.items() if name not in roster]
-    return Snapshot(tx.now, tx.settings.scheduler, desks, _unassigned_tasks(tx, working), errors)
+        states[task["assigned_to_agent"] or ""].waiting.append(task)
+    errors = [f"agent {name} {_UNREADABLE}" for name in states if name not in roster]
+    return Snapshot(tx.now, tx.settings.scheduler, states, _unassigned_tasks(tx, working), errors)
 
 
-def _read_slot_holders(tx: Tx, desks: dict[str, Desk]) -> None:
-    for task in tx.rows(_RUNNING):
-        if desk := desks.get(task["assigned_to_agent"]):
-            desk.running.append(task)
-    for task in tx.rows(_OFFERED, now=tx.now):
-        if desk := desks.get(task["agent_id"]):
+def _read_slot_holders(tx: Tx, states: dict[str, AgentState]) -> None:
+    for task in tx.rows_as(Candidate, _RUNNING):
+        if state := states.get(task["assigned_to_agent"] or ""):
+            state.running.append(task)
+    for task in tx.rows_as(Candidate, _OFFERED, now=tx.now):
+        if state := states.get(task["agent_id"]):
             if task["exhausted_at"]:
-                desk.exhausted.add(task["id"])
+                state.exhausted.add(task["id"])
             else:
-                desk.offered.append(task)
+                state.offered.append(task)
 
 
-def _waiting_tasks(tx: Tx, working: list[Desk]) -> list[Row]:
+def _waiting_tasks(tx: Tx, working: list[AgentState]) -> list[Candidate]:
     """Agents are asked about in a few groups of like size, so that one with many slots does not inflate the rest."""
     with_room, challenged = defaultdict(list), defaultdict(list)
-    for desk in working:
-        most = 2 ** (desk.capacity - 1).bit_length()
-        if len(desk.running) + sum(_will_stand(tx, desk, offer) for offer in desk.offered) < desk.capacity:
-            with_room[most].append(desk.agent_id)
-        if (weakest := max((task["original_priority"] for task in desk.running + desk.offered), default=1)) > 1:
-            challenged[most, weakest].append(desk.agent_id)
-    asked = {"now": tx.now, "on_duty": [desk.agent_id for desk in working if desk.on_duty]}
+    for state in working:
+        most = 2 ** (state.capacity - 1).bit_length()
+        if len(state.running) + sum(_will_stand(tx, state, offer) for offer in state.offered) < state.capacity:
+            with_room[most].append(state.agent_id)
+        if (weakest := max((task["original_priority"] for task in state.running + state.offered), default=1)) > 1:
+            challenged[most, weakest].append(state.agent_id)
+    asked = {"now": tx.now, "on_duty": [state.agent_id for state in working if state.on_duty]}
     found = []
     for most, names in with_room.items():
-        found += tx.rows(_NEXT_IN_QUEUE, agents=names, most=most, **asked)
+        found += tx.rows_as(Candidate, _NEXT_IN_QUEUE, agents=names, most=most, **asked)
     for (most, weakest), names in challenged.items():
-        found += tx.rows(_CHALLENGERS, agents=names, most=most, to_beat=weakest, **asked)
+        found += tx.rows_as(Candidate, _CHALLENGERS, agents=names, most=most, to_beat=weakest, **asked)
     return list({task["id"]: task for task in found}.values())
 
 
-def _will_stand(tx: Tx, desk: Desk, offer: Row) -> bool:
+def _will_stand(tx: Tx, state: AgentState, offer: Candidate) -> bool:
     is_spent = offer["attempts"] >= tx.settings.scheduler.max_dispatch_attempts
-    return bool(offer["is_ready"]) and desk.may_work_on(offer) and not is_spent
+    return bool(offer["is_ready"]) and state.may_work_on(offer) and not is_spent
 
 
-def _unassigned_tasks(tx: Tx, working: list[Desk]) -> list[Row]:
-    takers = [desk for desk in working if desk.has_transport and desk.can_be_woken]
-    free_slots = sum(max(0, desk.capacity - len(desk.running) - len(desk.offered)) for desk in takers)
-    refused = sum(len(desk.exhausted) for desk in takers)
+def _unassigned_tasks(tx: Tx, working: list[AgentState]) -> list[Candidate]:
+    takers = [state for state in working if state.has_transport and state.can_be_woken]
+    free_slots = sum(max(0, state.capacity - len(state.running) - len(state.offered)) for state in takers)
+    refused = sum(len(state.exhausted) for state in takers)
     # An urgent task may also take the slot of an offer.
-    most = free_slots + sum(len(desk.offered) for desk in takers)
-    return tx.rows(_UNASSIGNED, now=tx.now, most=most + refused, lowest=4 if free_slots else 1) if most else []
+    most = free_slots + sum(len(state.offered) for state in takers)
+    return (
+        tx.rows_as(Candidate, _UNASSIGNED, now=tx.now, most=most + refused, lowest=4 if free_slots else 1)
+        if most
+        else []
+    )

@@ -1,18 +1,24 @@
 """The message that tells an agent what to start and what to pause."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
-from taskctl.agents.reach import pulling_agents
+from taskctl.agents.liveness import pulling_agents
 from taskctl.store.constructs import among
+from taskctl.store.rows import Task
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.queue import IS_READY, IS_RUNNING, IS_TODO, NOW, QUEUE_ORDER
+from taskctl.tasks.holds import IS_READY
+from taskctl.tasks.queue import IS_RUNNING, IS_TODO, NOW, QUEUE_ORDER
 from taskctl.tasks.wording import command_for, task_line
 
 KIND = "dispatch"
 _AGENT = sa.bindparam("agent", type_=tasks.c.assigned_to_agent.type)
-_ITS_TASKS = sa.select(tasks.c.id, tasks.c.title, tasks.c.untrusted).where(tasks.c.assigned_to_agent == _AGENT)
+_ITS_TASKS = sa.select(tasks.c.id, tasks.c.title, tasks.c.untrusted, tasks.c.parent_task_id).where(
+    tasks.c.assigned_to_agent == _AGENT
+)
 _ITS_OFFERS = sa.select(offers.c.task_id).where(offers.c.agent_id == _AGENT, offers.c.exhausted_at.is_(None))
 _NOT_IN_ANOTHER_MESSAGE = offers.c.message_id.is_(None) | (offers.c.message_id == sa.bindparam("message"))
 _TO_START = _ITS_TASKS.where(
@@ -24,21 +30,22 @@ _ACTIVE = _ITS_TASKS.where(IS_RUNNING).order_by(tasks.c.id + 0)
 _LINK = offers.update().where(offers.c.agent_id == _AGENT, among(offers.c.task_id, "ids"))
 
 
-def compose(agent: str, start: list[Row], pause: list[Row], active: list[Row]) -> str:
+def compose(agent: str, start: Sequence[Task], pause: Sequence[Task], active: Sequence[Task]) -> str:
     lines = [f"taskctl has work for you, {agent}."]
     for heading, listed in (("PAUSE", pause), ("START", start), ("ACTIVE", active)):
         lines += [f"{heading} {task_line(task)}" for task in listed]
     for task in pause:
         note = command_for(agent, f'task comment {task["id"]} "where you stopped"')
         lines += ["", f"Stop working on task {task['id']}; it will come back to you.", f"  {note}"]
-    for task_id in (task["id"] for task in start):
+    for task_id, parent in ((task["id"], task["parent_task_id"]) for task in start):
         steps = (
             f"task get {task_id}",
             f"task status {task_id} in_progress",
             f'task status {task_id} done --note "what you did"',
             f'task status {task_id} blocked --note "what you need"',
         )
-        lines += ["", f"Read task {task_id}, start it, then report it done or blocked:"]
+        whole = f" (a part of task {parent}, whose purpose it shows)" if parent else ""
+        lines += ["", f"Read task {task_id}{whole}, start it, then report it done or blocked:"]
         lines += [f"  {command_for(agent, step)}" for step in steps]
     return "\n".join(lines)
 
@@ -48,12 +55,12 @@ def current_text(tx: Tx, message: Row) -> str | None:
     agent, subject = message["recipient"], message["subject"]
     held_back = tx.settings.paused or agent in pulling_agents(tx)
     asked = {"agent": agent, NOW.key: tx.now}
-    start = [] if held_back else tx.rows(_TO_START, ids=subject["start"], message=message["id"], **asked)
-    pause = tx.rows(_TO_PAUSE, ids=subject["pause"], agent=agent) if subject["pause"] else []
+    start = [] if held_back else tx.rows_as(Task, _TO_START, ids=subject["start"], message=message["id"], **asked)
+    pause = tx.rows_as(Task, _TO_PAUSE, ids=subject["pause"], agent=agent) if subject["pause"] else []
     standing = [task["id"] for task in start]
     if len(standing) < len(subject["start"]):
         tx.execute(offers.update().where(offers.c.message_id == message["id"]).values(message_id=None))
     # An offer that waited for a dead message would never be made again.
     if message["status"] != "dead":
         tx.execute(_LINK, agent=agent, ids=standing, message_id=message["id"])
-    return compose(agent, start, pause, tx.rows(_ACTIVE, agent=agent)) if start or pause else None
+    return compose(agent, start, pause, tx.rows_as(Task, _ACTIVE, agent=agent)) if start or pause else None

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from taskctl.agents.reach import pulling_agents, transport_name
-from taskctl.agents.registry import ALL_AGENTS
+from taskctl.agents.liveness import pulling_agents, transport_name
+from taskctl.agents.registry import all_agents
 from taskctl.config.host import HostConfig
 from taskctl.doctor.finding import Finding, some_of
 from taskctl.formats.values import HUMAN
@@ -45,7 +45,7 @@ def check_transports(tx: Tx) -> Iterator[Finding]:
         if name == HUMAN and transport.kind == "openclaw" and not transport.target:
             yield Finding("[transports.human] has no chat to send to.", f'Add target = "…" to it in {config.path}.')
     unwoken, pulling = defaultdict(list), pulling_agents(tx)
-    for agent in tx.rows(ALL_AGENTS):
+    for agent in all_agents(tx):
         if transport_name(agent) not in transports and agent["agent_id"] not in pulling:
             unwoken[transport_name(agent)].append(agent["agent_id"])
     for name, agent_ids in unwoken.items():

@@ -5,67 +5,50 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from taskctl.agents.registry import ALL_AGENTS
+from taskctl.agents.registry import all_agents
+from taskctl.dispatch.waits import waits_for
 from taskctl.doctor.finding import Finding, some_of
 from taskctl.formats.text import count, one_line
 from taskctl.formats.times import span_text
 from taskctl.formats.values import HUMAN
 from taskctl.scheduler.status import scheduler_status
+from taskctl.store.constructs import among
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.cron import cron_jobs
-from taskctl.store.tables.messages import messages, offers
-from taskctl.store.tables.tasks import task_dependencies, tasks
+from taskctl.store.tables.messages import messages
+from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
-from taskctl.tasks.queue import (
-    DEPENDENCIES_WITH_PREREQUISITES,
-    IS_OPEN,
-    IS_TODO,
-    IS_UNMET,
-    IS_UP_FOR_GRABS,
-    prerequisite,
-)
+from taskctl.tasks.queue import IS_OPEN
 
 
 def _is_unknown(agent_id: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
     return (agent_id != HUMAN) & agent_id.not_in(sa.select(agents.c.agent_id))
 
 
-_assignee = tasks.c.assigned_to_agent
-_HELD_BY_CANCELLED = (
-    sa.select(task_dependencies.c.task_id)
-    .select_from(DEPENDENCIES_WITH_PREREQUISITES)
-    .where(IS_UNMET, prerequisite.c.status == "cancelled")
-)
-_EXHAUSTED = sa.exists().where(
-    offers.c.task_id == tasks.c.id, offers.c.agent_id == _assignee, offers.c.exhausted_at.is_not(None)
-)
-# Each kind of stranded task: which they are, what is wrong with them, the remedy, and the level.
-_STRANDED = (
-    (
-        IS_OPEN & _is_unknown(_assignee),
+# Each wait that needs someone to act: what is wrong with its tasks, the remedy, and the level.
+_STALLS = {
+    "unregistered_agent": (
         "assigned to an agent that is not registered",
         "See to whom with `taskctl task why {id}`, then register that agent or assign the task to another.",
         "problem",
     ),
-    (
-        IS_TODO & tasks.c.id.in_(_HELD_BY_CANCELLED),
+    "no_permission": (
+        "assigned to {agent}, which lacks the permission group tasks_write",
+        "Assign the task to another agent, or grant that group: taskctl permission grant {agent} tasks_write",
+        "problem",
+    ),
+    "cancelled_blocker": (
         "held by a cancelled task",
         "See which with `taskctl task why {id}`, then reopen it or remove the dependency.",
         "problem",
     ),
-    (
-        IS_TODO & _EXHAUSTED,
+    "exhausted": (
         "offered as often as allowed, and never started",
         "Look into the agent, then offer the task afresh: taskctl task assign {id} AGENT",
         "problem",
     ),
-    (
-        IS_TODO & tasks.c.triage & _assignee.is_(None),
-        "waiting for triage",
-        "Read it, then run: taskctl task assign {id} AGENT",
-        "warning",
-    ),
-)
+    "triage": ("waiting for triage", "Read it, then run: taskctl task assign {id} AGENT", "warning"),
+}
 
 
 def check_scheduler(tx: Tx) -> Iterator[Finding]:
@@ -101,10 +84,15 @@ def check_messages(tx: Tx) -> Iterator[Finding]:
 
 
 def check_work(tx: Tx) -> Iterator[Finding]:
-    for condition, fault, remedy, level in _STRANDED:
-        if ids := tx.values(sa.select(tasks.c.id).where(condition).order_by(tasks.c.id)):
-            yield Finding(_about(ids, fault), remedy.format(id=ids[0]), level)
-    yield from _beyond_every_agent(tx)
+    stalled = defaultdict(list)
+    for task_id, wait in waits_for(tx, IS_OPEN).items():
+        stalled[wait.code, wait.agent if wait.code == "no_permission" else None].append(task_id)
+    for (code, agent), ids in stalled.items():
+        if code in _STALLS:
+            fault, remedy, level = _STALLS[code]
+            yield Finding(_about(ids, fault.format(agent=agent)), remedy.format(id=ids[0], agent=agent), level)
+    if ids := stalled["no_capable_agent", None]:
+        yield _beyond_every_agent(tx, ids)
     jobs = sa.select(cron_jobs.c.agent_id).where(cron_jobs.c.enabled, _is_unknown(cron_jobs.c.agent_id)).distinct()
     if strangers := sorted(tx.values(jobs)):
         yield Finding(
@@ -113,21 +101,14 @@ def check_work(tx: Tx) -> Iterator[Finding]:
         )
 
 
-def _beyond_every_agent(tx: Tx) -> Iterator[Finding]:
-    abilities = {frozenset(agent["capabilities"]) for agent in tx.rows(ALL_AGENTS)}
-    by_need = defaultdict(list)
-    for task in tx.rows(sa.select(tasks.c.id, tasks.c.requires).where(IS_TODO, IS_UP_FOR_GRABS)):
-        by_need[frozenset(task["requires"])].append(task["id"])
-    unmet = [need for need in by_need if not any(need <= able for able in abilities)]
-    ids = sorted(task_id for need in unmet for task_id in by_need[need])
-    if ids and not abilities:
-        yield Finding(_about(ids, "unassigned, and no agent is registered"), "Run: taskctl agent set AGENT")
-    elif ids:
-        needs = some_of(sorted("+".join(sorted(need)) for need in unmet))
-        yield Finding(
-            _about(ids, f"in need of capabilities that no one agent has ({one_line(needs)})"),
-            "Assign the task by hand, or list all of an agent's capabilities: taskctl agent set AGENT --capability A,B",
-        )
+def _beyond_every_agent(tx: Tx, ids: list[int]) -> Finding:
+    if not all_agents(tx):
+        return Finding(_about(ids, "unassigned, and no agent is registered"), "Run: taskctl agent set AGENT")
+    unmet = {"+".join(sorted(need)) for need in tx.values(sa.select(tasks.c.requires).where(among(tasks.c.id, ids)))}
+    return Finding(
+        _about(ids, f"in need of capabilities that no one agent has ({one_line(some_of(sorted(unmet)))})"),
+        "Assign the task by hand, or list all of an agent's capabilities: taskctl agent set AGENT --capability A,B",
+    )
 
 
 def _about(ids: list[int], fault: str) -> str:

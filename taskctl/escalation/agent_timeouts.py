@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from taskctl.agents.health import silent_agents
+from taskctl.agents.liveness import SilentAgent, silent_agents
 from taskctl.escalation.create import TASK_COLUMNS, Cause, record
 from taskctl.escalation.rules import covers
 from taskctl.escalation.triggers import AGENT_TIMEOUT
@@ -66,7 +66,7 @@ def _threshold(rule: Row, timeout: int) -> int:
     return max(rule["timeout_minutes"] or 0, timeout)
 
 
-def _record_timeouts(tx: Tx, silent: list[Row]) -> None:
+def _record_timeouts(tx: Tx, silent: list[SilentAgent]) -> None:
     tx.update_many(agents, {agent["agent_id"]: {"timed_out_at": tx.now} for agent in silent})
     for agent in silent:
         tx.emit("agent.timeout", {"agent_id": agent["agent_id"], "tasks": agent["tasks"]}, actor=SYSTEM)
@@ -74,11 +74,11 @@ def _record_timeouts(tx: Tx, silent: list[Row]) -> None:
             tx.log(task_id, "escalation", SYSTEM, f"AGENT_TIMEOUT: {_silence(tx, agent)}")
 
 
-def _silence(tx: Tx, agent: Row) -> str:
+def _silence(tx: Tx, agent: SilentAgent) -> str:
     return f"{agent['agent_id']} has been silent for {span_text(tx.now - agent['silent_since'])}"
 
 
-def _cause(tx: Tx, rule: Row, minutes: int, agent: Row, held: list[Row], told: set[tuple[int, str]]) -> Cause:
+def _cause(tx: Tx, rule: Row, minutes: int, agent: SilentAgent, held: list[Row], told: set[tuple[int, str]]) -> Cause:
     to_agent = (agent["reports_to"] or HUMAN) if rule["to_agent"] == HUMAN else rule["to_agent"]
     named = [task_line(task, 50) for task in held[:3]] + [f"#{task['id']}" for task in held[3:]]
     return Cause(

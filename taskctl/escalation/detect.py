@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskctl.agents.hours import duty_roster
-from taskctl.agents.registry import ALL_AGENTS
+from taskctl.agents.registry import all_agents
 from taskctl.errors import as_taskctl_error
 from taskctl.escalation.create import TASK_COLUMNS, Cause, record
 from taskctl.escalation.triggers import CUTOFF, TRIGGERS, Trigger
@@ -55,7 +55,7 @@ def _apply(tx: Tx, rule: Row, minutes: int | None) -> tuple[int, list[int]]:
 
 
 def _off_duty(tx: Tx, cutoff: Any) -> tuple[list[str], list[str]]:
-    agents = tx.rows(ALL_AGENTS)
+    agents = all_agents(tx)
     now, earlier = duty_roster(agents, tx.now, tx.zone), duty_roster(agents, cutoff, tx.zone)
     off_now = [agent_id for agent_id, on_duty in now.items() if not on_duty]
     return off_now, [agent_id for agent_id in off_now if not earlier[agent_id]]

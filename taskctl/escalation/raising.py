@@ -12,6 +12,7 @@ from taskctl.escalation.notify import tell_due
 from taskctl.escalation.rules import NO_RULE, covers, enabled_rules
 from taskctl.expiry import OPEN_STATUSES, expire
 from taskctl.formats.values import HUMAN, SYSTEM
+from taskctl.store.rows import Task
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.transaction import Row, Tx
 
@@ -48,7 +49,7 @@ def clear_alert(tx: Tx, trigger: AlertTrigger, key: str | int) -> None:
 def raise_escalation(
     tx: Tx,
     *,
-    task: Row | None,
+    task: Task | None,
     trigger: str,
     reason: str,
     from_agent: str | None,
@@ -59,7 +60,7 @@ def raise_escalation(
     if to_agent == from_agent and to_agent not in (None, HUMAN):
         # It could then answer itself, and so take or unblock any task.
         raise Invalid(f"{to_agent} cannot escalate to itself", fields={"to_agent": "is the asker"})
-    about = [task] if task else []
+    about = [dict(task)] if task else []
     rule = _first_rule(tx, trigger, from_agent, about)
     same = escalations.select().where(
         escalations.c.task_id == (task and task["id"]),

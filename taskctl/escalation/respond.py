@@ -3,16 +3,19 @@
 import sqlalchemy as sa
 
 from taskctl.errors import Conflict, Forbidden, Invalid
-from taskctl.escalation.triggers import AGENT_TIMEOUT, ASKS_FOR_AN_ANSWER
+from taskctl.escalation.triggers import AGENT_TIMEOUT
 from taskctl.expiry import OPEN_STATUSES
 from taskctl.formats.text import one_line
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
+from taskctl.store.rows import Task
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.activity import add_comment
+from taskctl.tasks.assignment import reassign
+from taskctl.tasks.comments import store_comment
+from taskctl.tasks.holds import QUESTIONS, open_questions
 from taskctl.tasks.queue import IS_RUNNING
 from taskctl.tasks.transitions import Move, move_tasks
 from taskctl.tasks.wording import command_for, task_line
@@ -47,7 +50,7 @@ def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: s
     for task in concerned:
         tx.log(task["id"], "escalation", responder, note, details={"escalation_id": escalation["id"]})
     if response == "take_over":
-        move_tasks(tx, [Move(task, "todo", responder, responder, note) for task in concerned if not task["closed_at"]])
+        reassign(tx, [Move(task, "todo", responder, responder, note) for task in concerned if not task["closed_at"]])
     elif response == "resolve":
         _let_work_go_on(tx, escalation, concerned, responder, note)
     if response != "acknowledge":
@@ -90,16 +93,17 @@ def _require_addressee(tx: Tx, escalation: Row) -> None:
         raise Forbidden(f"Escalation {escalation['id']} is addressed to {escalation['to_agent']}")
 
 
-def _tasks_of(tx: Tx, escalation: Row) -> list[Row]:
+def _tasks_of(tx: Tx, escalation: Row) -> list[Task]:
     concerned: sa.ColumnElement[bool] = tasks.c.id == escalation["task_id"]
     if escalation["trigger_condition"] == AGENT_TIMEOUT and escalation["task_id"] is None:
         concerned = IS_RUNNING & (tasks.c.assigned_to_agent == escalation["from_agent"])
-    return tx.rows(tasks.select().where(concerned).order_by(tasks.c.id))
+    return tx.rows_as(Task, tasks.select().where(concerned).order_by(tasks.c.id))
 
 
-def _let_work_go_on(tx: Tx, escalation: Row, concerned: list[Row], responder: str, note: str) -> None:
-    if escalation["trigger_condition"] in ("blocked", *ASKS_FOR_AN_ANSWER):
-        blocked = [task for task in concerned if task["status"] == "blocked" and not _awaits_a_person(tx, task)]
+def _let_work_go_on(tx: Tx, escalation: Row, concerned: list[Task], responder: str, note: str) -> None:
+    if escalation["trigger_condition"] in ("blocked", *QUESTIONS):
+        unanswered = {asked["task_id"] for asked in open_questions(tx, [task["id"] for task in concerned])}
+        blocked = [task for task in concerned if task["status"] == "blocked" and task["id"] not in unanswered]
         move_tasks(tx, [Move(task, "todo", task["assigned_to_agent"], responder, note) for task in blocked])
     elif escalation["trigger_condition"] in _ABOUT_AN_OFFER:
         # The task is offered afresh.
@@ -107,18 +111,7 @@ def _let_work_go_on(tx: Tx, escalation: Row, concerned: list[Row], responder: st
         tx.execute(offers.delete().where(offers.c.task_id == escalation["task_id"], spent))
 
 
-def _awaits_a_person(tx: Tx, task: Row) -> bool:
-    """No other agent's answer stands in for a permission that was asked of a person."""
-    asked = escalations.select().where(
-        escalations.c.task_id == task["id"],
-        escalations.c.trigger_condition == "permission_required",
-        escalations.c.to_agent == HUMAN,
-        escalations.c.status.in_(OPEN_STATUSES),
-    )
-    return not tx.is_operator and tx.row(asked) is not None
-
-
-def _pass_on(tx: Tx, escalation: Row, concerned: list[Row], responder: str, note: str, message: str | None) -> None:
+def _pass_on(tx: Tx, escalation: Row, concerned: list[Task], responder: str, note: str, message: str | None) -> None:
     """The answer stays on the task for whoever works on it next, and goes now to those who are waiting for it."""
     asker = escalation["from_agent"] if escalation["trigger_condition"] == "permission_required" else None
     # Whoever reads it may be a new conversation, to which a bare "yes" means nothing.
@@ -127,13 +120,7 @@ def _pass_on(tx: Tx, escalation: Row, concerned: list[Row], responder: str, note
     for task in concerned:
         if message:
             author_type = "human" if responder == HUMAN else "agent"
-            add_comment(
-                tx,
-                tx.get(tasks, task["id"], "task"),
-                responder,
-                author_type,
-                message,
-            )
+            store_comment(tx, task, responder, author_type, message)
         for reader in dict.fromkeys([task["assigned_to_agent"] if message else None, asker]):
             if reader and reader not in (responder, HUMAN, SYSTEM):
                 see = command_for(reader, f"task get {task['id']}")

@@ -17,14 +17,13 @@ from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
-from taskctl.tasks.queue import HELD_BY_CANCELLED, IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW
+from taskctl.tasks.holds import HELD_BY_CANCELLED, QUESTIONS
+from taskctl.tasks.queue import IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW
 
 AGENT_TIMEOUT = "agent_timeout"
 # The time that a rule's threshold reaches back, or ahead, to.
 CUTOFF = sa.bindparam("cutoff", type_=TIME)
 _STRANDED_MINUTES = 12 * 60
-# Raised by a caller, not found by the scheduler. Answering one lets its blocked task go on.
-ASKS_FOR_AN_ANSWER = ("permission_required", "run_failed")
 # Every trigger, the worst first.
 TRIGGER_NAMES = (
     *("permission_required", AGENT_TIMEOUT, "contradiction", "run_failed", "undeliverable", "deadline_missed"),
@@ -76,7 +75,7 @@ _ITS_AGENT_TIMED_OUT = (
     .correlate(tasks)
 )
 _HAS_LIVE_WORKER = _has(runs, runs.c.ended_at.is_(None), runs.c.time_limit_at > NOW)
-_WAITS_FOR_SOMEONE = (*ASKS_FOR_AN_ANSWER, "contradiction")
+_WAITS_FOR_SOMEONE = (*QUESTIONS, "contradiction")
 _ALREADY_ASKED = (
     sa.exists()
     .where(_other.c.task_id == tasks.c.id, _other.c.trigger_condition.in_(list(map(constant, _WAITS_FOR_SOMEONE))))
@@ -88,6 +87,7 @@ _ALREADY_ASKED = (
     )
     .correlate(tasks)
 )
+_WILL_UNBLOCK_ITSELF = tasks.c.unblocks_itself & ~IS_RUNNING & tasks.c.id.not_in(HELD_BY_CANCELLED)
 _HAS_BEEN_WORKING = sa.select(agents.c.agent_id).where(
     agents.c.current_status.in_(WORKING_STATUSES) | (agents.c.updated_at > CUTOFF),
     agents.c.timed_out_at.is_(None) | (agents.c.timed_out_at > CUTOFF),
@@ -100,7 +100,7 @@ _STRANDED = sa.union_all(
         sa.cast(tasks.c.requires, sa.Text()) != "[]",
         ~sa.exists().where(all_within(tasks.c.requires, agents.c.capabilities)).correlate(tasks),
     ),
-    HELD_BY_CANCELLED.correlate(None),
+    sa.select(*HELD_BY_CANCELLED.subquery().c),
     # Its agent has no transport, and does not read its inbox.
     sa.select(offers.c.task_id).where(offers.c.settled_at.is_(None), offers.c.created_at <= CUTOFF),
 )
@@ -118,7 +118,7 @@ TRIGGERS = {
         tasks.c.status_changed_at,
         "blocked for {span}: {note}",
         _stuck_minutes,
-        unless=(_ALREADY_ASKED,),
+        unless=(_ALREADY_ASKED, _WILL_UNBLOCK_ITSELF),
     ),
     "after_hours": Trigger(
         IS_RUNNING & ~tasks.c.after_hours_auth & among(tasks.c.assigned_to_agent, "off_duty"),
@@ -134,6 +134,7 @@ TRIGGERS = {
             _ITS_AGENT_TIMED_OUT,
             _HAS_LIVE_WORKER,
             _ALREADY_ASKED,
+            _WILL_UNBLOCK_ITSELF,
             IS_TODO & tasks.c.not_before.is_not(None) & (tasks.c.not_before > CUTOFF),
         ),
     ),

@@ -1,28 +1,28 @@
-"""Passing a task to another agent with what it needs to know, and that agent's answer."""
+"""Passing a task to another agent with what it needs to know."""
 
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, model_validator
 
-from taskctl.errors import Conflict, Forbidden, Invalid
-from taskctl.expiry import expire_where
+from taskctl.errors import Conflict, Invalid
 from taskctl.formats import limits
 from taskctl.formats.inputs import Input, Kind, optional, required
 from taskctl.formats.jsonio import dumps
 from taskctl.formats.text import one_line
 from taskctl.formats.values import AgentId, Id, Priority, Text, Title
+from taskctl.handoffs.respond import supersede_pending
 from taskctl.outbox import Outgoing, send
-from taskctl.runs.leases import require_run
-from taskctl.store.columns import constant
+from taskctl.runs.leases import last_run, require_run
+from taskctl.store.rows import Task
 from taskctl.store.tables.coordination import handoffs
-from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.runs import runs
 from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.assignment import reassign
 from taskctl.tasks.create import create_task
 from taskctl.tasks.fields import NewTask, get_task
-from taskctl.tasks.ownership import require_owner
+from taskctl.tasks.ownership import require_may_give
 from taskctl.tasks.queue import is_pressing
-from taskctl.tasks.transitions import Move, move_task
+from taskctl.tasks.transitions import Move
 from taskctl.tasks.wording import command_for, task_line
 
 _PARTS = ("done", "not_done", "decisions", "constraints")
@@ -90,23 +90,21 @@ def create_handoff(tx: Tx, new: NewHandoff) -> Row:
     return handoff
 
 
-def _move(tx: Tx, new: NewHandoff, task: Row, sender: str) -> Row:
+def _move(tx: Tx, new: NewHandoff, task: Task, sender: str) -> Task:
     if extra := [name for name in _NEW_TASK_FIELDS if getattr(new, name) is not None]:
         raise Invalid(f"{extra[0]} describes a new task, so it cannot come with task_id", fields={extra[0]: "not here"})
-    require_run(tx, task, new.run_id)
-    if task["assigned_to_agent"] is not None:
-        require_owner(tx, task, "hand it off")
+    require_run(tx, task, last_run(tx, task), new.run_id)
+    require_may_give(tx, task, new.to_agent, "hand it off")
     if task["closed_at"]:
         follow_up = f"For a follow-up task, give --parent {task['id']} in place of --task."
         raise Conflict(f"Task {task['id']} is {task['status']}, so it cannot be handed off", follow_up)
     if task["status"] == "in_progress" and task["assigned_to_agent"] == new.to_agent:
         raise Conflict(f"{new.to_agent} is already working on task {task['id']}", "A comment can pass this on.")
-    if earlier := pending_handoff(tx, task["id"]):
-        _answer(tx, earlier, "superseded", sender)
-    return move_task(tx, Move(task, "todo", new.to_agent, sender, "Handed off", run_outcome="handed_off"))
+    supersede_pending(tx, task["id"], sender)
+    return reassign(tx, [Move(task, "todo", new.to_agent, sender, "Handed off", run_outcome="handed_off")])[0]
 
 
-def _create(tx: Tx, new: NewHandoff, sender: str) -> Row:
+def _create(tx: Tx, new: NewHandoff, sender: str) -> Task:
     subject = new.title or new.next_action or next(iter(new.not_done), None)
     if not (subject or new.done or new.description):
         raise Invalid("A handoff needs a task_id, or a title or next_action for a new task")
@@ -115,50 +113,7 @@ def _create(tx: Tx, new: NewHandoff, sender: str) -> Row:
     return create_task(tx, NewTask.parse(fields, tx), sender)
 
 
-def pending_handoff(tx: Tx, task_id: int) -> Row | None:
-    return tx.row(handoffs.select().where(handoffs.c.task_id == task_id, handoffs.c.status == constant("pending")))
-
-
-def accept_handoff(tx: Tx, handoff: Row) -> Row:
-    return _answer(tx, handoff, "accepted", tx.caller) if _awaits(tx, handoff, "accepted") else handoff
-
-
-def reject_handoff(tx: Tx, handoff: Row, reason: str | None) -> Row:
-    if not _awaits(tx, handoff, "rejected"):
-        return handoff
-    rejected, sender = _answer(tx, handoff, "rejected", tx.caller, reason), handoff["from_agent"]
-    task = move_task(tx, Move(get_task(tx, handoff["task_id"]), "todo", sender, tx.caller, "Handoff rejected"))
-    lines = [
-        f"{handoff['to_agent']} rejected your handoff, so this task is yours again: {task_line(task)}",
-        reason and f"Reason: {one_line(reason, 2000)}",
-        f"Read it: {command_for(sender, 'task get ' + str(task['id']))}",
-    ]
-    text = "\n".join(filter(None, lines))
-    send(tx, [Outgoing(sender, "handoff_rejected", text, {"task_id": task["id"]}, urgent=is_pressing(task))])
-    return rejected
-
-
-def _awaits(tx: Tx, handoff: Row, answer: str) -> bool:
-    """False where the same answer has already been given."""
-    if tx.caller != handoff["to_agent"] and not tx.is_admin:
-        raise Forbidden(f"Handoff {handoff['id']} is addressed to {handoff['to_agent']}, who alone may answer it")
-    if handoff["status"] not in ("pending", answer):
-        hint = "A new handoff can pass the task on." if handoff["status"] == "accepted" else None
-        raise Conflict(f"Handoff {handoff['id']} is already {handoff['status']}", hint)
-    return bool(handoff["status"] == "pending")
-
-
-def _answer(tx: Tx, handoff: Row, status: str, actor: str, reason: str | None = None) -> Row:
-    changes = {"status": status, "answered_at": tx.now, "reason": reason}
-    tx.update(handoffs, handoff["id"], changes)
-    tx.log(
-        handoff["task_id"], "handoff", actor, f"Handoff {handoff['id']} {status}" + (f": {reason}" if reason else "")
-    )
-    expire_where(tx, escalations.c.task_id == handoff["task_id"], escalations.c.trigger_condition == "handoff_ignored")
-    return handoff | changes
-
-
-def _announcement(handoff: Row, task: Row) -> str:
+def _announcement(handoff: Row, task: Task) -> str:
     """A digest. Each point stays on its line, so that none can pose as a command of ours."""
     lines = [f"{handoff['from_agent']} hands you {task_line(task)}"]
     for name in _PARTS:

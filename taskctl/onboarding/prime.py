@@ -17,7 +17,8 @@ from taskctl.store.tables.messages import messages
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.queue import IS_READY, IS_RUNNING, QUEUE_ORDER
+from taskctl.tasks.holds import IS_READY
+from taskctl.tasks.queue import IS_RUNNING, QUEUE_ORDER
 from taskctl.tasks.wording import command_for, task_line
 
 _TASKS_OF_EACH_KIND = 3

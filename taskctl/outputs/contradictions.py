@@ -6,7 +6,6 @@ import sqlalchemy as sa
 
 from taskctl.errors import Conflict
 from taskctl.escalation.raising import raise_escalation
-from taskctl.escalation.triggers import ASKS_FOR_AN_ANSWER
 from taskctl.expiry import OPEN_STATUSES, expire
 from taskctl.formats.jsonio import dumps
 from taskctl.formats.text import one_line
@@ -14,10 +13,12 @@ from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.outputs.comparison import agree, differences
 from taskctl.store.columns import constant
+from taskctl.store.rows import Task
 from taskctl.store.tables.coordination import contradictions, outputs
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
+from taskctl.tasks.holds import open_questions
 from taskctl.tasks.transitions import Move, move_task
 from taskctl.tasks.wording import command_for
 
@@ -35,7 +36,7 @@ def described(contradiction: Row) -> Row:
     return contradiction | {"agents": list(values), "differences": differences(values)}
 
 
-def store_once(tx: Tx, task: Row | None, key: str, values: dict[str, Any]) -> Row:
+def store_once(tx: Tx, task: Task | None, key: str, values: dict[str, Any]) -> Row:
     task_id = task["id"] if task else None
     if standing := find_open(tx, task_id, key):
         return bring_up_to_date(tx, standing, standing["outputs"] | values)
@@ -68,7 +69,7 @@ def resolve(tx: Tx, contradiction: Row, value: Any, note: str | None) -> Row:
     resolved = _close(tx, contradiction, "resolved", value, note, tx.caller)
     # The assignee is waiting to finish, whether or not it was right.
     task = contradiction["task_id"] and get_task(tx, contradiction["task_id"])
-    waiting = [task["assigned_to_agent"]] if task and task["status"] == "in_progress" else []
+    waiting = [task["assigned_to_agent"] or HUMAN] if task and task["status"] == "in_progress" else []
     send(tx, [_verdict(resolved, agent) for agent in sorted({*overruled, *waiting} - {tx.caller, HUMAN})])
     return resolved
 
@@ -81,17 +82,10 @@ def _close(tx: Tx, contradiction: Row, status: str, value: Any, note: str | None
     task = contradiction["task_id"] and get_task(tx, contradiction["task_id"])
     # A task that was blocked before the contradiction arose is waiting for something else.
     is_held_by_it = task and task["status"] == "blocked" and task["status_changed_at"] >= contradiction["created_at"]
-    if is_held_by_it and not _awaits_other_answers(tx, task["id"]):
+    if is_held_by_it and not (find_open(tx, task["id"]) or open_questions(tx, [task["id"]])):
         settled = f"Contradiction {contradiction['id']} is {status}"
         move_task(tx, Move(task, "todo", task["assigned_to_agent"], actor, settled))
     return contradiction | changes
-
-
-def _awaits_other_answers(tx: Tx, task_id: int) -> bool:
-    unanswered = escalations.c.status.in_(OPEN_STATUSES) & escalations.c.trigger_condition.in_(ASKS_FOR_AN_ANSWER)
-    return bool(
-        find_open(tx, task_id) or tx.value(sa.select(sa.exists().where(escalations.c.task_id == task_id, unanswered)))
-    )
 
 
 def _escalations_of(tx: Tx, contradiction: Row) -> list[int]:

@@ -9,15 +9,16 @@ from taskctl.errors import NotFound
 from taskctl.formats.jsonio import Json
 from taskctl.outputs import contradictions
 from taskctl.outputs.comparison import agree
+from taskctl.runs.activity import note_activity
 from taskctl.store.constructs import among
 from taskctl.store.paging import equal_to
+from taskctl.store.rows import Task
 from taskctl.store.tables.coordination import outputs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.activity import note_activity
 
 
-def record_output(tx: Tx, task: Row | None, key: str, agent_id: str, value: Any) -> Row:
+def record_output(tx: Tx, task: Task | None, key: str, agent_id: str, value: Any) -> Row:
     task_id = task["id"] if task else None
     recorded = _recorded(tx, task_id, key)[key]
     if earlier := recorded.get(agent_id):
@@ -37,7 +38,7 @@ def record_output(tx: Tx, task: Row | None, key: str, agent_id: str, value: Any)
     return recorded[agent_id]
 
 
-def check_consistency(tx: Tx, task: Row | None, key: str | None, agents: list[str]) -> Json:
+def check_consistency(tx: Tx, task: Task | None, key: str | None, agents: list[str]) -> Json:
     """Without a task, it also covers each open task by itself, unless the key has been recorded board-wide."""
     scopes = [task] if task else _scopes_with(tx, key, agents) or [None]
     reports = [_check_scope(tx, scope, key, agents) for scope in scopes]
@@ -46,17 +47,17 @@ def check_consistency(tx: Tx, task: Row | None, key: str | None, agents: list[st
     return {"consistent": not any(merged.values()), "keys": keys} | merged
 
 
-def _scopes_with(tx: Tx, key: str | None, agents: list[str]) -> list[Row | None]:
+def _scopes_with(tx: Tx, key: str | None, agents: list[str]) -> list[Task | None]:
     holders = sa.select(outputs.c.task_id).where(*equal_to(outputs, key=key))
     holders = holders.where(among(outputs.c.agent_id, agents)) if agents else holders
-    board_wide: list[Row | None] = [None] * len(tx.rows(holders.where(outputs.c.task_id.is_(None)).limit(1)))
+    board_wide: list[Task | None] = [None] * len(tx.rows(holders.where(outputs.c.task_id.is_(None)).limit(1)))
     if key and board_wide:
         return board_wide
     open_tasks = tasks.select().where(tasks.c.id.in_(holders), tasks.c.closed_at.is_(None))
-    return [*board_wide, *tx.rows(open_tasks.order_by(tasks.c.id + 0))]
+    return [*board_wide, *tx.rows_as(Task, open_tasks.order_by(tasks.c.id + 0))]
 
 
-def _check_scope(tx: Tx, task: Row | None, key: str | None, agents: list[str]) -> Json:
+def _check_scope(tx: Tx, task: Task | None, key: str | None, agents: list[str]) -> Json:
     task_id = task["id"] if task else None
     by_key = _recorded(tx, task_id, key)
     if key and not by_key and not agents:

@@ -1,147 +1,235 @@
-"""Which task an agent may claim now, or why there is none. Nothing here writes."""
+"""Which task each agent may start now, or why there is none. Nothing here writes.
 
+Holds belong to the task and bind everyone. Room belongs to the agent, and governs what it is given.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from taskctl.agents.hours import on_duty, why_not_working
-from taskctl.errors import Conflict, Forbidden
+from taskctl.agents.hours import on_duty
+from taskctl.agents.liveness import why_not_working
+from taskctl.errors import Conflict, Forbidden, NotFound
 from taskctl.formats.text import count
+from taskctl.runs import caps
 from taskctl.store.columns import BOOLEAN, INTEGER, JSON, TEXT, constant
-from taskctl.store.constructs import all_within, among
+from taskctl.store.constructs import all_within, among, checked_per_row, each_of, in_subquery
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.fields import get_task
-from taskctl.tasks.queue import IS_READY, IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW, QUEUE_ORDER, queue_position
+from taskctl.tasks.holds import HOLD, IS_IN_SLOT, IS_READY, HeldTask, Wait, holds_on, require_unheld
+from taskctl.tasks.ownership import require_capable
+from taskctl.tasks.queue import IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, QUEUE_ORDER, queue_position
+from taskctl.tasks.transitions import FLAGS, FlaggedTask, last_ordinal
 
-_AGENT = sa.bindparam("agent_id", type_=TEXT)
-IS_OWN = tasks.c.assigned_to_agent == _AGENT
+
+class AgentLoad(caps.CappedAgent):
+    """An agent, with what it is running and has run. One that is not registered has nulls in its own columns."""
+
+    is_registered: bool
+    taken_slots: int
+    last_ordinal: int
+    # These spare most claims most of the queries below.
+    any_offered: bool
+    any_own: bool
+
+
+class Claimable(FlaggedTask, HeldTask):
+    is_runaway: bool
+
+
+# These take the values of `eligibility`.
+IS_OWN = tasks.c.assigned_to_agent == sa.bindparam("agent_id", type_=TEXT)
 IS_OPEN_TO_AGENT = IS_UP_FOR_GRABS & all_within(tasks.c.requires, sa.bindparam("capabilities", type_=JSON))
 FITS_HOURS = sa.bindparam("on_duty", type_=BOOLEAN) | tasks.c.after_hours_auth
-# A worker's program may still be running.
-IS_IN_SLOT = runs.c.slot.is_not(None) & (runs.c.lease_expires_at > NOW)
 # As opposed to ended by its own report, after which a program may wind down.
 IS_TAKEN_AWAY = (runs.c.ended_by != runs.c.agent_id) | runs.c.outcome.in_(
     [constant("cancelled"), constant("reassigned")]
 )
-_IS_STOPPING = IS_IN_SLOT & IS_TAKEN_AWAY
-_IS_OFFER = (offers.c.agent_id == _AGENT) & offers.c.exhausted_at.is_(None)
 
-_earlier = runs.alias("earlier")
-_LAST_ORDINAL = sa.select(sa.func.max(_earlier.c.ordinal)).where(_earlier.c.agent_id == _AGENT).scalar_subquery()
-_HOURLY_CAP = sa.func.coalesce(agents.c.max_runs_per_hour, sa.bindparam("hourly_cap", type_=INTEGER))
-_STANDING = sa.select(
-    agents,
-    sa.select(sa.func.count()).where(IS_RUNNING, IS_OWN).scalar_subquery().label("running"),
-    _LAST_ORDINAL.label("last_ordinal"),
-    sa.select(runs.c.started_at)
-    .where(runs.c.agent_id == _AGENT, runs.c.ordinal == _LAST_ORDINAL - _HOURLY_CAP + constant(1))
-    .scalar_subquery()
-    .label("cap_counts_from"),
-    # These spare most claims most of the queries below.
-    sa.exists().where(_IS_STOPPING).label("any_stopping"),
-    sa.exists().where(_IS_OFFER).label("any_offered"),
-    sa.exists().where(IS_TODO, IS_OWN).label("any_own"),
-).where(agents.c.agent_id == _AGENT)
-_STOPPING = sa.select(runs.c.agent_id, runs.c.task_id).where(_IS_STOPPING)
+_names = each_of("agents")
+_name = _names.c.value
+_IS_LIVE_OFFER = offers.c.exhausted_at.is_(None)
+_RUNNING = sa.select(sa.func.count()).where(IS_RUNNING, tasks.c.assigned_to_agent == _name).scalar_subquery()
+# The empty text keeps SQLite from reading all of the agent's runs instead of the few that are in a slot.
+_STOPPING = sa.select(sa.func.count()).where(IS_IN_SLOT, IS_TAKEN_AWAY, runs.c.agent_id.concat(constant("")) == _name)
+_LOADS = sa.select(
+    _name.label("agent_id"),
+    *(column for column in agents.c if column.name not in ("agent_id", "metadata")),
+    agents.c.agent_id.is_not(None).label("is_registered"),
+    (_RUNNING + _STOPPING.scalar_subquery()).label("taken_slots"),
+    last_ordinal(_name).label("last_ordinal"),
+    caps.cap_counts_from(_name),
+    sa.exists().where(offers.c.agent_id == _name, _IS_LIVE_OFFER).label("any_offered"),
+    sa.exists().where(IS_TODO, tasks.c.assigned_to_agent == _name).label("any_own"),
+).select_from(_names.outerjoin(agents, agents.c.agent_id == _name))
 
-_RUN_COUNT = sa.select(sa.func.count()).where(runs.c.task_id == tasks.c.id, runs.c.counted).scalar_subquery()
-_CLAIMABLE = (
-    sa.select(tasks, _RUN_COUNT.label("run_count"))
-    .where(IS_READY, FITS_HOURS, ~among(tasks.c.id, "stopping"))
+_CLAIMABLE = sa.select(tasks, *FLAGS, caps.IS_RUNAWAY)
+_NAMED = _CLAIMABLE.add_columns(HOLD).where(tasks.c.id == sa.bindparam("task_id"))
+_IN_ITS_HOURS = tasks.c.after_hours_auth | among(tasks.c.assigned_to_agent, "on_duty")
+_offered_to_them = sa.select(offers.c.task_id).where(among(offers.c.agent_id, "agents"), _IS_LIVE_OFFER)
+_OFFERED = _CLAIMABLE.where(tasks.c.id.in_(_offered_to_them.correlate(None)), IS_READY, _IN_ITS_HOURS)
+_head_of_own = (
+    sa.select(tasks.c.id)
+    .where(tasks.c.assigned_to_agent == _name, IS_READY, checked_per_row(_IN_ITS_HOURS))
+    .order_by(*QUEUE_ORDER)
+    .limit(constant(1))
+    .correlate(_names)
+)
+_BEST_OWN = _CLAIMABLE.where(
+    in_subquery(tasks.c.id, sa.select(_head_of_own.scalar_subquery()).select_from(_names).scalar_subquery())
+)
+_BEST_UNASSIGNED = (
+    _CLAIMABLE.where(IS_OPEN_TO_AGENT, IS_READY, checked_per_row(FITS_HOURS))
     # PostgreSQL reads the unassigned queue from its index only if the order names the assignee.
     .order_by(tasks.c.assigned_to_agent, *QUEUE_ORDER)
+    .limit(sa.bindparam("most", type_=INTEGER))
 )
-_OFFERED = _CLAIMABLE.where(IS_OWN, tasks.c.id.in_(sa.select(offers.c.task_id).where(_IS_OFFER)))
-_BEST_OWN = _CLAIMABLE.where(IS_OWN).limit(constant(1))
-_BEST_UNASSIGNED = _CLAIMABLE.where(IS_OPEN_TO_AGENT).limit(constant(1))
-_NAMED = _CLAIMABLE.where(tasks.c.id == sa.bindparam("task_id"), IS_OWN | IS_OPEN_TO_AGENT)
 
 
 @dataclass(frozen=True)
 class Choice:
-    agent: Row
-    # With its `run_count`.
-    task: Row | None = None
+    agent: AgentLoad
+    task: Claimable | None = None
+    # Why there is none.
     reason: str = ""
 
 
-def standing(tx: Tx, agent_id: str) -> Row | None:
-    """The agent's row, with what it is running and has run."""
-    return tx.row(_STANDING, agent_id=agent_id, now=tx.now, hourly_cap=tx.settings.scheduler.max_runs_per_hour)
+class _Kind(NamedTuple):
+    """Agents of one kind may take the same unassigned tasks."""
+
+    capabilities: tuple[str, ...]
+    on_duty: bool
 
 
-def eligibility(tx: Tx, agent: Row) -> dict[str, Any]:
-    """The parameters of this module's conditions."""
-    duty = on_duty(agent, tx.now, tx.zone)
-    return {"agent_id": agent["agent_id"], "capabilities": agent["capabilities"], "on_duty": duty, "now": tx.now}
+def agent_loads(tx: Tx, agent_ids: Sequence[str]) -> dict[str, AgentLoad]:
+    found = tx.rows_as(AgentLoad, _LOADS, agents=list(agent_ids), now=tx.now, **caps.limits(tx))
+    return {agent["agent_id"]: agent for agent in found}
 
 
-def choose(tx: Tx, agent: Row, task_id: int | None = None) -> Choice:
-    agent_id = agent["agent_id"]
-    named = None if task_id is None else _claimable_in_time(tx, agent_id, task_id)
-    stopping = tx.rows(_STOPPING, now=tx.now) if agent["any_stopping"] else []
-    taken = agent["running"] + sum(run["agent_id"] == agent_id for run in stopping)
-    if reason := why_stopped(tx, agent) or _why_full(agent, taken):
-        return Choice(agent, reason=reason)
-    asked = eligibility(tx, agent) | {"stopping": [run["task_id"] for run in stopping]}
-    offered = tx.rows(_OFFERED, **asked) if agent["any_offered"] else []
-    if named:
-        task = tx.row(_NAMED, task_id=task_id, **asked)
-        if task and task not in offered and taken + len(offered) >= agent["max_concurrent_tasks"]:
-            return Choice(agent, reason=f"The free slot of {agent_id} is held for task {offered[0]['id']}")
-        return Choice(agent, task, "" if task else _why_not(named, agent, asked))
-    queues = [_BEST_OWN, _BEST_UNASSIGNED] if agent["any_own"] else [_BEST_UNASSIGNED]
-    heads = offered[:1] or [task for queue in queues for task in tx.rows(queue, **asked)]
-    if heads:
-        return Choice(agent, min(heads, key=queue_position))
-    hours = "" if asked["on_duty"] else " outside its working hours"
-    return Choice(agent, reason=f"No task is ready for {agent_id}{hours}")
+def registered(tx: Tx, agent_id: str) -> AgentLoad:
+    agent = agent_loads(tx, [agent_id])[agent_id]
+    if not agent["is_registered"]:
+        raise NotFound(f"{agent_id} has been deregistered")
+    return agent
 
 
-def why_stopped(tx: Tx, agent: Row) -> str | None:
-    """What keeps the agent from any claim, however many slots and tasks there are."""
+def eligibility(tx: Tx, agent: AgentLoad) -> dict[str, Any]:
+    return _kind(tx, agent)._asdict() | {"agent_id": agent["agent_id"], "now": tx.now}
+
+
+def obstacle(tx: Tx, agent: caps.CappedAgent) -> Wait | None:
+    """What keeps the agent from being given anything, however many slots and tasks there are."""
+    return why_not_working(tx, agent) or caps.why_capped(tx, agent)
+
+
+def require_may_have_begun(tx: Tx, created: Sequence[Row]) -> None:
+    """A task that an agent creates in progress or done is under the same rules as one that it then starts."""
+    begun = [] if tx.is_operator else [task for task in created if task["status"] in ("in_progress", "done")]
+    if begun:
+        require_unheld(tx, [task["id"] for task in begun])
+    for agent_id in {task["assigned_to_agent"] for task in begun if task["status"] == "in_progress"}:
+        require_within_hourly_cap(tx, agent_id, already_begun=1)
+
+
+def require_within_hourly_cap(tx: Tx, agent_id: str, already_begun: int = 0) -> AgentLoad:
+    """The part of an agent's room that also binds a start which nobody offered it."""
+    [agent] = tx.rows_as(AgentLoad, _LOADS, agents=[agent_id], now=tx.now, **caps.limits(tx, already_begun))
+    if capped := caps.why_capped(tx, agent):
+        raise Conflict(f"{agent_id} {capped.predicate}")
+    return agent
+
+
+def choose(tx: Tx, agent: AgentLoad, task_id: int | None = None) -> Choice:
+    return _choose_named(tx, agent, task_id) if task_id else next(choose_best(tx, [agent]))
+
+
+def choose_best(tx: Tx, claimants: Sequence[AgentLoad]) -> Iterator[Choice]:
+    """For different agents, as if each had started its choice before the next one chose. It reads all first."""
+    reasons = {agent["agent_id"]: _why_no_room(tx, agent) for agent in claimants}
+    able = [agent for agent in claimants if not reasons[agent["agent_id"]]]
+    kinds = {agent["agent_id"]: _kind(tx, agent) for agent in able}
+    offered = _own_tasks(tx, _OFFERED, {it["agent_id"]: kinds[it["agent_id"]] for it in able if it["any_offered"]})
+    unoffered = [agent for agent in able if agent["agent_id"] not in offered]
+    own = _own_tasks(tx, _BEST_OWN, {it["agent_id"]: kinds[it["agent_id"]] for it in unoffered if it["any_own"]})
+    asked = {"most": len(unoffered), "now": tx.now} | caps.limits(tx)
+    queues = {
+        kind: tx.rows_as(Claimable, _BEST_UNASSIGNED, **kind._asdict(), **asked)[::-1]
+        for kind in {kinds[agent["agent_id"]] for agent in unoffered}
+    }
+    taken: set[int] = set()
+    for agent in claimants:
+        name = agent["agent_id"]
+        if reason := reasons[name]:
+            yield Choice(agent, reason=reason)
+            continue
+        queue = queues.get(kinds[name], [])
+        while queue and queue[-1]["id"] in taken:
+            queue.pop()
+        if heads := offered.get(name) or [*own.get(name, ()), *queue[-1:]]:
+            best = min(heads, key=queue_position)
+            taken.add(best["id"])
+            yield Choice(agent, best)
+        else:
+            hours = "" if kinds[name].on_duty else " outside its working hours"
+            yield Choice(agent, reason=f"No task is ready for {name}{hours}")
+
+
+def _kind(tx: Tx, agent: AgentLoad) -> _Kind:
+    return _Kind(tuple(agent["capabilities"]), on_duty(agent, tx.now, tx.zone))
+
+
+def _own_tasks(tx: Tx, statement: sa.Executable, kinds: dict[str, _Kind]) -> dict[str | None, list[Claimable]]:
+    found = defaultdict(list)
+    asked = {"agents": list(kinds), "on_duty": [name for name, kind in kinds.items() if kind.on_duty], "now": tx.now}
+    for task in tx.rows_as(Claimable, statement, **asked, **caps.limits(tx)) if kinds else ():
+        found[task["assigned_to_agent"]].append(task)
+    return found
+
+
+def _why_no_room(tx: Tx, agent: AgentLoad) -> str | None:
+    name, slots = agent["agent_id"], agent["max_concurrent_tasks"]
     if tx.settings.paused:
         return "The board is paused"
-    if reason := why_not_working(agent, tx.now):
-        return f"{agent['agent_id']} {reason}"
-    if agent["cap_counts_from"] and agent["cap_counts_from"] > tx.now - timedelta(hours=1):
-        cap = agent["max_runs_per_hour"] or tx.settings.scheduler.max_runs_per_hour
-        return f"{agent['agent_id']} has reached its max_runs_per_hour of {cap}"
-    return None
+    if found := obstacle(tx, agent):
+        return f"{name} {found.predicate}"
+    return (
+        f"{name} has no free slot: it takes {count(slots, 'task')} at once" if agent["taken_slots"] >= slots else None
+    )
 
 
-def _why_full(agent: Row, taken: int) -> str | None:
-    if taken < agent["max_concurrent_tasks"]:
-        return None
-    return f"{agent['agent_id']} has no free slot: it takes {count(agent['max_concurrent_tasks'], 'task')} at once"
-
-
-def _claimable_in_time(tx: Tx, agent_id: str, task_id: int) -> Row:
-    """Refuses a task for which waiting makes no sense."""
-    task = get_task(tx, task_id)
-    holder = task["assigned_to_agent"]
+def _choose_named(tx: Tx, agent: AgentLoad, task_id: int) -> Choice:
+    """Raises where waiting makes no sense."""
+    name = agent["agent_id"]
+    if (task := tx.row_as(Claimable, _NAMED, task_id=task_id, now=tx.now, **caps.limits(tx))) is None:
+        raise NotFound(f"There is no task {task_id}")
+    holder, hold = task["assigned_to_agent"], holds_on(tx, [task]).get(task_id)
+    if hold and task["hold"] == "question":
+        raise hold.refusal(tx, task_id)
     if task["status"] != "todo":
         raise Conflict(f"Task {task_id} is {task['status']}" + (f", with {holder}" if holder else ""))
-    if holder not in (None, agent_id):
+    if holder not in (None, name):
         raise Forbidden(f"Task {task_id} is assigned to {holder}, who alone may claim it")
-    return task
+    reason = hold.sentence(tx, task_id) if hold else _why_no_room(tx, agent) or _why_not_for(tx, agent, task)
+    return Choice(agent, reason=reason) if reason else Choice(agent, task)
 
 
-def _why_not(task: Row, agent: Row, asked: Row) -> str:
-    if task["assigned_to_agent"] is None:
-        if task["triage"]:
-            return f"Task {task['id']} is waiting for triage"
-        if lacking := sorted(set(task["requires"]) - set(agent["capabilities"])):
-            return f"Task {task['id']} requires {', '.join(lacking)}, which {agent['agent_id']} lacks"
-    if not (asked["on_duty"] or task["after_hours_auth"]):
-        return f"{agent['agent_id']} is outside its working hours"
-    if task["id"] in asked["stopping"]:
-        return f"The last program on task {task['id']} is still being stopped"
-    waits_for = "its not_before time" if (task["not_before"] or asked["now"]) > asked["now"] else "a prerequisite"
-    return f"Task {task['id']} is not ready: it waits for {waits_for}"
+def _why_not_for(tx: Tx, agent: AgentLoad, task: Claimable) -> str | None:
+    name, kind = agent["agent_id"], _kind(tx, agent)
+    try:
+        if task["assigned_to_agent"] is None:
+            require_capable(tx, task, name)
+    except Conflict as lack:
+        return lack.message
+    if not (kind.on_duty or task["after_hours_auth"]):
+        return f"{name} is outside its working hours"
+    offered = sorted(_own_tasks(tx, _OFFERED, {name: kind} if agent["any_offered"] else {})[name], key=queue_position)
+    is_full = agent["taken_slots"] + len(offered) >= agent["max_concurrent_tasks"]
+    if is_full and all(other["id"] != task["id"] for other in offered):
+        return f"The free slot of {name} is held for task {offered[0]['id']}"
+    return None

@@ -1,45 +1,72 @@
-"""Stops a task that agents keep starting and putting down, since each wake is a paid turn."""
+"""The caps on runs, since each is a paid turn: so many for a task, and so many an hour for an agent."""
+
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from taskctl.escalation.raising import raise_escalation
 from taskctl.formats.values import HUMAN, SYSTEM
+from taskctl.store.columns import INTEGER, constant
 from taskctl.store.constructs import among
-from taskctl.store.tables.tasks import tasks, work_logs
-from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.transitions import Move, move_task
+from taskctl.store.rows import Agent, Task
+from taskctl.store.tables.agents import agents
+from taskctl.store.tables.runs import runs
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Tx
+from taskctl.tasks.holds import Wait
+from taskctl.tasks.transitions import Move, last_ordinal, move_task
 
-_earlier = work_logs.alias("earlier")
-# Being reopened gives a task a fresh start, and so does being unblocked by a person or from this cap.
-_FRESH_START = sa.select(sa.func.coalesce(sa.func.max(_earlier.c.id), 0)).where(
-    _earlier.c.task_id == tasks.c.id,
-    _earlier.c.status_from.in_(("done", "cancelled"))
-    | (_earlier.c.status_from == "blocked") & (_earlier.c.agent_id == HUMAN)
-    | (_earlier.c.status_to == "blocked") & (_earlier.c.agent_id == SYSTEM),
-)
-# A preemption is the scheduler's doing, and is not held against the task.
-_TIMES_PUT_DOWN = sa.select(sa.func.count()).where(
-    work_logs.c.task_id == tasks.c.id,
-    work_logs.c.id > _FRESH_START.correlate(tasks).scalar_subquery(),
-    work_logs.c.status_from == "in_progress",
-    work_logs.c.agent_id != SYSTEM,
-)
-_RUNAWAYS = tasks.select().where(among(tasks.c.id, "ids"), _TIMES_PUT_DOWN.scalar_subquery() >= sa.bindparam("most"))
+_counted = runs.alias("counted")
+_RUN_COUNT = sa.select(sa.func.count()).where(_counted.c.task_id == tasks.c.id, _counted.c.counted).scalar_subquery()
+# These take the values of `limits`.
+IS_RUNAWAY = (sa.bindparam("most_runs", type_=INTEGER) <= _RUN_COUNT).label("is_runaway")
+_HOURLY_CAP = sa.func.coalesce(agents.c.max_runs_per_hour, sa.bindparam("hourly_cap", type_=INTEGER))
+_RUNAWAYS = tasks.select().where(among(tasks.c.id, "ids"), IS_RUNAWAY).order_by(tasks.c.id)
+
+
+class CappedAgent(Agent):
+    """As selected with `cap_counts_from`."""
+
+    cap_counts_from: datetime | None
+
+
+def cap_counts_from(agent_id: sa.ColumnElement[str]) -> sa.Label[datetime]:
+    """When the earliest run began of as many as the agent may have in an hour."""
+    earliest = runs.c.ordinal == last_ordinal(agent_id) - _HOURLY_CAP - sa.bindparam(
+        "already_begun", type_=INTEGER
+    ) + constant(1)
+    return sa.select(runs.c.started_at).where(runs.c.agent_id == agent_id, earliest).label("cap_counts_from")
+
+
+def limits(tx: Tx, already_begun: int = 0) -> dict[str, int]:
+    settings = tx.settings.scheduler
+    return {
+        "most_runs": settings.max_runs_per_task,
+        "hourly_cap": settings.max_runs_per_hour,
+        "already_begun": already_begun,
+    }
+
+
+def why_capped(tx: Tx, agent: CappedAgent) -> Wait | None:
+    """The predicate follows the agent's name."""
+    if agent["cap_counts_from"] and (until := agent["cap_counts_from"] + timedelta(hours=1)) > tx.now:
+        cap = agent["max_runs_per_hour"] or tx.settings.scheduler.max_runs_per_hour
+        return Wait("hourly_cap", f"has reached its max_runs_per_hour of {cap}", "time", agent["agent_id"], until=until)
+    return None
 
 
 def block_runaways(tx: Tx, about_to_offer: list[int]) -> bool:
     """Whether there was one."""
-    most = tx.settings.scheduler.max_runs_per_task
-    found = tx.rows(_RUNAWAYS, ids=about_to_offer, most=most) if about_to_offer else []
-    for task in sorted(found, key=lambda task: task["id"]):
-        block_runaway(tx, task, f"taskctl worklog list --task {task['id']}")
+    found = tx.rows_as(Task, _RUNAWAYS, ids=about_to_offer, **limits(tx)) if about_to_offer else []
+    for task in found:
+        block_runaway(tx, task)
     return bool(found)
 
 
-def block_runaway(tx: Tx, task: Row, history_command: str) -> str:
+def block_runaway(tx: Tx, task: Task) -> str:
     most = tx.settings.scheduler.max_runs_per_task
     reason = f"Task {task['id']} has had {most} runs, the most that scheduler.max_runs_per_task allows"
     blocked = move_task(tx, Move(task, "blocked", task["assigned_to_agent"], SYSTEM, reason))
-    advice = f"{reason}. See what happened: {history_command}"
+    advice = f"{reason}. See what happened: taskctl task runs {task['id']}"
     raise_escalation(tx, task=blocked, trigger="run_failed", reason=advice, from_agent=None, to_agent=HUMAN)
     return reason

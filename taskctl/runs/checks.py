@@ -8,21 +8,24 @@ from taskctl.config.host import HostConfig
 from taskctl.errors import Conflict
 from taskctl.programs.guarded import Ending, Guarded
 from taskctl.programs.processes import tail_of
-from taskctl.runs.leases import hold_for, release_lapsed
+from taskctl.runs.activity import note_activity
+from taskctl.runs.leases import live_run, release_lapsed, renew_claims
 from taskctl.runs.reports import StatusReport, report_status
 from taskctl.store.board import Board
+from taskctl.store.calls import result_of
+from taskctl.store.rows import Task
 from taskctl.store.transaction import Row
-from taskctl.tasks.activity import note_activity
 from taskctl.tasks.fields import get_task
 
 _BOARD_CREDENTIALS = ("TASKCTL_", "PG")
 
 
-def finish_after_check(board: Board, task: Row, report: StatusReport) -> Row:
-    name = task["check"]
+def finish_after_check(board: Board, task: Task, report: StatusReport) -> Row:
+    name = task["check"] or ""
     if report.run_id and (check := board.config.file.checks.get(name)):
         with board.write() as tx:
-            hold_for(tx, task, check.timeout_seconds)
+            # So that the claim does not lapse while its holder waits.
+            renew_claims(tx, [live_run(tx, task)], check.timeout_seconds)
     failure = _run_check(board.config, name, task["id"], report.run_id)
     with board.write() as tx:
         release_lapsed(tx)
@@ -34,9 +37,10 @@ def finish_after_check(board: Board, task: Row, report: StatusReport) -> Row:
             finished = report_status(tx, report, passed_check=name)
             if callable(finished):
                 raise Conflict(f"The check of task {task['id']} was changed while it ran", "Report it done again.")
-            return finished
-        note_activity(tx, get_task(tx, task["id"]), actor)
-    raise Conflict(verdict, "Mend the cause, then report it done again.")
+        else:
+            note_activity(tx, get_task(tx, task["id"]), actor)
+            finished = Conflict(verdict, "Fix the cause, then report it done again.")
+    return result_of(finished)
 
 
 def _run_check(config: HostConfig, name: str, task_id: int, run_id: int | None) -> str | None:

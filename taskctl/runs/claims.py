@@ -1,95 +1,147 @@
-"""Starting a task as a run with a lease."""
+"""Giving agents their tasks, as runs with a lease."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from typing import Annotated
 from uuid import uuid4
 
-from taskctl.agents.presence import note_sign_of_life
+from taskctl.agents.liveness import note_signs_of_life
 from taskctl.agents.registry import ensure_agent
-from taskctl.errors import Conflict, Empty, Invalid, NotFound, Unavailable
+from taskctl.errors import Conflict, Empty, Invalid, TaskctlError, Unavailable
 from taskctl.formats.inputs import Flags, Input, optional
-from taskctl.formats.values import HUMAN, MAX_MINUTES, AgentId, Id, Seconds, Span
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import HUMAN, MAX_MINUTES, SYSTEM, AgentId, Id, Seconds, Span
 from taskctl.runs import polling
-from taskctl.runs.admission import Choice, choose, standing
+from taskctl.runs.admission import AgentLoad, Choice, agent_loads, choose, choose_best, registered
+from taskctl.runs.caps import block_runaway
 from taskctl.runs.leases import release_lapsed
 from taskctl.store.board import Board
-from taskctl.store.tables.runs import runs
+from taskctl.store.calls import Call, Outcome
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.context import task_context
-from taskctl.tasks.transitions import Move, move_task
+from taskctl.tasks.context import task_contexts
+from taskctl.tasks.transitions import Move, move_tasks
 from taskctl.tasks.wording import command_for
+
+LEASE_MINUTES = 30
 
 
 class Claim(Input):
     task_id: Id | None = optional("Default: the best ready task")
     agent_id: AgentId | None = optional("Default: the caller")
-    lease_minutes: Annotated[Span, Flags("--lease")] = optional("How long the claim outlasts silence", 30)
+    lease_minutes: Annotated[Span, Flags("--lease")] = optional("How long the claim outlasts silence", LEASE_MINUTES)
     wait_seconds: Annotated[Seconds, Flags("--wait", bare=str(MAX_MINUTES))] = optional("Seconds to wait for a task", 0)
 
 
-def claim(tx: Tx, wanted: Claim) -> Row | Callable[[], Row]:
-    agent_id = tx.actor(wanted.agent_id)
-    if agent_id == HUMAN:
+@dataclass(frozen=True)
+class Request:
+    tx: Tx
+    agent_id: str
+    lease_minutes: float = LEASE_MINUTES
+    task_id: int | None = None
+    # More columns of its run.
+    run: Row = field(default_factory=dict)
+
+
+# The task with its context, the reason that there is none for now, or a refusal that waiting would not change.
+Answer = Json | str | TaskctlError
+
+
+def claim(calls: Sequence[Call[Claim]]) -> list[Outcome]:
+    requests: dict[int, Request] = {}
+    outcomes: dict[int, Outcome] = {}
+    for position, (tx, wanted) in enumerate(calls):
+        try:
+            requests[position] = Request(tx, claimant(tx, wanted.agent_id), wanted.lease_minutes, wanted.task_id)
+        except TaskctlError as refusal:
+            outcomes[position] = refusal
+    for (position, request), answer in zip(requests.items(), give_tasks(list(requests.values())), strict=True):
+        outcomes[position] = _for_now(request, calls[position].args, answer) if isinstance(answer, str) else answer
+    return [outcomes[position] for position in range(len(calls))]
+
+
+def claimant(tx: Tx, named: str | None) -> str:
+    if (agent_id := tx.actor(named)).lower() in (HUMAN, SYSTEM):
         raise Invalid("A claim is made by an agent", "Add --as AGENT.", {"agent_id": "required"})
-    known = standing(tx, agent_id)
-    if known is None:
-        ensure_agent(tx, agent_id)
-    choice, blocked_any = choose_within_caps(tx, known or registered(tx, agent_id), wanted.task_id)
-    if choice.task:
-        return start_run(tx, choice, wanted.lease_minutes)
+    return agent_id
+
+
+def _for_now(request: Request, wanted: Claim, reason: str) -> Outcome:
     if wanted.wait_seconds:
-        return lambda: _wait_and_claim(tx.board, agent_id, wanted)
-
-    def refuse() -> Row:
-        if wanted.task_id:
-            raise Conflict(choice.reason, f"See: {command_for(tx.caller, f'task why {wanted.task_id}')}")
-        raise Empty(choice.reason, "Add --wait to block until there is a task.")
-
-    # Raising here would undo what this transaction has written.
-    return refuse if blocked_any or known is None else refuse()
+        return partial(_wait_and_claim, request.tx.board, request.agent_id, wanted)
+    if wanted.task_id:
+        return Conflict(reason, f"See: {command_for(request.tx.caller, f'task why {wanted.task_id}')}")
+    return Empty(reason, "Add --wait to block until there is a task.")
 
 
-def registered(tx: Tx, agent_id: str) -> Row:
-    if (agent := standing(tx, agent_id)) is None:
-        raise NotFound(f"{agent_id} has been deregistered")
-    return agent
+def give_tasks(requests: Sequence[Request]) -> list[Answer]:
+    """Requests that cannot affect each other, but for taking the same queue, share their statements."""
+    answers: list[Answer] = []
+    while len(answers) < len(requests):
+        answers += _give_to_some(_independent(requests[len(answers) :]))
+    return answers
 
 
-def choose_within_caps(tx: Tx, agent: Row, task_id: int | None = None) -> tuple[Choice, bool]:
-    """Blocks each task on the way that has used up its runs, and says whether there was one."""
-    choice, blocked_any = choose(tx, agent, task_id), False
-    while choice.task and choice.task["run_count"] >= tx.settings.scheduler.max_runs_per_task:
-        from taskctl.runs.caps import block_runaway
-
-        reason, blocked_any = block_runaway(tx, choice.task, f"taskctl task runs {choice.task['id']}"), True
-        choice = Choice(agent, reason=reason) if task_id else choose(tx, agent)
-    return choice, blocked_any
-
-
-def start_run(tx: Tx, choice: Choice, lease_minutes: float, worker_columns: Row | None = None) -> Row:
-    assert choice.task is not None
-    agent_id, lease_seconds = choice.agent["agent_id"], math.ceil(round(lease_minutes * 60, 3))
-    ready = {name: value for name, value in choice.task.items() if name != "run_count"}
-    # Read before the run exists, the context lists only earlier runs.
-    context = task_context(tx, move_task(tx, Move(ready, "in_progress", agent_id, agent_id)))
-    run = {
-        "task_id": ready["id"],
-        "agent_id": agent_id,
-        "ordinal": (choice.agent["last_ordinal"] or 0) + 1,
-        "previous_assignee": ready["assigned_to_agent"],
-        "started_at": tx.now,
-        "lease_seconds": lease_seconds,
-        "lease_expires_at": tx.now + timedelta(seconds=lease_seconds),
-    } | (worker_columns or {})
-    [run_id] = tx.insert_for_ids(runs, [run])
-    return with_run(context, run | {"id": run_id})
+def _independent(requests: Sequence[Request]) -> Sequence[Request]:
+    seen = set()
+    for position, request in enumerate(requests):
+        # What a context shows depends on whether the operator is asking.
+        if request.task_id or request.tx.is_operator or request.agent_id in seen:
+            return requests[: max(position, 1)]
+        seen.add(request.agent_id)
+    return requests
 
 
-def with_run(context: Row, run: Row) -> Row:
-    task, held = run["task_id"], f"--run {run['id']}"
+def _give_to_some(requests: Sequence[Request]) -> list[Answer]:
+    """Answers as far as the first whose task has used up its runs. That task is blocked."""
+    tx, task_id = requests[0].tx, requests[0].task_id
+    claimants = _loads(requests)
+    try:
+        choices = [choose(tx, claimants[0], task_id)] if task_id else list(choose_best(tx, claimants))
+    except TaskctlError as refusal:
+        return [refusal]
+    for position, choice in enumerate(choices):
+        if choice.task and choice.task["is_runaway"]:
+            answers = _start(tx, requests, choices[:position])
+            reason = block_runaway(requests[position].tx, choice.task)
+            return [reason] if task_id else answers
+    return _start(tx, requests, choices)
+
+
+def _loads(requests: Sequence[Request]) -> list[AgentLoad]:
+    """An agent's first claim registers it."""
+    tx, names = requests[0].tx, [request.agent_id for request in requests]
+    loads = agent_loads(tx, names)
+    if new := [request for request in requests if not loads[request.agent_id]["is_registered"]]:
+        for request in new:
+            ensure_agent(request.tx, request.agent_id)
+        loads = agent_loads(tx, names)
+    return [loads[name] for name in names]
+
+
+def _start(tx: Tx, requests: Sequence[Request], choices: list[Choice]) -> list[Answer]:
+    moves = [
+        Move(choice.task, "in_progress", request.agent_id, request.agent_id, run=_run_columns(request, choice.agent))
+        for request, choice in zip(requests, choices, strict=False)
+        if choice.task
+    ]
+    contexts = task_contexts(tx, move_tasks(tx, moves), with_live_run=False) if moves else []
+    started = (with_run(context, move.run["lease_expires_at"]) for context, move in zip(contexts, moves, strict=True))
+    return [next(started) if choice.task else choice.reason for choice in choices]
+
+
+def _run_columns(request: Request, agent: AgentLoad) -> Row:
+    seconds = math.ceil(round(request.lease_minutes * 60, 3))
+    lease = {"lease_seconds": seconds, "lease_expires_at": request.tx.now + timedelta(seconds=seconds)}
+    return lease | {"ordinal": agent["last_ordinal"] + 1} | request.run
+
+
+def with_run(context: Json, lease_expires_at: object) -> Json:
+    """For a context that has its `run_id`."""
+    task, held, agent_id = context["id"], f"--run {context['run_id']}", context["assigned_to_agent"]
     commands = {
         "done": f'task status {task} done --note "RESULT" {held}',
         "blocked": f'task status {task} blocked --note "WHAT IT WAITS FOR" {held}',
@@ -99,13 +151,12 @@ def with_run(context: Row, run: Row) -> Row:
         "heartbeat": "agent heartbeat",
     }
     return context | {
-        "run_id": run["id"],
-        "lease_expires_at": run["lease_expires_at"],
-        "commands": {name: command_for(run["agent_id"], words) for name, words in commands.items()},
+        "lease_expires_at": lease_expires_at,
+        "commands": {name: command_for(agent_id, words) for name, words in commands.items()},
     }
 
 
-def _wait_and_claim(board: Board, agent_id: str, wanted: Claim) -> Row:
+def _wait_and_claim(board: Board, agent_id: str, wanted: Claim) -> Json:
     puller_id, reason = str(uuid4()), "The wait was ended"
     try:
         for seconds in polling.rounds(board, wanted.wait_seconds):
@@ -115,12 +166,14 @@ def _wait_and_claim(board: Board, agent_id: str, wanted: Claim) -> Row:
                     break
                 release_lapsed(tx)
                 registered(tx, agent_id)
-                note_sign_of_life(tx, agent_id)
-                choice, _ = choose_within_caps(tx, registered(tx, agent_id), wanted.task_id)
-                if choice.task:
-                    return start_run(tx, choice, wanted.lease_minutes)
+                note_signs_of_life(tx, [agent_id])
+                [answer] = give_tasks([Request(tx, agent_id, wanted.lease_minutes, wanted.task_id)])
+                if isinstance(answer, TaskctlError):
+                    raise answer
+                if not isinstance(answer, str):
+                    return answer
                 polling.note_puller(tx, puller_id, agent_id)
-                reason = choice.reason
+                reason = answer
             polling.watch(board, seconds, lambda tx: worth_claiming(tx, agent_id, wanted.task_id))
         raise Empty(reason)
     finally:

@@ -8,21 +8,23 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import Field
 
-from taskctl.errors import Conflict, Unavailable
+from taskctl.errors import Conflict, TaskctlError, Unavailable
 from taskctl.escalation.raising import raise_escalation
 from taskctl.expiry import OPEN_STATUSES
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.values import Id, Seconds, Text, one_of
-from taskctl.outputs.contradictions import find_open
 from taskctl.runs.reports import StatusReport, report_status
 from taskctl.runs.workers import FAILED_OUTCOMES, RELEASES, give_back, own_run
 from taskctl.store.board import Board
+from taskctl.store.rows import Run, Task
 from taskctl.store.tables.agents import agents
+from taskctl.store.tables.coordination import contradictions
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
+from taskctl.tasks.holds import blockers
 from taskctl.tasks.transitions import Move, move_task
 
 ATTEMPTS = 3
@@ -37,6 +39,9 @@ _ESCALATED = (
     .where(escalations.c.created_at >= sa.bindparam("since"))
     .where(escalations.c.trigger_condition == "permission_required")
     .order_by(escalations.c.id)
+)
+_OPEN_CONTRADICTION = sa.select(sa.func.min(contradictions.c.id)).where(
+    contradictions.c.task_id == sa.bindparam("task_id"), contradictions.c.status == "open"
 )
 _FAILURES = sa.select(sa.func.count()).where(
     runs.c.task_id == sa.bindparam("task_id"), runs.c.counted, runs.c.outcome.in_(FAILED_OUTCOMES)
@@ -71,8 +76,9 @@ def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
         return _close(tx, run, ending)
     task = get_task(tx, run["task_id"])
     asked = tx.rows(_ESCALATED, task_id=run["task_id"], agent_id=run["agent_id"], since=run["started_at"])
+    ended_well = (ending.how, ending.exit_code) == ("exited", 0)
     if waiting_for := _awaited_answer(tx, run, asked):
-        move_task(tx, Move(task, "blocked", tx.caller, tx.caller, waiting_for))
+        move_task(tx, Move(task, "blocked", tx.caller, tx.caller, waiting_for, run_outcome="blocked"))
     elif asked:
         # The program stopped to wait, and has not seen the answer.
         give_back(tx, run, f"Escalation {asked[-1]['id']} was answered before the program ended")
@@ -80,12 +86,15 @@ def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
         give_back(tx, run, RELEASES[ending.how])
     elif rate_limited:
         give_back(tx, run, f"{tx.caller} is rate-limited", "rate_limited")
-        tx.update(runs, run["id"], {"counted": False})
-    elif (ending.how, ending.exit_code) == ("exited", 0) and (task["check"] or ending.done_on_exit):
+    elif ended_well and (reason := _why_unfinished(tx, task, run)):
+        give_back(tx, run, reason)
+    elif ended_well and (task["check"] or ending.done_on_exit):
         result = ending.stdout or ending.stderr or None
         finished = report_status(tx, StatusReport(task_id=task["id"], status="done", note=result, run_id=run["id"]))
         if callable(finished):
             return lambda: _after_check(tx.board, ending, finished)
+        if isinstance(finished, TaskctlError):
+            _fail(tx, run, ending, finished.message)
     else:
         _fail(tx, run, ending, _failure(ending))
     return _close(tx, run, ending)
@@ -104,13 +113,20 @@ def _after_check(board: Board, ending: ProgramEnding, check_and_finish: Callable
         return _close(tx, run, ending)
 
 
-def _awaited_answer(tx: Tx, run: Row, asked: list[Row]) -> str | None:
+def _awaited_answer(tx: Tx, run: Run, asked: list[Row]) -> str | None:
     for question in asked:
         if question["status"] in OPEN_STATUSES:
             return f"Waiting for an answer to escalation {question['id']}: {question['reason'][:1000]}"
-    if found := find_open(tx, run["task_id"]):
-        return f"Waiting for contradiction {found['id']} to be settled: taskctl contradiction get {found['id']}"
+    if found := tx.value(_OPEN_CONTRADICTION, task_id=run["task_id"]):
+        return f"Waiting for contradiction {found} to be settled: taskctl contradiction get {found}"
     return None
+
+
+def _why_unfinished(tx: Tx, task: Task, run: Run) -> str | None:
+    """Reasons that are no fault of the program's."""
+    if run["unseen_updates"]:
+        return "It was commented on or rewritten, and its program did not see that"
+    return "It now waits for other tasks" if blockers(tx, [task["id"]]) else None
 
 
 def _failure(ending: ProgramEnding) -> str:
@@ -123,7 +139,7 @@ def _failure(ending: ProgramEnding) -> str:
     return f"The program exited with code {ending.exit_code}"
 
 
-def _fail(tx: Tx, run: Row, ending: ProgramEnding, failure: str) -> None:
+def _fail(tx: Tx, run: Run, ending: ProgramEnding, failure: str) -> None:
     task = get_task(tx, run["task_id"])
     # Each answer to the escalation brings a new set of attempts.
     attempt = tx.value(_FAILURES, task_id=task["id"]) % ATTEMPTS + 1
@@ -139,7 +155,7 @@ def _fail(tx: Tx, run: Row, ending: ProgramEnding, failure: str) -> None:
     raise_escalation(tx, task=blocked, trigger="run_failed", reason=reason, from_agent=tx.caller)
 
 
-def _pause_agent(tx: Tx, run: Row, backoff_seconds: float) -> None:
+def _pause_agent(tx: Tx, run: Run, backoff_seconds: float) -> None:
     agent = tx.find(agents, tx.caller)
     if agent is None or (agent["paused_until"] and agent["paused_until"] > tx.now):
         return
@@ -151,7 +167,7 @@ def _pause_agent(tx: Tx, run: Row, backoff_seconds: float) -> None:
     tx.emit("agent.rate_limited", {"agent_id": tx.caller, "seconds": seconds})
 
 
-def _close(tx: Tx, run: Row, ending: ProgramEnding) -> Row:
+def _close(tx: Tx, run: Run, ending: ProgramEnding) -> Row:
     tx.update(runs, run["id"], {"slot": None, "exit_code": ending.exit_code, "output": ending.output or None})
     tx.emit("run.recorded", {"id": run["id"], "exit_code": ending.exit_code}, task_id=run["task_id"])
     return _summary(tx, run)
@@ -164,5 +180,5 @@ _SUMMARY = (
 )
 
 
-def _summary(tx: Tx, run: Row) -> Row:
+def _summary(tx: Tx, run: Run) -> Row:
     return {"run_id": run["id"]} | tx.rows(_SUMMARY, run_id=run["id"])[0]

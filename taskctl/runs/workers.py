@@ -5,42 +5,48 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from taskctl.agents.registry import save_agent
-from taskctl.errors import Forbidden, Invalid
+from taskctl.errors import Forbidden, Invalid, TaskctlError
 from taskctl.formats.values import SYSTEM
 from taskctl.runs import admission
-from taskctl.runs.claims import choose_within_caps, registered, start_run, with_run, worth_claiming
+from taskctl.runs.claims import Request, give_tasks, with_run, worth_claiming
 from taskctl.runs.leases import IS_LIVE, renew
 from taskctl.runs.polling import note_puller, remove_puller
 from taskctl.store.columns import BOOLEAN
+from taskctl.store.rows import Run
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.runs import runs
-from taskctl.store.tables.tasks import task_dependencies, tasks
+from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.context import task_context
+from taskctl.tasks.context import task_contexts
 from taskctl.tasks.fields import get_task
-from taskctl.tasks.queue import IS_HELD, IS_READY, IS_TODO, NOW
+from taskctl.tasks.holds import EDGE_TABLES, IS_IN_SLOT, IS_READY, WAITS_FOR_A_PROGRAM, WAITS_FOR_TASKS
+from taskctl.tasks.queue import IS_TODO, NOW
 from taskctl.tasks.transitions import Move, move_task
 
 FAILED_OUTCOMES = ("failed", "timed_out")
 RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}
 
 _OF_WORKER = (runs.c.worker_id == sa.bindparam("worker_id")) & (runs.c.agent_id == sa.bindparam("agent_id"))
-_HELD = runs.select().where(admission.IS_IN_SLOT, _OF_WORKER)
+_HELD = runs.select().where(IS_IN_SLOT, _OF_WORKER)
 _SUITS = (admission.IS_OWN | admission.IS_OPEN_TO_AGENT) & admission.FITS_HOURS
 _HAS_FAILED = sa.exists().where(runs.c.task_id == tasks.c.id, runs.c.outcome.in_(FAILED_OUTCOMES))
-_PREREQUISITE_IS_RUNNING = sa.exists().where(
-    IS_LIVE, runs.c.worker_id.is_not(None), task_dependencies.c.depends_on_task_id == runs.c.task_id
+_PREREQUISITE_IS_RUNNING = sa.or_(
+    *(
+        sa.exists().where(IS_LIVE, runs.c.worker_id.is_not(None), edges.c.depends_on_task_id == runs.c.task_id)
+        for edges in EDGE_TABLES
+    )
 )
-# A rate limit passes, and a worker's program frees its slot or its task by exiting or by its lease.
+# A rate limit passes, and a worker's program frees its slot by exiting or by its lease.
 _WAY_WILL_CLEAR = sa.bindparam("rate_limited", type_=BOOLEAN) | sa.exists().where(
-    admission.IS_IN_SLOT, (runs.c.agent_id == sa.bindparam("agent_id")) | ~IS_LIVE
+    IS_IN_SLOT, runs.c.agent_id == sa.bindparam("agent_id")
 )
 _MORE_IS_COMING = sa.select(
     # A program that is still running may create tasks, or fail.
     _HELD.exists()
     | (_WAY_WILL_CLEAR & sa.exists().where(IS_READY, _SUITS))
+    | sa.exists().where(IS_TODO, WAITS_FOR_A_PROGRAM, _SUITS)
     | sa.exists().where(IS_TODO, tasks.c.not_before > NOW, _SUITS, _HAS_FAILED)
-    | (_PREREQUISITE_IS_RUNNING & sa.exists().where(IS_TODO, _SUITS, IS_HELD))
+    | (_PREREQUISITE_IS_RUNNING & sa.exists().where(IS_TODO | tasks.c.unblocks_itself, _SUITS, WAITS_FOR_TASKS))
 )
 
 
@@ -64,7 +70,7 @@ def stop_worker(tx: Tx, worker_id: str) -> list[int]:
     return [run["task_id"] for run in live]
 
 
-def give_back(tx: Tx, run: Row, note: str, outcome: str = "released") -> None:
+def give_back(tx: Tx, run: Run, note: str, outcome: str = "released") -> None:
     """The task is todo again, assigned as it was before the claim."""
     # Only a failure is the agent's own doing, which the dispatcher holds against the task.
     actor = tx.caller if outcome in FAILED_OUTCOMES else SYSTEM
@@ -74,30 +80,32 @@ def give_back(tx: Tx, run: Row, note: str, outcome: str = "released") -> None:
 
 
 def claim_for_slot(tx: Tx, worker_id: str, slot: int, lease_minutes: float, time_limit_minutes: float) -> Row:
-    agent = registered(tx, tx.caller)
+    admission.registered(tx, tx.caller)
     note_puller(tx, worker_id, tx.caller)
     for run in _held(tx, worker_id):
         if run["slot"] == slot and run["ended_at"] is None:
             # The answer to an earlier claim was lost.
             renew(tx, [run])
-            return {"task": with_run(task_context(tx, get_task(tx, run["task_id"])), tx.get(runs, run["id"], "run"))}
-    choice, _ = choose_within_caps(tx, agent)
-    if choice.task is None:
-        return {"task": None, "reason": choice.reason}
+            [context] = task_contexts(tx, [get_task(tx, run["task_id"])], with_live_run=False)
+            lease_expires_at = tx.get(runs, run["id"], "run")["lease_expires_at"]
+            return {"task": with_run(context | {"run_id": run["id"]}, lease_expires_at)}
     columns = {"worker_id": worker_id, "slot": slot, "time_limit_at": tx.now + timedelta(minutes=time_limit_minutes)}
-    return {"task": start_run(tx, choice, lease_minutes, columns)}
+    [answer] = give_tasks([Request(tx, tx.caller, lease_minutes, run=columns)])
+    if isinstance(answer, TaskctlError):
+        raise answer
+    return {"task": None, "reason": answer} if isinstance(answer, str) else {"task": answer}
 
 
-def own_run(tx: Tx, run_id: int) -> Row:
+def own_run(tx: Tx, run_id: int) -> Run:
     run = tx.get(runs, run_id, "run")
     if run["agent_id"] != tx.caller or run["worker_id"] is None:
         raise Forbidden(f"Run {run_id} does not belong to a worker of {tx.caller}")
     return run
 
 
-def renew_run(tx: Tx, run: Row) -> Row:
+def renew_run(tx: Tx, run: Run) -> Row:
     """Also after the run has ended, for as long as its program holds the slot."""
-    if run["slot"] is not None and run["outcome"] != "lapsed":
+    if run["worker_id"] and run["slot"] is not None and run["outcome"] != "lapsed":
         renew(tx, [run])
         note_puller(tx, run["worker_id"], tx.caller)
     is_taken_away = run["ended_at"] and tx.value(sa.select(admission.IS_TAKEN_AWAY).where(runs.c.id == run["id"]))
@@ -113,8 +121,8 @@ def outlook(tx: Tx, worker_id: str, drain: bool) -> str | None:
 
 def _more_is_coming(tx: Tx, worker_id: str) -> bool:
     """A drain waits for what passes by itself within a run or a backoff, but not for people, hours or caps."""
-    agent = registered(tx, tx.caller)
-    if admission.why_stopped(tx, agent | {"paused_until": None}):
+    agent = admission.registered(tx, tx.caller)
+    if tx.settings.paused or admission.obstacle(tx, agent | {"paused_until": None}):
         return False
     if tx.board.config.fixed_now:
         # No backoff passes on a clock that stands still.
@@ -125,5 +133,5 @@ def _more_is_coming(tx: Tx, worker_id: str) -> bool:
     )
 
 
-def _held(tx: Tx, worker_id: str) -> list[Row]:
-    return tx.rows(_HELD, worker_id=worker_id, agent_id=tx.caller, now=tx.now)
+def _held(tx: Tx, worker_id: str) -> list[Run]:
+    return tx.rows_as(Run, _HELD, worker_id=worker_id, agent_id=tx.caller, now=tx.now)

@@ -38,6 +38,7 @@ _NEXT_TIMES = sa.select(
             (messages.c.due_at, messages.c.status.in_([constant("pending"), constant("sending")])),
             (messages.c.turn_until,),
             (runs.c.lease_expires_at, runs.c.ended_at.is_(None)),
+            (runs.c.lease_expires_at, runs.c.slot.is_not(None)),
             (pullers.c.expires_at,),
             (agents.c.paused_until,),
         )

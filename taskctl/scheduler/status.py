@@ -6,7 +6,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from taskctl.agents.hours import is_away
-from taskctl.agents.reach import transport_name
+from taskctl.agents.liveness import transport_name
 from taskctl.errors import Invalid
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count, one_line

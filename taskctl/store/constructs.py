@@ -104,6 +104,17 @@ def among(column: sa.ColumnElement[Any], values: str | list[Any]) -> sa.ColumnEl
     )
 
 
+class _items(_Spelled):
+    inherit_cache = True
+    sqlite = "json_each({0})"
+    postgresql = "(SELECT unnest(CAST({0} AS text[])) AS value)"
+
+
+def each_of(parameter: str) -> sa.TableValuedAlias:
+    """A list of strings, to be given later, as a table with the column `value`."""
+    return _items(sa.bindparam(parameter, type_=_List())).table_valued("value")
+
+
 def walk(connection: sa.Connection, recursive_query: sa.Executable, /, **parameters: Any) -> Sequence[Any]:
     """With stale statistics PostgreSQL would scan the whole table at each step of the recursion."""
     if connection.dialect.name != "postgresql":

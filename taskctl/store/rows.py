@@ -1,7 +1,7 @@
 """The core rows as types that mypy checks. Written from the models by `python -m scripts.rows`."""
 
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import TypedDict
 
 
 class Task(TypedDict):
@@ -43,7 +43,7 @@ class Task(TypedDict):
     landed_commit: str | None
     status_note: str | None
     description: str | None
-    metadata: dict[str, Any]
+    metadata: dict[str, object]
 
 
 class Run(TypedDict):
@@ -105,7 +105,7 @@ class Agent(TypedDict):
     failed_runs: list[int] | None
     created_at: datetime
     updated_at: datetime
-    metadata: dict[str, Any]
+    metadata: dict[str, object]
 
 
 class Escalation(TypedDict):
@@ -146,5 +146,5 @@ class Message(TypedDict):
     finished_at: datetime | None
     turn_until: datetime | None
     last_error: str | None
-    subject: dict[str, Any]
+    subject: dict[str, object]
     text: str

@@ -3,12 +3,16 @@
 import sqlalchemy as sa
 
 from taskctl.errors import Conflict, NotFound
+from taskctl.store.constructs import among
+from taskctl.store.hierarchy import relink
+from taskctl.store.rows import Task
 from taskctl.store.tables.tasks import task_dependencies, tasks
-from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.create import link_new, require_tasks
+from taskctl.store.transaction import Tx
+from taskctl.tasks.create import link_new, note_own_prerequisite, require_tasks
 from taskctl.tasks.cycles import refuse_dependency_cycle
+from taskctl.tasks.holds import is_unmet, prerequisite, with_prerequisites
 from taskctl.tasks.ownership import require_owner
-from taskctl.tasks.queue import DEPENDENCIES_WITH_PREREQUISITES, IS_UNMET, prerequisite
+from taskctl.tasks.transitions import unblock_freed
 
 _edges = task_dependencies.c
 PREREQUISITES = (
@@ -18,11 +22,11 @@ PREREQUISITES = (
         prerequisite.c.title,
         prerequisite.c.status,
         prerequisite.c.untrusted,
-        sa.type_coerce(IS_UNMET, sa.Boolean()).label("holds"),
+        sa.type_coerce(is_unmet(task_dependencies), sa.Boolean()).label("holds"),
         sa.case((prerequisite.c.closed_at.is_not(None), prerequisite.c.status_note)).label("closing_note"),
     )
-    .select_from(DEPENDENCIES_WITH_PREREQUISITES)
-    .where(_edges.task_id == sa.bindparam("task_id"))
+    .select_from(with_prerequisites(task_dependencies))
+    .where(among(_edges.task_id, "ids"))
     .order_by(_edges.depends_on_task_id)
 )
 DEPENDENTS = (
@@ -33,11 +37,7 @@ DEPENDENTS = (
 )
 
 
-def blockers(tx: Tx, task_id: int) -> list[Row]:
-    return [edge for edge in tx.rows(PREREQUISITES, task_id=task_id) if edge["holds"]]
-
-
-def add_dependency(tx: Tx, task: Row, prerequisite_id: int, kind: str, actor: str) -> None:
+def add_dependency(tx: Tx, task: Task, prerequisite_id: int, kind: str, actor: str) -> None:
     require_tasks(tx, [prerequisite_id])
     if prerequisite_id == task["id"]:
         raise Conflict(f"That would make a cycle of dependencies: #{prerequisite_id} -> #{prerequisite_id}")
@@ -45,20 +45,28 @@ def add_dependency(tx: Tx, task: Row, prerequisite_id: int, kind: str, actor: st
     existing = tx.value(sa.select(_edges.dependency_type).where(edge))
     if existing == kind:
         return
+    if existing or kind != "related":
+        require_owner(tx, task, "change what it waits for")
     if existing:
-        require_owner(tx, task, "change its dependencies")
         tx.execute(task_dependencies.delete().where(edge))
     if kind != "related":
         refuse_dependency_cycle(tx, task["id"], prerequisite_id)
     link_new(tx, [(task["id"], prerequisite_id, kind)])
     tx.log(task["id"], "dependency", actor, f"Added a dependency on #{prerequisite_id} ({kind})")
+    relink(tx.connection, [task["id"]], [prerequisite_id])
+    if kind != "related":
+        note_own_prerequisite(tx, [task["id"]])
+    if existing:
+        unblock_freed(tx)
 
 
-def remove_dependency(tx: Tx, task: Row, prerequisite_id: int, actor: str) -> None:
+def remove_dependency(tx: Tx, task: Task, prerequisite_id: int, actor: str) -> None:
     require_owner(tx, task, "remove its dependencies")
     if not tx.execute(task_dependencies.delete().where(_edge(task["id"], prerequisite_id))):
         raise NotFound(f"Task {task['id']} does not depend on task {prerequisite_id}")
     tx.log(task["id"], "dependency", actor, f"Removed the dependency on #{prerequisite_id}")
+    relink(tx.connection, [task["id"]], [prerequisite_id])
+    unblock_freed(tx)
 
 
 def _edge(task_id: int, prerequisite_id: int) -> sa.ColumnElement[bool]:

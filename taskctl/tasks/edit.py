@@ -4,23 +4,28 @@ from taskctl.errors import Forbidden, Invalid
 from taskctl.formats import limits
 from taskctl.formats.jsonio import dumps, plain
 from taskctl.formats.values import PRIORITY_NAMES
+from taskctl.store.hierarchy import relink
+from taskctl.store.rows import Task
 from taskctl.store.search import SEARCHED_FIELDS, reindex_tasks
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.create import require_tasks
+from taskctl.tasks.create import adopt, require_tasks
 from taskctl.tasks.cycles import refuse_parent_cycle
+from taskctl.tasks.fields import changed
 from taskctl.tasks.ownership import require_may_authorise_after_hours, require_owner
+from taskctl.tasks.transitions import unblock_freed
 
 _OWN_ACTIONS = {"original_priority": "priority_change", "deadline": "deadline_change"}
 
 
-def edit_task(tx: Tx, task: Row, wanted: Row, actor: str, note: str | None) -> Row:
+def edit_task(tx: Tx, task: Task, wanted: Row, actor: str, note: str | None) -> Task:
     require_owner(tx, task, "edit it")
     if "priority" in wanted:
         wanted = wanted | {"original_priority": wanted["priority"]}
     if "metadata" in wanted:
         wanted = wanted | {"metadata": _merged(task["metadata"], wanted["metadata"])}
-    changes = {name: value for name, value in wanted.items() if dumps(value) != dumps(task[name])}
+    before = dict(task)
+    changes = {name: value for name, value in wanted.items() if dumps(value) != dumps(before[name])}
     if not changes:
         return task
     _check(tx, task, changes)
@@ -31,8 +36,18 @@ def edit_task(tx: Tx, task: Row, wanted: Row, actor: str, note: str | None) -> R
         changes |= {"last_activity_at": tx.now, "waiting_since": tx.now}
     tx.update(tasks, task["id"], changes)
     if changes.keys() & SEARCHED_FIELDS:
-        reindex_tasks(tx, [task | changes])
-    return task | changes
+        reindex_tasks(tx, [before | changes])
+    if "parent_task_id" in changes:
+        _change_parent(tx, task["id"], changes["parent_task_id"])
+    return changed(task, changes)
+
+
+def _change_parent(tx: Tx, task_id: int, parent: int | None) -> None:
+    if parent:
+        adopt(tx, {task_id: parent})
+    else:
+        relink(tx.connection, [task_id])
+    unblock_freed(tx)
 
 
 def _merged(stored: Row, patch: Row) -> Row:
@@ -42,7 +57,7 @@ def _merged(stored: Row, patch: Row) -> Row:
     return merged
 
 
-def _check(tx: Tx, task: Row, changes: Row) -> None:
+def _check(tx: Tx, task: Task, changes: Row) -> None:
     if changes.get("after_hours_auth"):
         require_may_authorise_after_hours(tx)
     if "check" in changes and task["check"] and not tx.is_operator:
@@ -52,8 +67,8 @@ def _check(tx: Tx, task: Row, changes: Row) -> None:
         refuse_parent_cycle(tx, task["id"], parent)
 
 
-def _log(tx: Tx, task: Row, changes: Row, actor: str, note: str | None) -> None:
-    moves = {name: plain({"from": task[name], "to": value}) for name, value in changes.items()}
+def _log(tx: Tx, task: Task, changes: Row, actor: str, note: str | None) -> None:
+    moves = {name: plain({"from": task.get(name), "to": value}) for name, value in changes.items()}
     if "priority" in moves:
         moves.setdefault("original_priority", moves.pop("priority"))
     for name, action in _OWN_ACTIONS.items():

@@ -8,7 +8,8 @@ from taskctl.formats.jsonio import Json
 from taskctl.store.constructs import among, walk
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Tx
-from taskctl.tasks.queue import DEPENDENCIES_WITH_PREREQUISITES, IS_OPEN, IS_UNMET
+from taskctl.tasks.holds import is_unmet, with_prerequisites
+from taskctl.tasks.queue import IS_OPEN
 
 _edges = task_dependencies.c
 _EDGES = (
@@ -16,9 +17,9 @@ _EDGES = (
         _edges.task_id,
         _edges.depends_on_task_id,
         _edges.dependency_type,
-        sa.type_coerce(IS_UNMET, sa.Boolean()).label("holds"),
+        sa.type_coerce(is_unmet(task_dependencies), sa.Boolean()).label("holds"),
     )
-    .select_from(DEPENDENCIES_WITH_PREREQUISITES)
+    .select_from(with_prerequisites(task_dependencies))
     .order_by(_edges.task_id, _edges.depends_on_task_id)
 )
 _TASKS = (

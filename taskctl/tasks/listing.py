@@ -34,7 +34,8 @@ from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import LONG_FIELDS, PUBLIC_COLUMNS
-from taskctl.tasks.queue import IS_READY, QUEUE_ORDER
+from taskctl.tasks.holds import IS_READY
+from taskctl.tasks.queue import QUEUE_ORDER
 
 _Select = sa.Select[*tuple[Any, ...]]
 _STATUS_GROUPS = {"open": OPEN_STATUSES, "closed": CLOSED_STATUSES, "all": STATUSES}
@@ -101,9 +102,7 @@ def list_tasks(tx: Tx, wanted: TaskFilter, *, own: str | None = None) -> Json:
     if own or wanted.assigned_to:
         found = found.where(tasks.c.assigned_to_agent == own if own else _assigned_to(tx, str(wanted.assigned_to)))
     if wanted.ready:
-        found = found.where(IS_READY, sa.or_(~tasks.c.triage, tasks.c.assigned_to_agent.is_not(None))).params(
-            now=tx.now
-        )
+        found = found.where(IS_READY).params(now=tx.now)
     parts = _searched(tx, found, wanted, wanted.query) if wanted.query else _in_order(found, wanted)
     return page(tx, wanted, *parts, long=(*LONG_FIELDS, *_SELDOM_READ))
 

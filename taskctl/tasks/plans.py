@@ -11,7 +11,15 @@ from taskctl.formats.inputs import Input, optional
 from taskctl.formats.values import Name, split_commas
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.create import authorised_creator, insert_tasks, link_new, new_row, require_tasks
+from taskctl.tasks.create import (
+    adopt,
+    authorised_creator,
+    insert_tasks,
+    link_new,
+    new_row,
+    require_repeat,
+    require_tasks,
+)
 from taskctl.tasks.fields import NewTask
 
 MAX_TASKS = 100_000
@@ -50,7 +58,11 @@ def create_plan(tx: Tx, plan: Plan) -> list[Row]:
     _refuse_cycle("dependencies", ((task.key, [*task.depends_on, *task.follows]) for task in planned))
     _refuse_cycle("parents", ((task.key, [task.parent]) for task in planned if task.parent))
 
-    created = insert_tasks(tx, [new_row(tx, task, authorised_creator(tx, task)) for task in planned], "From a plan")
+    rows = [new_row(tx, task, authorised_creator(tx, task)) for task in planned]
+    created = insert_tasks(tx, rows, "From a plan")
+    for task, row, (first, is_new) in zip(planned, rows, created, strict=True):
+        if not is_new:
+            require_repeat(first, task, row["created_by_agent"])
     ids |= {key: created[position][0]["id"] for key, position in positions.items()}
     fresh = [(task, row) for task, (row, is_new) in zip(planned, created, strict=True) if is_new]
     edges = {
@@ -60,11 +72,13 @@ def create_plan(tx: Tx, plan: Plan) -> list[Row]:
         for name in names
     }
     link_new(tx, [(*pair, kind) for pair, kind in edges.items()])
-    parents = {row["id"]: {"parent_task_id": ids[task.parent]} for task, row in fresh if task.parent}
-    tx.update_many(tasks, parents)
+    named = {row["id"]: {"parent_task_id": ids[task.parent]} for task, row in fresh if task.parent}
+    tx.update_many(tasks, named)
+    stored = [dict(row) | named.get(row["id"], {}) for row, _ in created]
+    adopt(tx, {row["id"]: parent for task, row in fresh if (parent := ids.get(task.parent or "", task.parent_task_id))})
     return [
-        {"key": task.key, "created": is_new} | row | parents.get(row["id"], {})
-        for task, (row, is_new) in zip(planned, created, strict=True)
+        {"key": task.key, "created": is_new} | row
+        for task, row, (_, is_new) in zip(planned, stored, created, strict=True)
     ]
 
 

@@ -14,7 +14,8 @@ from taskctl.store.paging import Period
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
-from taskctl.tasks.queue import HELD_BY_CANCELLED, IS_OPEN
+from taskctl.tasks.holds import HELD_BY_CANCELLED
+from taskctl.tasks.queue import IS_OPEN
 
 
 def count_of(*conditions: Any) -> sa.ScalarSelect[int]:
@@ -47,7 +48,7 @@ def summarise(tx: Tx, period: Period) -> Json:
         "overdue": counts["overdue"],
         "unassigned": unassigned,
         "held_by_cancelled": tx.values(
-            HELD_BY_CANCELLED.where(*within).group_by(tasks.c.id).order_by(tasks.c.id).limit(100)
+            sa.select(tasks.c.id).where(tasks.c.id.in_(HELD_BY_CANCELLED), *within).order_by(tasks.c.id).limit(100)
         ),
         "unregistered_assignees": sorted(by_agent.keys() - {HUMAN, *tx.values(sa.select(agents.c.agent_id))}, key=str),
     }

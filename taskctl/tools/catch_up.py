@@ -18,9 +18,9 @@ def catch_up(tx: Tx) -> None:
 
         release_lapsed(tx)
     if _caller_is_unnoticed(tx):
-        from taskctl.agents.presence import note_sign_of_life
+        from taskctl.agents.liveness import note_signs_of_life
 
-        note_sign_of_life(tx, tx.caller)
+        note_signs_of_life(tx, [tx.caller])
 
 
 def _caller_is_unnoticed(tx: Tx) -> bool:

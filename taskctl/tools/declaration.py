@@ -10,12 +10,12 @@ from typing import Any, TypeVar, get_type_hints
 from taskctl.config.permissions import OPERATOR
 from taskctl.formats.inputs import Input
 from taskctl.formats.jsonio import Json
+from taskctl.store.calls import Call
+from taskctl.store.calls import Outcome as Outcome
 from taskctl.store.transaction import Tx
 
-# A function that must wait, run a command or use the network returns the rest of its work as a callable.
-# That runs after the commit, in the caller's own process, and opens its own transactions on `tx.board`.
-Outcome = Json | Callable[[], Json]
 Handler = TypeVar("Handler", bound=Callable[[Tx, Any], Outcome])
+BatchHandler = Callable[[Sequence[Call[Any]]], list[Outcome]]
 _REMOVING_VERBS = {"delete", "remove", "deregister", "clean"}
 
 
@@ -44,6 +44,7 @@ class Action:
     problem: Callable[[Json], bool] | None
     document_option: str | None
     environment: Mapping[str, str] = field(default_factory=dict)
+    batch: BatchHandler | None = None
 
     @cached_property
     def model(self) -> type[Input]:
@@ -158,6 +159,7 @@ def action(
     problem: Callable[[Json], bool] | None = None,
     document_option: str | None = None,
     environment: Mapping[str, str] | None = None,
+    batch: BatchHandler | None = None,
 ) -> Callable[[Handler], Handler]:
     """Declares `def function(tx, args: Model)`. Its docstring is the help.
 
@@ -174,6 +176,7 @@ def action(
     problem: when true of the result, the command exits 7.
     document_option: an option that names a YAML or JSON file of parameters.
     environment: parameters that default to an environment variable of the caller.
+    batch: the rule that takes a set of its calls, to which the function passes a set of one.
     """
 
     def declare(function: Handler) -> Handler:
@@ -193,6 +196,7 @@ def action(
             problem=problem,
             document_option=document_option,
             environment=environment or {},
+            batch=batch,
         )
         TOOLS.setdefault(tool_name, {})[declared.name] = declared
         usages = list(_usages(declared, usage, declared.description, examples, (usage, *aliases)))

@@ -3,11 +3,12 @@
 from typing import Any, Protocol
 
 from taskctl.config.permissions import OPERATOR
-from taskctl.errors import Forbidden, Invalid
+from taskctl.errors import Forbidden, Invalid, TaskctlError, Unavailable
 from taskctl.formats import limits
 from taskctl.formats.jsonio import Json, plain
 from taskctl.programs.own_process import require_own_process
 from taskctl.store.board import Board
+from taskctl.store.calls import result_of
 from taskctl.store.transaction import RowSink, Tx
 from taskctl.tools.catalog import resolve
 from taskctl.tools.catch_up import catch_up, is_behind
@@ -28,29 +29,50 @@ class Session:
         self.board = board
 
     def call(self, tool: str, arguments: Any = None, *, sink: RowSink | None = None) -> Json:
-        if not isinstance(arguments, dict | None):
-            raise Invalid("A tool's arguments must be a JSON object")
-        limits.check_values(arguments or {})
-        action, given = resolve(tool, arguments or {})
-        outcome = self._attempt(action, given, sink, caught_up=False)
-        if outcome is None:
-            with self.board.write() as tx:
-                catch_up(tx)
-            outcome = self._attempt(action, given, sink, caught_up=True)
-        result: Json = plain(outcome() if callable(outcome) else outcome)
+        action, given = find_action(tool, arguments)
+        result: Json = plain(result_of((self._write if action.writes else self._read)(action, given, sink)))
         return result
 
-    def _attempt(self, action: Action, given: Json, sink: RowSink | None, caught_up: bool) -> Outcome | None:
-        """None if the board must first catch up, which has to last even when the call then fails."""
-        with self.board.write() if action.writes else self.board.read() as tx:
-            if not caught_up and is_behind(tx):
-                return None
-            require_group(tx, action)
-            tx.sink = sink
-            outcome = action.function(tx, action.parse(given, tx))
-            if callable(outcome):
-                require_own_process()
-            return outcome
+    def _read(self, action: Action, given: Json, sink: RowSink | None) -> Outcome:
+        with self.board.read() as tx:
+            if not is_behind(tx):
+                return _perform(tx, action, given, sink)
+        self._catch_up()
+        with self.board.read() as tx:
+            return _perform(tx, action, given, sink)
+
+    def _write(self, action: Action, given: Json, sink: RowSink | None) -> Outcome:
+        was_behind = False
+        try:
+            with self.board.write() as tx:
+                was_behind = is_behind(tx)
+                catch_up(tx)
+                return _perform(tx, action, given, sink)
+        except TaskctlError as error:
+            # Catching up has to last even when the call fails.
+            if was_behind and not isinstance(error, Unavailable):
+                self._catch_up()
+            raise
+
+    def _catch_up(self) -> None:
+        with self.board.write() as tx:
+            catch_up(tx)
+
+
+def find_action(tool: str, arguments: Any) -> tuple[Action, Json]:
+    if not isinstance(arguments, dict | None):
+        raise Invalid("A tool's arguments must be a JSON object")
+    limits.check_values(arguments or {})
+    return resolve(tool, arguments or {})
+
+
+def _perform(tx: Tx, action: Action, given: Json, sink: RowSink | None) -> Outcome:
+    require_group(tx, action)
+    tx.sink = sink
+    outcome = action.function(tx, action.parse(given, tx))
+    if callable(outcome):
+        require_own_process()
+    return outcome
 
 
 def require_group(tx: Tx, action: Action) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from taskctl.agents.fields import Availability
-from taskctl.agents.registry import ALL_AGENTS
+from taskctl.agents.registry import all_agents
 from taskctl.formats.values import HUMAN, STATUSES, SYSTEM
 from taskctl.store.row_sets import default_of
 from taskctl.store.tables.agents import agents
@@ -82,7 +82,7 @@ def _comment(where: str, row: Row) -> Row:
 def _copy_agents(copier: Copier) -> None:
     """An agent that is registered already, as `config import` leaves it, gains what has not been set here."""
     tx, report = copier.tx, copier.report
-    here = {agent["agent_id"]: agent for agent in tx.rows(ALL_AGENTS)}
+    here = {agent["agent_id"]: agent for agent in all_agents(tx)}
     arriving: dict[str, Row] = {}
     for where, row in copier.data.rows("agent_availability"):
         agent = copier.fit(agents, where, row)

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from taskctl.formats import limits
 from taskctl.formats.values import SYSTEM
+from taskctl.runs.activity import add_comment
 from taskctl.store.constructs import among
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.tables.webhooks import webhook_outcomes
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.activity import add_comment
 from taskctl.tasks.create import insert_tasks, new_row
 from taskctl.tasks.fields import get_task
 from taskctl.webhooks.drafts import Draft, Verdict

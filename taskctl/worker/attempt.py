@@ -156,7 +156,7 @@ class Attempt:
                 asked_at = time.time()
                 run = self._about_run("renew")
                 has_ended = run["outcome"] is not None
-                if has_ended and run["outcome"] != "done":
+                if has_ended:
                     wind_down_at = wind_down_at or time.monotonic() + _WIND_DOWN_SECONDS
                 if run["is_taken_away"] or (wind_down_at and wind_down_at <= time.monotonic()):
                     return self.stop()

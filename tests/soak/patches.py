@@ -8,7 +8,7 @@ import taskctl
 GUARDS = {
     # SQLite has no way to write without its lock.
     "write-lock": [("store/postgres.py", "SELECT {lock};", "")],
-    "run-id": [("runs/reports.py", "    require_run(tx, task, report.run_id, report.status)\n", "")],
+    "run-id": [("runs/reports.py", "    require_run(tx, task, report.last_run, args.run_id, args.status)\n", "")],
     "delivery-id": [
         ("webhooks/intake.py", "one.delivery_id or position", "position"),
         ("webhooks/intake.py", '"delivery_id": arrival.delivery_id', '"delivery_id": None'),

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from taskctl.store import rows
 from taskctl.store.columns import (
     BOOLEAN,
     INTEGER,
@@ -11,7 +12,7 @@ from taskctl.store.columns import (
     TIME,
     Stored,
     column,
-    table_of,
+    typed_table_of,
 )
 
 
@@ -54,4 +55,4 @@ class Agent(Stored, table=True):
     metadata_: dict[str, Any] = column(JSON, name="metadata", default={})
 
 
-agents = table_of(Agent)
+agents = typed_table_of(Agent, rows.Agent)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from taskctl.store import rows
 from taskctl.store.columns import (
     BOOLEAN,
     INTEGER,
@@ -16,6 +17,7 @@ from taskctl.store.columns import (
     reference,
     serial,
     table_of,
+    typed_table_of,
 )
 
 
@@ -102,6 +104,6 @@ class Puller(Stored, table=True):
     expires_at: datetime = column(TIME)
 
 
-runs = table_of(Run)
+runs = typed_table_of(Run, rows.Run)
 run_logs = table_of(RunLog)
 pullers = table_of(Puller)

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskctl.store import rows
 from taskctl.store.columns import (
     BOOLEAN,
     INTEGER,
@@ -17,6 +18,7 @@ from taskctl.store.columns import (
     reference,
     serial,
     table_of,
+    typed_table_of,
 )
 
 
@@ -147,7 +149,7 @@ class ImpliedDependency(Stored, table=True):
     is_dropped: bool = column(BOOLEAN, default=False)
 
 
-tasks = table_of(Task)
+tasks = typed_table_of(Task, rows.Task)
 work_logs = table_of(WorkLog)
 task_dependencies = table_of(TaskDependency)
 implied_dependencies = table_of(ImpliedDependency)

@@ -2,18 +2,20 @@
 
 from typing import Annotated
 
-from taskctl.agents import health, registry
+from taskctl.agents import registry
 from taskctl.agents.fields import AgentStatus, Availability
 from taskctl.agents.hours import WORKING_STATUSES
-from taskctl.agents.presence import note_sign_of_life
+from taskctl.agents.liveness import note_signs_of_life, silent_agents
 from taskctl.formats.inputs import Flags, Input, optional, required, seldom
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Capabilities, Id, Minutes, Name
 from taskctl.formats.versions import Guarded, require_version, version_of
-from taskctl.runs.leases import renew_all_of
+from taskctl.runs.leases import live_runs_of, renew_claims
+from taskctl.runs.updates import runs_of_caller, take_updates
 from taskctl.store.paging import Listing, page_of
+from taskctl.store.rows import Agent
 from taskctl.store.tables.agents import agents
-from taskctl.store.transaction import Row, Tx
+from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tools.declaration import action
 
@@ -24,6 +26,10 @@ class OwnAgent(Input):
     agent_id: AgentId | None = optional("Default: the caller")
 
 
+class Heartbeat(OwnAgent):
+    run_id: Id | None = seldom("The caller's run")
+
+
 class Agents(Listing):
     agent_id: AgentId | None = optional("The agent")
     status: AgentStatus | None = seldom("Only those with this status")
@@ -32,7 +38,7 @@ class Agents(Listing):
     def described(self, tx: Tx) -> list[Json]:
         return [
             agent
-            for agent in registry.describe_agents(tx, tx.rows(registry.ALL_AGENTS))
+            for agent in registry.describe_agents(tx, registry.all_agents(tx))
             if self.status in (None, agent["current_status"]) and set(self.capabilities) <= set(agent["capabilities"])
         ]
 
@@ -55,14 +61,14 @@ class HealthCheck(Input):
     timeout_minutes: Annotated[Minutes | None, Flags("--timeout")] = optional("Default: the board's setting")
 
 
-def _shown(tx: Tx, agent: Row) -> Json:
+def _shown(tx: Tx, agent: Agent) -> Json:
     return registry.describe_agents(tx, [agent])[0] | {"version": version_of(agent, Availability.model_fields)}
 
 
 def _heard_from(tx: Tx, named: str | None) -> str:
     agent_id = registry.subject_agent(tx, named)
     registry.ensure_agent(tx, agent_id)
-    note_sign_of_life(tx, agent_id)
+    note_signs_of_life(tx, [agent_id])
     return agent_id
 
 
@@ -118,14 +124,16 @@ def update_status(tx: Tx, args: StatusUpdate) -> Json:
     "agents_write",
     "agent heartbeat AGENT_ID",
     "agent heartbeat --as coder",
+    environment={"run_id": "TASKCTL_RUN"},
     aliases=("heartbeat", "agent ping", "task heartbeat|renew"),
 )
-def heartbeat(tx: Tx, args: OwnAgent) -> Json:
-    """Show that an agent is alive, and renew its claims."""
+def heartbeat(tx: Tx, args: Heartbeat) -> Json:
+    """Show that an agent is alive, renew its claims, and hear of changes to its tasks."""
     agent_id = _heard_from(tx, args.agent_id)
     tx.update(agents, agent_id, {"last_heartbeat": tx.now})
-    renew_all_of(tx, agent_id)
-    return {"agent_id": agent_id, "last_heartbeat": tx.now}
+    renew_claims(tx, live_runs_of(tx, agent_id))
+    updates = take_updates(tx, runs_of_caller(tx, agent_id, args.run_id))
+    return {"agent_id": agent_id, "last_heartbeat": tx.now, "updates": updates}
 
 
 @action(
@@ -165,8 +173,8 @@ def health_check(tx: Tx, args: HealthCheck) -> Json:
     """List silent agents, and those that share a channel."""
     minutes = tx.settings.scheduler.agent_timeout_minutes if args.timeout_minutes is None else args.timeout_minutes
     timed_out = [
-        {name: agent[name] for name in ("agent_id", "last_seen_at", "tasks")}
+        {"agent_id": agent["agent_id"], "last_seen_at": agent["last_seen_at"], "tasks": agent["tasks"]}
         | {"silent_minutes": int((tx.now - agent["silent_since"]).total_seconds() // 60)}
-        for agent in health.silent_agents(tx, minutes)
+        for agent in silent_agents(tx, minutes)
     ]
-    return {"timeout_minutes": minutes, "timed_out": timed_out, "shared_channels": health.shared_channels(tx)}
+    return {"timeout_minutes": minutes, "timed_out": timed_out, "shared_channels": registry.shared_channels(tx)}

@@ -1,13 +1,15 @@
 """An agent's inbox."""
 
-from taskctl.formats.inputs import Input, optional
+from taskctl.formats.inputs import Input, optional, seldom
 from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Id
 from taskctl.store.transaction import Tx
 from taskctl.tools.declaration import action
 
 
 class Inbox(Input):
     peek: bool = optional("Leave them unread", False)
+    run_id: Id | None = seldom("The caller's run")
 
 
 @action(
@@ -16,10 +18,11 @@ class Inbox(Input):
     "agent inbox",
     "agent inbox --as coder",
     columns="id kind text",
+    environment={"run_id": "TASKCTL_RUN"},
     aliases=("inbox|mail", "agent messages"),
 )
 def inbox(tx: Tx, args: Inbox) -> Json:
     """Read the caller's messages that no transport has delivered, and mark them read."""
     from taskctl.delivery.inbox import read_inbox
 
-    return {"items": read_inbox(tx, args.peek), "next_offset": None}
+    return {"items": read_inbox(tx, args.peek, args.run_id), "next_offset": None}

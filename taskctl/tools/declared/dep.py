@@ -9,6 +9,7 @@ from taskctl.store.paging import Listing, page_of
 from taskctl.store.transaction import Tx
 from taskctl.tasks import dependencies
 from taskctl.tasks.fields import ActingOnTask, get_task
+from taskctl.tasks.holds import blockers
 from taskctl.tools.declaration import action
 
 
@@ -49,12 +50,12 @@ def remove(tx: Tx, args: Link) -> Json:
 def list_all(tx: Tx, args: Links) -> Json:
     """List a task's prerequisites and dependents."""
     task_id = get_task(tx, args.task_id)["id"]
-    listed = page_of(args, tx.rows(dependencies.PREREQUISITES, task_id=task_id), long=("closing_note",))
+    listed = page_of(args, tx.rows(dependencies.PREREQUISITES, ids=[task_id]), long=("closing_note",))
     return listed | {"dependents": tx.values(dependencies.DEPENDENTS, task_id=task_id)}
 
 
 @action("task_dependencies.check_blocked", "tasks_write", "dep check TASK_ID", "dep check 8", writes=False)
 def check_blocked(tx: Tx, args: ActingOnTask) -> Json:
-    """Say whether prerequisites hold a task."""
-    blockers = dependencies.blockers(tx, get_task(tx, args.task_id)["id"])
-    return {"task_id": args.task_id, "is_blocked": bool(blockers), "blockers": blockers}
+    """Say whether prerequisites or subtasks hold a task."""
+    holding = blockers(tx, [get_task(tx, args.task_id)["id"]])[args.task_id]
+    return {"task_id": args.task_id, "is_blocked": bool(holding), "blockers": holding}

@@ -8,7 +8,8 @@ from taskctl.errors import NotFound
 from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, Text, one_of
-from taskctl.handoffs.create import NewHandoff, accept_handoff, create_handoff, reject_handoff
+from taskctl.handoffs.create import NewHandoff, create_handoff
+from taskctl.handoffs.respond import accept_handoff, reject_handoff
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.transaction import Row, Tx

@@ -9,8 +9,9 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, JsonValue, Name, split_commas
 from taskctl.outputs.record import check_consistency, record_output
 from taskctl.store.paging import Listing, equal_to, page
+from taskctl.store.rows import Task
 from taskctl.store.tables.coordination import outputs
-from taskctl.store.transaction import Row, Tx
+from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tools.declaration import action
 
@@ -18,7 +19,7 @@ from taskctl.tools.declaration import action
 class Scope(Input):
     task_id: Id | None = optional("Default: board-wide")
 
-    def task(self, tx: Tx) -> Row | None:
+    def task(self, tx: Tx) -> Task | None:
         return get_task(tx, self.task_id) if self.task_id else None
 
 

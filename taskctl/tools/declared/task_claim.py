@@ -5,6 +5,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id
 from taskctl.runs.claims import Claim, claim
 from taskctl.runs.leases import IS_LIVE
+from taskctl.store.calls import Call
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.runs import runs
 from taskctl.store.transaction import Tx
@@ -18,10 +19,17 @@ class Runs(Listing):
     live: bool = optional("Only those still running", False)
 
 
-@action("task_claim", "tasks_write", "task claim TASK_ID", "task claim --as coder", "task claim --as coder --wait 600")
+@action(
+    "task_claim",
+    "tasks_write",
+    "task claim TASK_ID",
+    "task claim --as coder",
+    "task claim --as coder --wait 600",
+    batch=claim,
+)
 def claim_one(tx: Tx, args: Claim) -> Outcome:
     """Start the best ready task. Returns its context, and the run_id needed to report on it."""
-    return claim(tx, args)
+    return claim([Call(tx, args)])[0]
 
 
 @action(
@@ -38,4 +46,4 @@ def list_runs(tx: Tx, args: Runs) -> Json:
     task_id = args.task_id and get_task(tx, args.task_id)["id"]
     found = runs.select().where(*equal_to(runs, task_id=task_id, agent_id=args.agent_id), *[IS_LIVE] * args.live)
     ordered = found.order_by(runs.c.id if task_id else runs.c.id.desc())
-    return page(tx, args, ordered, long=("ordinal", "slot", "worker_id", "previous_assignee"))
+    return page(tx, args, ordered, long=("ordinal", "slot", "worker_id", "previous_assignee", "unseen_updates"))

@@ -6,10 +6,10 @@ from taskctl.errors import Forbidden
 from taskctl.formats.inputs import Flags, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import HUMAN, AgentId, FilledText, one_of
+from taskctl.runs.activity import add_comment
 from taskctl.store.paging import Listing, page
 from taskctl.store.tables.comments import task_comments
 from taskctl.store.transaction import Tx
-from taskctl.tasks.activity import add_comment
 from taskctl.tasks.fields import TaskRef, get_task
 from taskctl.tools.declaration import action
 

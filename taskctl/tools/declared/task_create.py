@@ -17,4 +17,9 @@ from taskctl.tools.declaration import action
 )
 def create(tx: Tx, args: NewTask) -> Json:
     """Create a task."""
-    return public(create_task(tx, args, authorised_creator(tx, args)))
+    task = public(create_task(tx, args, authorised_creator(tx, args)))
+    if args.status != "todo" and "duplicate" not in task:
+        from taskctl.runs.admission import require_may_have_begun
+
+        require_may_have_begun(tx, [task])
+    return task

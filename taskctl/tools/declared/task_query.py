@@ -8,8 +8,10 @@ from taskctl.errors import NotFound
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import OPEN_STATUSES, AgentId, Id, Name, Title
+from taskctl.store.calls import Outcome
+from taskctl.store.rows import Task
 from taskctl.store.tables.tasks import tasks
-from taskctl.store.transaction import Row, Tx
+from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tasks.listing import TaskFilter, list_tasks
 from taskctl.tools.declaration import action
@@ -28,10 +30,10 @@ class OneTask(Input):
             raise ValueError("give either id or uuid")
         return self
 
-    def fetch(self, tx: Tx) -> Row:
+    def fetch(self, tx: Tx) -> Task:
         if self.id:
             return get_task(tx, self.id)
-        if task := tx.row(tasks.select().where(tasks.c.uuid == str(self.uuid).lower())):
+        if task := tx.row_as(Task, tasks.select().where(tasks.c.uuid == str(self.uuid).lower())):
             return task
         raise NotFound(f"There is no task with the uuid {self.uuid}")
 
@@ -65,11 +67,17 @@ def list_all(tx: Tx, args: TaskFilter) -> Json:
 
 
 @action("task_query.get", "tasks_read", "task get ID", "task get 7")
-def get(tx: Tx, args: OneTask) -> Json:
+def get(tx: Tx, args: OneTask) -> Outcome:
     """Show a task with all that is needed to work on it."""
     from taskctl.tasks.context import task_context
 
-    return task_context(tx, args.fetch(tx))
+    task = args.fetch(tx)
+    context = task_context(tx, task)
+    if task["status"] == "in_progress" and task["assigned_to_agent"] == tx.caller:
+        from taskctl.runs.updates import shown_to_holder
+
+        return shown_to_holder(tx, task, context)
+    return context
 
 
 @action(
@@ -112,6 +120,6 @@ def ready(tx: Tx, args: TaskFilter) -> Json:
 @action("task_query.why", "tasks_read", "task why ID", "task why 7", aliases=("task explain",))
 def why(tx: Tx, args: OneTask) -> Json:
     """Say why a task is not running."""
-    from taskctl.dispatch.why import explain
+    from taskctl.dispatch.waits import explain
 
-    return explain(tx, args.fetch(tx))
+    return explain(tx, args.fetch(tx)["id"])

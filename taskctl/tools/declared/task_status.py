@@ -1,6 +1,6 @@
 """Reporting on a task."""
 
-from taskctl.runs.reports import StatusReport, report_status
+from taskctl.runs.reports import StatusReport, report_status, report_statuses
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import BRIEF
 from taskctl.tools.declaration import Outcome, action
@@ -14,6 +14,7 @@ from taskctl.tools.declaration import Outcome, action
     'task status 7 blocked --note "needs the API key" --as coder',
     columns=BRIEF,
     environment={"run_id": "TASKCTL_RUN"},
+    batch=report_statuses,
 )
 def status(tx: Tx, args: StatusReport) -> Outcome:
     """Change a task's status."""

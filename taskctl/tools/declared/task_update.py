@@ -3,6 +3,7 @@
 from taskctl.formats.inputs import optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Text
+from taskctl.runs.updates import tell_of_edit
 from taskctl.store.transaction import Tx
 from taskctl.tasks.assignment import assign_task
 from taskctl.tasks.edit import edit_task
@@ -28,7 +29,10 @@ class Assignment(Explained):
 def update(tx: Tx, args: TaskEdit) -> Json:
     """Edit a task. Metadata merges, and null clears a field or key."""
     wanted = args.given(*Explained.model_fields)
-    return public(edit_task(tx, get_task(tx, args.task_id), wanted, tx.actor(args.agent_id), args.note))
+    task, actor = get_task(tx, args.task_id), tx.actor(args.agent_id)
+    edited = edit_task(tx, task, wanted, actor, args.note)
+    tell_of_edit(tx, task, edited, actor)
+    return public(edited)
 
 
 @action("task_assign", "tasks_write", "task assign TASK_ID ASSIGNED_TO_AGENT", "task assign 7 reviewer", columns=BRIEF)

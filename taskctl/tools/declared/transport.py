@@ -1,7 +1,7 @@
 """This host's transports."""
 
-from taskctl.agents.reach import transport_name
-from taskctl.agents.registry import ALL_AGENTS
+from taskctl.agents.liveness import transport_name
+from taskctl.agents.registry import all_agents
 from taskctl.config.permissions import OPERATOR
 from taskctl.errors import NotFound, did_you_mean
 from taskctl.formats.inputs import Input, optional, required
@@ -26,7 +26,7 @@ class Trial(Input):
 
 
 def _users(tx: Tx, name: str) -> list[str]:
-    return [HUMAN] if name == HUMAN else [it["agent_id"] for it in tx.rows(ALL_AGENTS) if transport_name(it) == name]
+    return [HUMAN] if name == HUMAN else [it["agent_id"] for it in all_agents(tx) if transport_name(it) == name]
 
 
 @action("transport_query", "scheduler_read", "transport list", "transport list", listed=False)

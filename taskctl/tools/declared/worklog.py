@@ -6,10 +6,10 @@ from taskctl.errors import Invalid
 from taskctl.formats.inputs import Flags, optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, JsonObject, Minutes, Text, one_of
+from taskctl.runs.activity import add_log
 from taskctl.store.paging import Listing, Period, equal_to, page, page_of
 from taskctl.store.tables.tasks import work_logs
 from taskctl.store.transaction import Tx
-from taskctl.tasks.activity import add_log
 from taskctl.tasks.fields import ActingOnTask, get_task
 from taskctl.tasks.time_report import time_report
 from taskctl.tools.declaration import action
