@@ -82,7 +82,7 @@ def _comment(where: str, row: Row) -> Row:
 def _copy_agents(copier: Copier) -> None:
     """An agent that is registered already, as `config import` leaves it, gains what has not been set here."""
     tx, report = copier.tx, copier.report
-    here = {agent["agent_id"]: agent for agent in all_agents(tx)}
+    here: dict[str, Row] = {agent["agent_id"]: dict(agent) for agent in all_agents(tx)}
     arriving: dict[str, Row] = {}
     for where, row in copier.data.rows("agent_availability"):
         agent = copier.fit(agents, where, row)

@@ -59,7 +59,7 @@ def test(tx: Tx, args: Trial) -> Outcome:
         hint = did_you_mean(args.name, transports) if transports else None
         raise NotFound(f"{tx.board.config.path} has no [transports.{args.name}]", hint)
     recipient = args.agent_id or next(iter(_users(tx, args.name)), HUMAN)
-    channel = (tx.find(agents, recipient) or {}).get("channel")
+    channel = agent["channel"] if (agent := tx.find(agents, recipient)) else None
     wait = tx.settings.scheduler.wake_timeout_seconds
     batch = unstored_batch(recipient, channel, transports[args.name], _TRIAL_TEXT, wait)
 
