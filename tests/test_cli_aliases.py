@@ -195,3 +195,12 @@ def test_help_starts_with_the_everyday_commands_and_lists_no_alias(fleet):
     assert text.index("Every day:\n  task ") < text.index("  webhook ")
     assert "  inbox " not in text
     assert "Usage: taskctl task create" in fleet.cli("help", "task", "add").stdout
+
+
+def test_export_writes_a_new_file_in_the_format_of_its_name_and_import_reads_it(fleet):
+    fleet.task("Kept")
+    for name, start in (("board.jsonl", "{"), ("tasks.csv", "id,")):
+        assert fleet.cli("export", "-o", fleet.home / name).stdout == ""
+        assert (fleet.home / name).read_text().startswith(start)
+    assert fleet.cli("export", fleet.home / "taskctl.db").exit_code == 5
+    assert fleet.json("import", fleet.home / "tasks.csv", "--dry-run")["source"] == "csv"

@@ -40,6 +40,9 @@ _SAME_VERBS = [
         "delete remove rm del deregister unregister",
     )
 ]
+# By a file's ending. JSON could come from several systems.
+_IMPORTERS = {"csv": ("import", "csv"), "tsv": ("import", "csv"), "db": ("import", "board")}
+_IMPORTERS |= {"yaml": ("task", "plan"), "yml": ("task", "plan")}
 
 
 def resolve(words: list[str], exists: Callable[[Path], bool]) -> tuple[Path, list[str]] | None:
@@ -78,14 +81,20 @@ def readings(words: list[str]) -> Iterator[tuple[Path, list[str]]]:
 
 def _under(noun: str, words: list[str], is_plural: bool = False) -> Iterator[tuple[Path, list[str]]]:
     if not words or words[0].startswith("-"):  # `agents`, `usage --by task`
+        if noun == "import" and words[1:] and words[0] in ("--format", "--from", "--source", "--type"):
+            yield (noun, words[1].lower()), words[2:]
         if {"--help", "-h"}.isdisjoint(words):
             yield (noun,), words
             if is_plural or words:
                 yield (noun, "list"), words
         return
+    if noun == "import" and (path := _IMPORTERS.get(words[0].lower().rpartition(".")[2])) and "." in words[0]:
+        yield path, words
     ids = list(takewhile(is_id, words))  # `task 7 done`
     verb, *rest = words[len(ids) :] or [""]
     verb = _plain(verb)
+    if (noun, verb) == ("task", "import") and rest and rest[0].lower().endswith((".csv", ".tsv")):
+        yield ("import", "csv"), rest
     if rest and rest[0] in ("add", "remove", "rm", "list"):  # `task tag add 7 bug`
         yield from (((noun, verb, one), [*ids, *rest[1:]]) for one in verbs_like(rest[0]))
     yield from (((noun, one), [*ids, *rest]) for one in verbs_like(verb))

@@ -14,7 +14,7 @@ _SAME_OPTIONS = {
     "-b --body --desc --details": f"--description {_PROSE}",
     "--description": "--name",
     "-F --body-file": "--description-file --content-file --note-file --reason-file",
-    "-f --file --from-file": "--file --task-file --follow",
+    "-f --file --from-file": "--file --task-file --follow --output --path",
     "--prompt --instruction --system-prompt": "--message --instructions --description",
     "--name --subject": "--title",
     "--id": "--escalation-id --webhook-log-id --task-id --task-ids",
@@ -58,12 +58,14 @@ _SAME_OPTIONS = {
     "-w --watch --stream": "--follow",
     "--once --until-empty --exit-when-empty --exit-when-idle": "--drain",
     "--input --tokens-in --prompt-tokens --in": "--input-tokens",
-    "--tokens-out --completion-tokens --out": "--output-tokens",
+    "--tokens-out --completion-tokens": "--output-tokens",
     "--max-tokens --token-limit": "--tokens",
     "--dryrun --preview": "--dry-run",
     "--choice --choices --options": "--option",
     "--usd --cost --cost-usd --amount --dollars --max-usd --max-cost --cap --budget --limit": "--usd --cost-usd",
     "--period --window": "--per --since",
+    "-o --out --output-file": "--output --path --output-tokens",
+    "--output": "--path --output-tokens",
     "--columns": "--fields",
 }
 MEANINGS = {typed: meant.split() for spellings, meant in _SAME_OPTIONS.items() for typed in spellings.split()}
@@ -101,6 +103,7 @@ _NEEDLESS = {
     "-f --force --confirm --hard --purge --permanent --permanently": "delete remove deregister revoke",
     "--comments --history --full --verbose -v --long --details --all --deps --with-comments": "get",
     "--verbose -v --long --wide": "list status doctor",
+    "--all": "export",
     "--next --ready --claim --any": "claim",
     "--global --board --fleet": "set",
 }

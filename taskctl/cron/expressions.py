@@ -96,7 +96,7 @@ def _instants(wall: datetime, zone: ZoneInfo, follows_clock: bool) -> list[datet
 @lru_cache(maxsize=4096)
 def _fields(expression: str) -> tuple[str, ...]:
     typed = _LONG_NAMES.sub(lambda name: name[0][:3], expression.strip().lower())
-    fields = _SHORTHANDS.get(typed, typed).split()
+    fields = (_SHORTHANDS.get(typed) or _SHORTHANDS.get(f"@{typed}", typed)).split()
     if len(fields) != len(_FIELDS):
         raise ValueError(
             f"{one_line(expression, 60)!r} has {count(len(fields), 'field')}; a schedule has five, in quotes: "

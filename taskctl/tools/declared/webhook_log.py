@@ -35,9 +35,9 @@ _EVENTS = sa.select(
 
 class Events(Listing, Period):
     source_id: SourceRef | None = optional("Source id or slug")
-    processing_status: Annotated[Annotated[str, one_of(*_STATUSES)] | None, Flags("--status -s")] = optional(
-        "Only these"
-    )
+    processing_status: Annotated[
+        Annotated[str, one_of(*_STATUSES, synonyms={"failed": "error"})] | None, Flags("--status -s")
+    ] = optional("Only these")
     unmatched_only: Annotated[bool, Flags("--unmatched")] = optional("Only unmatched events", False)
     task_id: Id | None = optional("Only those behind this task")
 

@@ -81,7 +81,13 @@ def update(tx: Tx, args: SourceChanges) -> Json:
     return sources.update_source(tx, source, args.given("id", "rotate_secret"), args.rotate_secret)
 
 
-@action("webhook_source_manage.delete", "webhook_admin", "webhook-source delete ID", "webhook-source delete ci")
+@action(
+    "webhook_source_manage.delete",
+    "webhook_admin",
+    "webhook-source delete ID",
+    "webhook-source delete ci",
+    aliases=("webhook delete",),
+)
 def delete(tx: Tx, args: OneSource) -> Json:
     """Delete a source and its templates."""
     return sources.delete_source(tx, get_source(tx, args.id))
