@@ -41,7 +41,7 @@ def test_a_log_is_followed_from_another_host_and_makes_no_events(sqlite_fleet):
         with fleet.spawn("task", "logs", 1, "--follow", variables=elsewhere) as follower:
             with working(fleet, script, done_on_exit=True):
                 assert follower.stdout.read(14) == "no newline now"
-                assert [event["kind"] for event in fleet.call("event_query", task_id=1)["items"]][2:] == []
+                assert fleet.call("event_query", since=0)["items"][-1]["data"]["status_to"] == "in_progress"
                 (fleet.home / "go").touch()
             assert (follower.stdout.read(), follower.wait()) == ("\nbye\n", 0)
 

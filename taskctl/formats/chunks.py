@@ -12,6 +12,8 @@ from taskctl.formats.values import Text
 
 # A longer log keeps its start and its end, half of this each.
 KEPT_BYTES = 10 * 1024 * 1024
+# How often a running program's output is sent, and about how much at once, so that nobody waits long for the board.
+GAP_SECONDS, BATCH_CHARACTERS = 0.5, 512 * 1024
 _CHUNK_CHARACTERS = 32 * 1024
 
 
@@ -35,8 +37,7 @@ class ChunkQueue:
         self._texts: list[str] = []
         self._steps: list[str] = []
         self._lock = threading.Lock()
-        # How many characters the board has taken.
-        self.sent = 0
+        self._sent = 0
 
     def add(self, text: str, steps: str | None = None) -> None:
         with self._lock:
@@ -59,6 +60,10 @@ class ChunkQueue:
                     break
             return chunks
 
+    def share(self, programs: int) -> int:
+        """How much to send while it runs. Past the cap each chunk only displaces another, so a flood is sampled."""
+        return BATCH_CHARACTERS // programs if self._sent < KEPT_BYTES else 1
+
     def holds_more_than(self, size: int) -> bool:
         with self._lock:
             return sum(len(chunk.text) for chunk in chain(self._head, self._tail)) > size
@@ -68,7 +73,7 @@ class ChunkQueue:
         with self._lock:
             for part in (self._head, self._tail):
                 while part and part[0].offset <= offset:
-                    self.sent += len(part.popleft().text)
+                    self._sent += len(part.popleft().text)
 
     def _close_chunk(self) -> None:
         if not self._texts:

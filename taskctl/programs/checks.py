@@ -2,44 +2,79 @@
 
 import os
 import subprocess
-import tempfile
 import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from taskctl.errors import Unavailable
+from taskctl.formats.chunks import BATCH_CHARACTERS, GAP_SECONDS, Chunk, ChunkQueue
+from taskctl.formats.redaction import Redactor
+from taskctl.programs.capture import Capture, Tail
 from taskctl.programs.guarded import Ending, Guarded
-from taskctl.programs.processes import tail_of
+
+# It is given some chunks, and the offset at which those of its last call ended.
+Log = Callable[[list[Chunk], int], object]
 
 _BOARD_CREDENTIALS = ("TASKCTL_", "PG")
 
 
 def failure_of(
-    command: list[str], folder: Path, seconds: float, variables: dict[str, str], stop: threading.Event
+    command: list[str],
+    folder: Path,
+    seconds: float,
+    variables: dict[str, str],
+    stop: threading.Event,
+    redactor: Redactor,
+    log: Log | None = None,
 ) -> str | None:
     """How it failed, with the end of its output, or None. Raises Unavailable if `stop` cuts it short."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith(_BOARD_CREDENTIALS)}
-    is_over = threading.Event()
-    with tempfile.TemporaryFile() as output:
-        try:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            program = Guarded(command, seconds, cwd=folder, env=environment | variables, **streams)  # type: ignore[arg-type]
-            threading.Thread(target=_stop_when_asked, args=(program, stop, is_over), daemon=True).start()
+    tail, sender = Tail(), _Sender(log)
+    try:
+        with Capture(redactor) as capture:
+            settings: dict[str, Any] = {"cwd": folder, "env": environment | variables, "stdin": subprocess.DEVNULL}
+            program = Guarded(command, seconds, **settings, **capture.ends)
+            for printed in capture.read(program):
+                if printed:
+                    tail.add(printed[1])
+                    sender.chunks.add(printed[1])
+                elif stop.is_set():
+                    program.stop()
+                else:
+                    sender.send_if_due()
             ending = program.wait()
-        except OSError as error:
-            return f"could not start: {error}"
-        finally:
-            is_over.set()
-        if ending == Ending("exited", 0):
-            return None
-        if ending.how == "stopped":
-            raise Unavailable(f"{command[0]} was stopped before it had finished", "Try again.")
-        if ending.how == "timed_out":
-            return f"ran past its time limit of {seconds:g} s:\n{tail_of(output)}"
-        return f"failed with exit code {ending.exit_code}:\n{tail_of(output)}"
+    except OSError as error:
+        return f"could not start: {error}"
+    while sender.send(BATCH_CHARACTERS):
+        pass
+    if ending == Ending("exited", 0):
+        return None
+    if ending.how == "stopped":
+        raise Unavailable(f"{command[0]} was stopped before it had finished", "Try again.")
+    if ending.how == "timed_out":
+        return f"ran past its time limit of {seconds:g} s:\n{tail}"
+    return f"failed with exit code {ending.exit_code}:\n{tail}"
 
 
-def _stop_when_asked(program: Guarded, stop: threading.Event, is_over: threading.Event) -> None:
-    while not is_over.wait(0.1):
-        if stop.is_set():
-            program.stop()
-            return
+class _Sender:
+    def __init__(self, log: Log | None) -> None:
+        self.chunks, self._log, self._stored = ChunkQueue(), log, 0
+        self._due_at = time.monotonic() + GAP_SECONDS
+
+    def send_if_due(self) -> None:
+        if time.monotonic() >= self._due_at:
+            self.send(self.chunks.share(1))
+            self._due_at = time.monotonic() + GAP_SECONDS
+
+    def send(self, size: int) -> bool:
+        """A board that is out of reach does not fail a check."""
+        if self._log and (chunks := self.chunks.waiting(size)):
+            with suppress(Unavailable):
+                self._log(chunks, self._stored)
+                self.chunks.confirm(chunks[-1].offset)
+                self._stored = chunks[-1].offset + len(chunks[-1].text.encode())
+                return True
+        return False

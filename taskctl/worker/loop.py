@@ -11,13 +11,14 @@ from uuid import uuid4
 from taskctl.config.host import HostConfig
 from taskctl.config.secrets import redactor_for
 from taskctl.errors import TaskctlError, Unavailable
+from taskctl.formats.chunks import BATCH_CHARACTERS
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
 from taskctl.tools.session import Client
 from taskctl.worker.attempt import Attempt
 from taskctl.worker.options import Options, read_instructions
 from taskctl.worker.output import Output
-from taskctl.worker.progress import CALL_CHARACTERS, ProgressSender
+from taskctl.worker.progress import ProgressSender
 
 _LONGEST_RETRY_SECONDS = 5
 _REPORTING_SECONDS = 3
@@ -125,7 +126,7 @@ class Worker:
 
     def _finish(self, output: Output, ending: Json) -> Json:
         """The last of the log goes with the ending, so that a short run takes one call."""
-        while (report := output.report(CALL_CHARACTERS)) and output.chunks.holds_more_than(CALL_CHARACTERS):
+        while (report := output.report(BATCH_CHARACTERS)) and output.chunks.holds_more_than(BATCH_CHARACTERS):
             self._patiently("progress", runs=[report])
             output.confirm(report)
         policy = {"done_on_exit": self._options.done_on_exit, "backoff_seconds": self._options.backoff * 60}

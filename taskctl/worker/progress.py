@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from taskctl.errors import TaskctlError
-from taskctl.formats.chunks import KEPT_BYTES
+from taskctl.formats.chunks import GAP_SECONDS
 from taskctl.formats.jsonio import Json
 from taskctl.worker.output import Output
 
-# About how much of the logs one call carries, so that nobody waits long for the board.
-CALL_CHARACTERS = 512 * 1024
-_GAP_SECONDS = 0.5
 # Usage goes at once, because a budget depends on it.
 _SHORTEST_GAP_SECONDS = 0.02
 
@@ -35,19 +32,15 @@ class ProgressSender:
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.wait(_SHORTEST_GAP_SECONDS):
-            self.has_used_more.wait(_GAP_SECONDS)
+            self.has_used_more.wait(GAP_SECONDS)
             self.has_used_more.clear()
             # What is not confirmed goes again. A refusal is shown when the run's ending meets it too.
             with self._sending, suppress(TaskctlError):
                 self._send(self._outputs.copy())
 
     def _send(self, outputs: dict[int, tuple[Output, Callable[[], None]]]) -> None:
-        # Past the cap each chunk only displaces another, so a flood is sampled until its program ends.
-        reports = [
-            report
-            for output, _ in outputs.values()
-            if (report := output.report(CALL_CHARACTERS // len(outputs) if output.chunks.sent < KEPT_BYTES else 1))
-        ]
+        waiting = (output.report(output.chunks.share(len(outputs))) for output, _ in outputs.values())
+        reports = [report for report in waiting if report]
         if reports:
             for run_id in self._call("progress", runs=reports)["stop"]:
                 if run_id in outputs:
