@@ -2,6 +2,9 @@
 # ruff: noqa: E501
 
 import json
+import re
+
+import pytest
 
 from tests.test_import_csv import load, stored
 
@@ -92,6 +95,17 @@ def test_jira(fleet):
     assert fleet.get(4)["metadata"] == {"Priority": "Sometime", "status": "With QA"}
 
 
+@pytest.mark.parametrize("seconds", ["5400.0", '"5,400"', "5.4E+03", "1h30m"])
+def test_jiras_seconds_stay_seconds_after_a_spreadsheet(sqlite_fleet, seconds):
+    load(sqlite_fleet, JIRA.replace("5400", seconds))
+    assert stored(sqlite_fleet, "estimated_minutes")[0] == (90,)
+
+
+def test_ids_that_a_spreadsheet_has_rounded_are_refused(sqlite_fleet):
+    refused = sqlite_fleet.cli("import", "csv", "-", input=re.sub(r"12\d{14}", "1.2E+15", ASANA))
+    assert "row 2, column 1 (Task ID): a spreadsheet has rounded this id" in refused.stderr
+
+
 def test_linear(sqlite_fleet):
     load(sqlite_fleet, LINEAR, "--ready")
     assert stored(sqlite_fleet, "status", "triage", "priority", "estimated_minutes", "created_at", "deadline") == [
@@ -176,3 +190,33 @@ def test_an_unknown_status_is_parked_until_it_is_given_a_meaning(sqlite_fleet):
 def test_a_description_is_never_taken_for_a_title_in_silence(sqlite_fleet):
     [(reason, columns)] = reasons(load(sqlite_fleet, "Description,Priority\nShip,high\n")).items()
     assert ("gave the titles" in reason, columns) == (True, ["Description"])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('```json\n[{"number": 1, "title": "A"}]\n```', "but found '```json'"),
+        ('// saved today\n[{"number": 1, "title": "A"}]', "but found '// saved today'"),
+        ('[{"number": 1,\n "title": "A",\n}]', "line 3: not valid JSON"),
+    ],
+)
+def test_a_slip_in_a_trackers_json_is_named(sqlite_fleet, text, cause):
+    assert cause in sqlite_fleet.cli("import", "csv", "-", input=text).stderr
+
+
+@pytest.mark.parametrize("parent_type", ["parent-child", "parent_child"])
+def test_only_what_beads_would_offer_is_ready(sqlite_fleet, parent_type):
+    def issue(name, **more):
+        return json.dumps({"id": name, "title": name, "status": "open"} | more)
+
+    lines = [
+        issue("first"),
+        issue("phase", issue_type="epic", dependencies=[{"depends_on_id": "first", "type": "blocks"}]),
+        issue("step", dependencies=[{"depends_on_id": "phase", "type": parent_type}]),
+        issue("watcher", issue_type="agent"),
+        issue("wisp", ephemeral=True),
+        issue("gate", issue_type="gate", ephemeral=True),
+        issue("gated", dependencies=[{"depends_on_id": "gate", "type": "blocks"}]),
+    ]
+    sqlite_fleet.json("import", "beads", "-", "--ready", input="\n".join(lines))
+    assert [task["title"] for task in sqlite_fleet.items("task_query", action="ready")] == ["first"]

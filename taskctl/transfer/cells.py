@@ -66,6 +66,11 @@ def key(cell: str) -> str:
     return cell if cell.isdigit() else re.sub(r"^(\d+)\.0+$", r"\1", cell.removeprefix("#")).casefold()
 
 
+def is_rounded(cell: str) -> bool:
+    """Whether a spreadsheet has taken a long id for a number, and kept only its first digits: `1.2E+15`."""
+    return "E+" in cell and bool(re.fullmatch(r"\d([.,]\d+)?E\+1\d", cell))
+
+
 def switch(cell: str) -> bool:
     if cell.lower() not in (*_YES, *_NO):
         raise ValueError(f"{cell[:60]!r} is neither yes nor no")
@@ -111,7 +116,10 @@ def minutes(cell: str, unit: int = 1) -> int:
 
 
 def seconds_as_minutes(cell: str) -> int:
-    return round(int(cell) / 60) if cell.isdecimal() else minutes(cell)
+    """A bare number is seconds, however a spreadsheet has respelled it."""
+    if re.fullmatch(r"[\d.,'’\s]+(e[+-]?\d+)?", cell, re.IGNORECASE):
+        return round(minutes(cell) / 60)
+    return minutes(cell)
 
 
 def without_brackets(cell: str) -> str:

@@ -110,4 +110,5 @@ def _more(file: IO[str], buffer: str, start: int, line: int, error: Exception) -
     if ran_out and (more := file.read(max(_CHUNK, len(buffer) - start))):
         return more
     reason = "the file ends inside this object" if error.pos == len(buffer) else error.msg.removesuffix(" starting at")
+    line += buffer.count("\n", start, error.pos) if error.pos < len(buffer) else 0
     raise Invalid(f"line {line}: not valid JSON: {reason}")

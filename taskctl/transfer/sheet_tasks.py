@@ -53,7 +53,7 @@ _STAND_INS = {
 }
 # Columns of `task list --csv` that the board works out for itself.
 _DERIVED = ("priority", "assigned_at", "escalation_level", "status_changed_at", "last_activity_at", "is_blocked")
-_STARTS_AS_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{\s*")')
+_STARTS_AS_JSON = re.compile(rb'(\xef\xbb\xbf)?(\s*(```|//|/\*).*\n)*\s*(\[\s*[{\]]|\{\s*")')
 _LABEL = re.compile(r"\s@(\S+)")
 _DAY_AND_MONTH = re.compile(r"(\d\d? [a-z]{3,9}|[a-z]{3,9} \d\d?)(?= at | \d\d?(:|am|pm)|$)", re.IGNORECASE)
 
@@ -105,6 +105,8 @@ class _Reader:
             row_type = record.fields.pop("row_type", "task").lower()
             if record.fields.pop("skip", None):
                 self.report.skipped(f"It has {self.first['skip'].heading}, so it is no task", record.where)
+            elif self.is_export and record.fields.keys().isdisjoint(("title", "id", "description")):
+                self.report.skipped("It has no title and no id", f"{record.where}: {' '.join(row)}")
             elif row_type == "task":
                 if task:
                     yield task
@@ -141,6 +143,11 @@ class _Reader:
             for position in ids + second_ids:
                 if row[position].lower() in cells.NOTHING:
                     continue
+                if cells.is_rounded(row[position]):
+                    raise Invalid(
+                        f"{self._place(number, self.sheet.columns[position])}: a spreadsheet has rounded this id",
+                        "Import the file as the tracker saved it.",
+                    )
                 first = row_of_id.setdefault(cells.key(row[position]), number)
                 # A tracker lists a task again where it is in two places, and the loader takes it once.
                 if first != number and position in ids and not self.is_export:
