@@ -51,7 +51,7 @@ def command(
 
 
 def _for_people(event: Json) -> bytes:
-    return f"{time.strftime('%H:%M:%S')} {event['process']:<14} {one_line(event['message'], 1000)}\n".encode()
+    return f"{time.strftime('%H:%M:%S')} {event['process']:<16} {one_line(event['message'], 1000)}\n".encode()
 
 
 def _print_if_possible(data: bytes) -> None:
