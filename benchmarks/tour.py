@@ -106,6 +106,9 @@ def _coordination(known: dict[str, int], name: str) -> Tour:
     yield "escalation_respond", {"escalation_id": asked["id"], "response": "resolve", "message": "Yes"}
     yield "escalation_get", {"escalation_id": asked["id"]}
     yield "report", {}
+    yield "task_bulk_update", {"task_ids": [task["task_id"]], "add_tags": "toured"}
+    yield "task_history", task
+    yield "task_bulk_status", {"task_ids": [(yield "task_create", {"title": "Spare"})["id"]], "status": "cancelled"}
     yield "escalation_trigger", task | {"reason": "And then?"}
     yield "task_answer", task | {"message": "Go on"}
     for answer, more in (("reject", {"reason": "Not mine"}), ("accept", {})):

@@ -85,6 +85,17 @@ agent add coder --skills sql = agent set coder --capability sql
 agent coder = agent get coder
 config timezone UTC = config set timezone UTC
 task create Standup --cron @daily = template create Standup --title Standup --cron @daily
+task complete 7 = task done 7
+7 done Merged = task done 7 -m Merged
+close 7 8 --reason Merged = task done 7,8 -m Merged
+task move 7 --to done = task status 7 done
+task tag add 7 bug = task update 7 --add-tag bug
+task edit 7 --add-label bug --add-assignee coder = task update 7 --add-tag bug --assign coder
+task 7 modify +bug priority:H = task update 7 --add-tag bug -p H
+task assign 7 8 coder = task update 7 8 --assign coder
+task block 8 --by 7 = dep add 8 7
+dep add 7 --blocks 8 = dep add 8 7
+task handoff 7 coder -m Review = handoff create --task 7 --to coder --next-action Review
 notify test = transport test human
 """
 
@@ -104,6 +115,7 @@ def test_a_guess_makes_the_same_call_as_the_documented_command(meaning, line):
         ("task create Fix -d the login", "needs quotes"),
         ("task create 'Fix login' high", "needs quotes"),
         ("task create x --cron 61", "a schedule has five"),
+        ("task complte 1", "Did you mean `taskctl task done`"),
         ("agent lst", "Did you mean `taskctl agent list`"),
         ("escalation respond 1 acknowlege", "Did you mean acknowledge"),
         ("template delete nightly", "neither an id nor a known name"),

@@ -11,9 +11,10 @@ from typer.core import TyperCommand
 from taskctl.cli.aliases import is_id
 from taskctl.cli.invocation import Misuse, current
 from taskctl.cli.option_names import MEANINGS, VALUE_DECIDES, WITH_A_VALUE, is_needless, respellings
+from taskctl.formats.times import parse_span
 
 # These act for their caller and for nobody else, so `--agent` can only mean `--as`.
-_FOR_THE_CALLER = ("inbox", "prime", "work", "mcp", "whoami", "trigger")
+_FOR_THE_CALLER = ("inbox", "prime", "work", "mcp", "whoami", "trigger", "accept", "reject")
 _FORMATS = ("json", "jsonl", "csv", "table")
 # Positional text that may be typed without quotes, as in `task add Fix the login`.
 _PHRASES = ("title", "query", "content")
@@ -200,6 +201,8 @@ class _Reader:
         for word in self.words:
             if attribute := None if " " in word and trailing else self._attribute(word):
                 self._add(*attribute)
+            elif word[:1].isdigit() and parse_span(word) and "--minutes" in self.known:  # `worklog add 7 30m`
+                self._add("--minutes", word)
             elif trailing:
                 self._add(trailing.pop(0), word)
             elif is_list and (choice := self.command.choice_flags.get("--" + word.replace("_", "-"))):

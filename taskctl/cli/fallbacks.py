@@ -31,7 +31,8 @@ def run_fallback(refusal: ClickException | Invalid) -> int:
                 error.hint = error.hint or first.hint
                 raise
             else:
-                print(f"Read as `taskctl {' '.join(usage.stands_for)}`.", file=sys.stderr, flush=True)
+                if usage.stands_for != path:
+                    print(f"Read as `taskctl {' '.join(usage.stands_for)}`.", file=sys.stderr, flush=True)
                 return exit_code or 0
     invocation.command = meant
     raise first

@@ -35,7 +35,7 @@ def function_for(usage: Usage) -> tuple[Callable[..., None], Json]:
         arguments = _arguments(action, by_name, typed)
         for name, value in usage.fixed.items():
             if setting := arguments.get(value[1:]) if value[:1] == "$" else value:
-                arguments[name] = setting
+                arguments[name] = None if value == "null" else setting
         call_and_show(action, with_names_resolved(usage.stands_for[0], arguments))
 
     command.__signature__ = inspect.Signature(list(_signature(usage, by_name)))  # type: ignore[attr-defined]
@@ -75,14 +75,14 @@ def _signature(usage: Usage, by_name: dict[str, Parameter]) -> Iterator[inspect.
     action = usage.action
     for name in [*usage.positional, *(name for name in by_name if name not in usage.positional)]:
         parameter = by_name[name]
-        kind = {"switch": bool, "list": list[str]}.get(parameter.kind, str)
+        kind = str if name in usage.id_runs else {"switch": bool, "list": list[str]}.get(parameter.kind, str)
         shared: Json = {
             "help": _help(parameter, action),
             "show_default": False,
             "autocompletion": _completer(parameter, usage.stands_for[0]),
         }
         if name in usage.positional:
-            metavar = name.upper() + "..." * (name in usage.id_runs)
+            metavar = name.upper().removesuffix("S") + "..." if name in usage.id_runs else name.upper()
             yield _keyword(name, kind, typer.Argument(metavar=metavar, **shared))
         elif parameter.kind == "switch":
             *short, full = parameter.flags
@@ -176,7 +176,7 @@ def _document(path: str) -> Json:
 
 
 def _value(parameter: Parameter, typed: Any, path: str | None) -> Any:
-    if parameter.kind == "list":
+    if parameter.kind == "list" and not isinstance(typed, str):
         return (typed if parameter.whole_items else ",".join(typed)) if typed else None
     if path is not None and typed is not None:
         raise Invalid(f"{parameter.name} was given twice: as a value and as a file")

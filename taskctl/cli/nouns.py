@@ -41,7 +41,7 @@ HELP_GROUPS = {
         "For programs": "call mcp events",
     },
     "task": {
-        "Add and change": "create plan update assign unassign comment delete",
+        "Add and change": "create plan update assign unassign comment answer delete",
         "Find": "list get search ready mine why summary graph",
         "Work": "claim start done block cancel reopen status worktree wait",
         "Review": "logs diff approve reject runs comments history",

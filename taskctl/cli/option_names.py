@@ -21,7 +21,7 @@ _SAME_OPTIONS = {
     "--task --task-id": "--task-id --task-ids --title",
     "--ids --tasks": "--task-id --task-ids",
     "--escalation": "--escalation-id",
-    "-l --label --labels --tags": "--tag",
+    "-l --label --labels --tags": "--add-tag --tag",
     "--type --kind --provider": "--category --scheme --runner",
     "--backend --engine --harness --tool": "--runner",
     "--repo -R": "--path --project",
@@ -29,10 +29,12 @@ _SAME_OPTIONS = {
     "--review --review-by --reviewed-by": "--reviewer",
     "--prio --pri": "--priority",
     "--state": "--status",
-    "-a --assign --assignee --assign-to --assigned --assigned-to --owner --to --for --user": _ASSIGNEE,
+    "-a --assign --assignee --assign-to --assigned --assigned-to --owner --for --user": _ASSIGNEE,
+    "--to": f"{_ASSIGNEE} --status",
     "--agent --agent-id": "--agent --assigned-to-agent --author",
-    "--author --by --creator": "--author --created-by --from-agent",
-    "--after --blocked-by --depends-on --depends --dep --deps --on --needs --prerequisite": (
+    "--author --creator": "--author --created-by --from-agent",
+    "--by": "--author --created-by --from-agent --depends-on-task-id",
+    "--after --blocked-by --depends-on --depends --dep --deps --on --needs --prerequisite --add-dep --add-dependency": (
         "--depends-on --depends-on-task-id --timeout-minutes"
     ),
     "--due --deadline --due-date --due-at --due-by --due-in --due-within": "--deadline --due-before",
@@ -74,6 +76,9 @@ MEANINGS = {typed: meant.split() for spellings, meant in _SAME_OPTIONS.items() f
 WITH_A_VALUE = {
     "--mine": ("--assignee", "@me"),
     "--me": ("--assignee", "@me"),
+    "--unassign": ("--clear", "assignee"),
+    "--no-due": ("--clear", "deadline"),
+    "--no-deadline": ("--clear", "deadline"),
     "--today": ("--since", "today"),
     "--yesterday": ("--since", "yesterday"),
     "--overnight": ("--since", "12h"),
@@ -104,7 +109,7 @@ _NEEDLESS = {
     "--comments --history --full --verbose -v --long --details --all --deps --with-comments": "get",
     "--verbose -v --long --wide": "list status doctor",
     "--all": "export",
-    "--next --ready --claim --any": "claim",
+    "--next --ready --claim --any": "claim start",
     "--global --board --fleet": "set",
 }
 

@@ -23,7 +23,7 @@ from taskctl.formats.values import PRIORITY_NAMES
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _USERS_TEXT = ("title", "description", "content", "notes", "text", "value")
 # What a caller needs even when the action shows only a few of its fields.
-_ALWAYS_SHOWN = ("duplicate", "next", "run_id")
+_ALWAYS_SHOWN = ("duplicate", "next", "run_id", "cancelled_subtasks")
 _STYLES = {"urgent": "bold red", "high": "yellow", "in_progress": "cyan", "blocked": "red", "done": "green"}
 _STYLES |= {"review": "magenta", "cancelled": "dim", "pending": "yellow", "dead": "red", "error": "red"}
 _CELL_CHARACTERS = 300
@@ -127,6 +127,8 @@ class _Painter:
         ]
         self.console.print(Text("  ").join(pairs))
         for name in texts:
+            if name.startswith("previous_"):
+                self.console.print(Text(f"{heading(name)}:", "dim"))
             self.block(_shortened(str(row[name])))
 
     def grid(self, thing: Json, names: Sequence[str], nested: bool = False) -> Table:

@@ -1,12 +1,12 @@
 """Refusing a change to something that is no longer as its caller saw it."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from taskctl.errors import Conflict
-from taskctl.formats.inputs import Input
+from taskctl.formats.inputs import Input, seldom
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.values import Name
 
@@ -36,7 +36,7 @@ def require_version(seen: str | None, current: str, what: str) -> None:
 
 
 class Guarded(Input):
-    if_version: Name | None = Field(None, description="Only if it still has this version", exclude=True)
+    if_version: Annotated[Name | None, Field(exclude=True)] = seldom("Only if it still has this version")
 
     def unchanged(self, row: Json, what: str, names: Iterable[str] = ()) -> Json:
         require_version(self.if_version, version_of(row, names), what)

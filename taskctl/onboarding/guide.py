@@ -9,10 +9,10 @@ from taskctl.tasks.wording import command_for
 COMMANDS = (
     ("tasks_write", "task claim", "start your best ready task; exit 6 means there is none"),
     ("tasks_read", "task get ID", "read a task with its history and its prerequisites' results"),
-    ("tasks_write", "task status ID in_progress", "start a task that you were told to start"),
+    ("tasks_write", "task start ID", "start a task that you were told to start"),
     ("tasks_write", 'task comment ID "progress"', "a task with no activity counts as stuck"),
-    ("tasks_write", 'task status ID done --note "what you did"', "after a claim, add --run RUN_ID"),
-    ("tasks_write", 'task status ID blocked --note "what you need"', "you are told when it is answered"),
+    ("tasks_write", 'task done ID -m "what you did"', "add --run RUN_ID if you have one; --next claims another"),
+    ("tasks_write", 'task block ID -m "what you need"', "you are told when it is answered"),
     ("escalation_write", 'escalation trigger ID --reason "why"', "ask a person for a decision or permission"),
     ("tasks_write", 'task create "title" --assign AGENT', "add work; --after ID makes it wait"),
     ("tasks_write", 'handoff create --task ID --to AGENT --next-action "what"', "pass a task on"),

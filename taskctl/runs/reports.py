@@ -11,6 +11,7 @@ from taskctl.errors import Conflict, Forbidden, Invalid, NotFound, TaskctlError
 from taskctl.formats.inputs import Flags, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import CLOSED_STATUSES, HUMAN, Id, Minutes, Status, Text
+from taskctl.formats.versions import Guarded
 from taskctl.runs import caps
 from taskctl.runs.activity import note_activity
 from taskctl.runs.admission import Claimable, require_within_hourly_cap
@@ -28,11 +29,13 @@ from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import ActingOnTask, changed, public
 from taskctl.tasks.holds import HOLD, holds_on
 from taskctl.tasks.ownership import require_assignee, require_owner
+from taskctl.tasks.subtasks import warn_of_open_subtasks
 from taskctl.tasks.transitions import FLAGS, Move, move_tasks, require_transition
+from taskctl.tasks.versions import require_unchanged
 from taskctl.tasks.wording import command_for
 
 
-class StatusReport(ActingOnTask):
+class StatusReport(Guarded, ActingOnTask):
     status: Status = required("The new status")
     note: Text | None = optional("Why; required for blocked")
     time_spent_minutes: Minutes | None = optional("Time to add to the task")
@@ -134,7 +137,11 @@ def _apply(reports: list[_Report], passed_check: str | None) -> list[Outcome]:
             decisions.append(refusal)
     moved = iter(move_tasks(reports[0].tx, [decision for decision in decisions if isinstance(decision, Move)]))
     outcomes = [public(next(moved)) if isinstance(decision, Move) else decision for decision in decisions]
-    _claim_next([(it, result) for it, result in zip(reports, outcomes, strict=True) if isinstance(result, dict)])
+    succeeded = [(it, result) for it, result in zip(reports, outcomes, strict=True) if isinstance(result, dict)]
+    for report, result in succeeded:
+        if report.args.status == "cancelled":
+            result |= warn_of_open_subtasks(report.tx, [report.args.task_id])
+    _claim_next(succeeded)
     return outcomes
 
 
@@ -174,6 +181,7 @@ def _authorise(report: _Report) -> None:
         require_owner(tx, task, f"set it to {args.status}")
     else:
         require_assignee(tx, task, may_take_back=args.status == "in_progress")
+    require_unchanged(task, args.if_version)
     require_transition(tx, task, args.status)
 
 

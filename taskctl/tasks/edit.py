@@ -76,4 +76,7 @@ def _log(tx: Tx, task: Task, changes: Row, actor: str, note: str | None) -> None
             before, after = (PRIORITY_NAMES.get(move[end], move[end] or "none") for end in ("from", "to"))
             tx.log(task["id"], action, actor, note or f"From {before} to {after}", details=move)
     if moves:
-        tx.log(task["id"], "update", actor, note or f"Changed {', '.join(moves)}", details=moves)
+        words = note or f"Changed {', '.join(moves)}"
+        if "description" in moves and task["description"]:
+            words += f" (`task history {task['id']}` has the earlier description)"
+        tx.log(task["id"], "update", actor, words, details=moves)

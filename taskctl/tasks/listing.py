@@ -32,7 +32,7 @@ from taskctl.store.constructs import in_any_case
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
-from taskctl.store.transaction import Tx
+from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import LONG_FIELDS, PUBLIC_COLUMNS
 from taskctl.tasks.holds import IS_READY
 from taskctl.tasks.queue import QUEUE_ORDER
@@ -104,7 +104,23 @@ def list_tasks(tx: Tx, wanted: TaskFilter, *, own: str | None = None) -> Json:
     if wanted.ready:
         found = found.where(IS_READY).params(now=tx.now)
     parts = _searched(tx, found, wanted, wanted.query) if wanted.query else _in_order(found, wanted)
+    if "version" in wanted.fields:
+        return _with_versions(tx, wanted, parts)
     return page(tx, wanted, *parts, long=(*LONG_FIELDS, *_SELDOM_READ))
+
+
+def _with_versions(tx: Tx, wanted: TaskFilter, parts: list[_Select]) -> Json:
+    """No column holds a version, so it is worked out from the columns that it covers."""
+    from taskctl.tasks.versions import VERSIONED, task_version
+
+    def shown(rows: list[Row]) -> list[Row]:
+        return [{name: task_version(row) if name == "version" else row[name] for name in wanted.fields} for row in rows]
+
+    needed = [name for name in dict.fromkeys([*wanted.fields, *VERSIONED]) if name != "version"]
+    if sink := tx.sink:
+        tx.sink = lambda rows: sink(shown(rows))
+    found = page(tx, wanted.model_copy(update={"fields": needed}), *parts)
+    return found | {"items": shown(found["items"])}
 
 
 def _searched(tx: Tx, found: _Select, wanted: TaskFilter, query: str) -> list[_Select]:

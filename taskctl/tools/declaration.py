@@ -89,7 +89,7 @@ class Usage:
     id_runs: tuple[str, ...]
     # Options whose values may instead follow the positional ones.
     trailing: tuple[str, ...]
-    # Parameters that it sets, and so does not offer. An empty value only leaves the option out; `$name` copies one.
+    # Parameters that it sets, and so does not offer. An empty value leaves the option out; `$name` copies one.
     fixed: Mapping[str, str]
     # Empty for an alias, which help does not list.
     summary: str
@@ -205,8 +205,9 @@ def action(
         for way in usages:
             assert way.command not in COMMANDS, f"Two actions declare `{' '.join(way.command)}`"
             COMMANDS[way.command] = way
-        for way in _usages(declared, usage, "", examples, fallbacks):
-            FALLBACKS.setdefault(way.command, []).append(way)
+        for fallback in fallbacks:
+            for way in _usages(declared, usage or fallback, "", examples, [fallback]):
+                FALLBACKS.setdefault(way.command, []).append(way)
         return function
 
     return declare

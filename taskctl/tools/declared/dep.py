@@ -14,6 +14,7 @@ from taskctl.tools.declaration import action
 
 
 class Link(ActingOnTask):
+    task_id: Annotated[Id, Flags("--task --blocks")] = required("The task")
     depends_on_task_id: Id = required("Its prerequisite")
     dependency_type: Annotated[str, one_of("blocks", "follows", "related"), Flags("--type")] = optional(
         "Wait until done, until closed, or not at all", "blocks"
@@ -24,7 +25,14 @@ class Links(Listing, ActingOnTask):
     pass
 
 
-@action("task_dependencies.add", "tasks_write", "dep add TASK_ID DEPENDS_ON_TASK_ID", "dep add 8 7 --type follows")
+@action(
+    "task_dependencies.add",
+    "tasks_write",
+    "dep add TASK_ID DEPENDS_ON_TASK_ID",
+    "dep add 8 7 --type follows",
+    aliases=("task depend|depends|depends-on|link|add-dep|add-dependency",),
+    fallbacks=("dep", "task block TASK_ID"),
+)
 def add(tx: Tx, args: Link) -> Json:
     """Make a task wait for another."""
     task = get_task(tx, args.task_id)
@@ -32,7 +40,13 @@ def add(tx: Tx, args: Link) -> Json:
     return args.model_dump(exclude={"agent_id"})
 
 
-@action("task_dependencies.remove", "tasks_write", "dep remove TASK_ID DEPENDS_ON_TASK_ID", "dep remove 8 7")
+@action(
+    "task_dependencies.remove",
+    "tasks_write",
+    "dep remove TASK_ID DEPENDS_ON_TASK_ID",
+    "dep remove 8 7",
+    aliases=("task unlink|undepend",),
+)
 def remove(tx: Tx, args: Link) -> Json:
     """Remove a dependency."""
     dependencies.remove_dependency(tx, get_task(tx, args.task_id), args.depends_on_task_id, tx.actor(args.agent_id))

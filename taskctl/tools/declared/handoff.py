@@ -48,9 +48,11 @@ class Handoffs(Listing):
 @action(
     "handoff.create",
     "tasks_write",
-    "handoff create",
+    "handoff create [TASK_ID] [TO_AGENT]",
     "handoff create --from coder --to reviewer --task-file handoff.yaml",
     'handoff create --task 7 --to reviewer --done "API written" --next-action "Review it" --as coder',
+    aliases=("task pass|transfer|hand-off",),
+    fallbacks=("handoff",),
     document_option="--task-file",
     environment={"run_id": "TASKCTL_RUN"},
 )

@@ -25,6 +25,8 @@ class Runs(Listing):
     "task claim TASK_ID",
     "task claim --as coder",
     "task claim --as coder --wait 600",
+    aliases=("task take|grab|pick|pull|pop",),
+    fallbacks=("task next",),
     batch=claim,
 )
 def claim_one(tx: Tx, args: Claim) -> Outcome:
@@ -39,6 +41,7 @@ def claim_one(tx: Tx, args: Claim) -> Outcome:
     "task runs 7",
     "task runs --live",
     listed=False,
+    aliases=("task attempts", "run list"),
     columns="id task_id agent_id started_at ended_at outcome exit_code output",
 )
 def list_runs(tx: Tx, args: Runs) -> Json:

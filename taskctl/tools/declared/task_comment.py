@@ -25,7 +25,14 @@ class Comments(Listing, TaskRef):
     pass
 
 
-@action("task_comment", "tasks_write", "task comment TASK_ID CONTENT", 'task comment 7 "The fix is on staging"')
+@action(
+    "task_comment",
+    "tasks_write",
+    "task comment TASK_ID CONTENT",
+    'task comment 7 "The fix is on staging"',
+    aliases=("task note|annotate", "task comment|comments add"),
+    fallbacks=("task log",),
+)
 def comment(tx: Tx, args: NewComment) -> Json:
     """Comment on a task."""
     author = tx.actor(args.author)
@@ -42,6 +49,7 @@ def comment(tx: Tx, args: NewComment) -> Json:
     "task comments 7 --all",
     listed=False,
     columns="id created_at author content",
+    aliases=("task notes", "task comment|comments list"),
 )
 def comments(tx: Tx, args: Comments) -> Json:
     """List a task's comments, the newest first."""

@@ -48,8 +48,9 @@ class Search(TaskFilter):
     "task list",
     "task list --assignee coder --status open",
     columns=_COLUMNS,
+    fallbacks=("task count total=true", "task review status=review"),
     aliases=(
-        "task all",
+        "task all|filter",
         "task blocked status=blocked",
         "task overdue overdue=true",
         "task active|running status=in_progress",
@@ -59,6 +60,9 @@ class Search(TaskFilter):
         "agent tasks ASSIGNED_TO",
         "project tasks PROJECT",
         "task unassigned unassigned=true",
+        "task triage triage=true",
+        "task reviews|in-review status=review",
+        "review|reviews list|pending|queue status=review",
     ),
 )
 def list_all(tx: Tx, args: TaskFilter) -> Json:
@@ -66,13 +70,14 @@ def list_all(tx: Tx, args: TaskFilter) -> Json:
     return list_tasks(tx, args)
 
 
-@action("task_query.get", "tasks_read", "task get ID", "task get 7")
+@action("task_query.get", "tasks_read", "task get ID", "task get 7", fallbacks=("task status",))
 def get(tx: Tx, args: OneTask) -> Outcome:
     """Show a task with all that is needed to work on it."""
     from taskctl.tasks.context import task_context
+    from taskctl.tasks.versions import task_version
 
     task = args.fetch(tx)
-    context = task_context(tx, task)
+    context = task_context(tx, task) | {"version": task_version(task)}
     if task["status"] == "in_progress" and task["assigned_to_agent"] == tx.caller:
         from taskctl.runs.updates import shown_to_holder
 
@@ -117,7 +122,7 @@ def ready(tx: Tx, args: TaskFilter) -> Json:
     return list_tasks(tx, args.model_copy(update={"ready": True}))
 
 
-@action("task_query.why", "tasks_read", "task why ID", "task why 7", aliases=("task explain",))
+@action("task_query.why", "tasks_read", "task why ID", "task why 7", aliases=("task explain|why-blocked|blockers",))
 def why(tx: Tx, args: OneTask) -> Json:
     """Say why a task is not running."""
     from taskctl.dispatch.waits import explain

@@ -3,16 +3,24 @@
 from taskctl.formats.inputs import optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Text
+from taskctl.formats.versions import Guarded
 from taskctl.runs.updates import tell_of_edit
+from taskctl.store.rows import Task
 from taskctl.store.transaction import Tx
 from taskctl.tasks.assignment import assign_task
 from taskctl.tasks.edit import edit_task
 from taskctl.tasks.fields import BRIEF, ActingOnTask, TaskFields, get_task, public
+from taskctl.tasks.versions import require_unchanged
 from taskctl.tools.declaration import action
 
 
-class Explained(ActingOnTask):
+class Explained(Guarded, ActingOnTask):
     note: Text | None = optional("Why")
+
+    def task(self, tx: Tx) -> Task:
+        task = get_task(tx, self.task_id)
+        require_unchanged(task, self.if_version)
+        return task
 
 
 class TaskEdit(TaskFields, Explained):
@@ -23,26 +31,30 @@ class Assignment(Explained):
     assigned_to_agent: AgentId = required("Its new assignee")
 
 
-@action(
-    "task_update", "tasks_write", "task update TASK_ID", "task update 7 --priority urgent --clear deadline", edits=True
-)
+@action("task_update", "tasks_write", "", edits=True)
 def update(tx: Tx, args: TaskEdit) -> Json:
     """Edit a task. Metadata merges, and null clears a field or key."""
     wanted = args.given(*Explained.model_fields)
-    task, actor = get_task(tx, args.task_id), tx.actor(args.agent_id)
+    task, actor = args.task(tx), tx.actor(args.agent_id)
     edited = edit_task(tx, task, wanted, actor, args.note)
     tell_of_edit(tx, task, edited, actor)
     return public(edited)
 
 
-@action("task_assign", "tasks_write", "task assign TASK_ID ASSIGNED_TO_AGENT", "task assign 7 reviewer", columns=BRIEF)
+@action(
+    "task_assign",
+    "tasks_write",
+    "task assign TASK_ID ASSIGNED_TO_AGENT",
+    "task assign 7 reviewer",
+    columns=BRIEF,
+    aliases=("task reassign|give|delegate",),
+)
 def assign(tx: Tx, args: Assignment) -> Json:
     """Give a task to an agent. An open task returns to todo."""
-    task = get_task(tx, args.task_id)
-    return public(assign_task(tx, task, args.assigned_to_agent, tx.actor(args.agent_id), args.note))
+    return public(assign_task(tx, args.task(tx), args.assigned_to_agent, tx.actor(args.agent_id), args.note))
 
 
 @action("task_unassign", "tasks_write", "task unassign TASK_ID", "task unassign 7", listed=False, columns=BRIEF)
 def unassign(tx: Tx, args: Explained) -> Json:
     """Leave a task for the dispatcher or a claim to give out. An open task returns to todo."""
-    return public(assign_task(tx, get_task(tx, args.task_id), None, tx.actor(args.agent_id), args.note))
+    return public(assign_task(tx, args.task(tx), None, tx.actor(args.agent_id), args.note))

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+import sqlalchemy as sa
+
 from taskctl.errors import Invalid
 from taskctl.formats.inputs import Flags, optional
 from taskctl.formats.jsonio import Json
@@ -10,7 +12,7 @@ from taskctl.runs.activity import add_log
 from taskctl.store.paging import Listing, Period, equal_to, page, page_of
 from taskctl.store.tables.tasks import work_logs
 from taskctl.store.transaction import Tx
-from taskctl.tasks.fields import ActingOnTask, get_task
+from taskctl.tasks.fields import ActingOnTask, TaskRef, get_task
 from taskctl.tasks.time_report import time_report
 from taskctl.tools.declaration import action
 
@@ -31,12 +33,23 @@ class Entries(Listing, Period):
     action: Annotated[str, one_of(*_BY_CALLERS, *_BY_TASKCTL)] | None = optional("Only this kind")
 
 
+class History(Listing, TaskRef):
+    pass
+
+
 class Report(Listing, Period):
     group_by: Annotated[str, one_of("agent", "task", "category", "date"), Flags("--by")] = optional("Sum by", "agent")
     agent_id: AgentId | None = optional("Only this agent's time")
 
 
-@action("worklog_add", "worklogs_write", "worklog add TASK_ID", 'worklog add 7 --note "Found the cause" --minutes 25')
+@action(
+    "worklog_add",
+    "worklogs_write",
+    "worklog add TASK_ID [NOTES]",
+    'worklog add 7 --note "Found the cause" --minutes 25',
+    aliases=("worklog log", "task log-time|log-work"),
+    fallbacks=("task log",),
+)
 def add(tx: Tx, args: NewEntry) -> Json:
     """Log a note or time on a task."""
     if not (args.notes or args.metadata or args.action) and args.time_spent_minutes is None:
@@ -52,6 +65,8 @@ def add(tx: Tx, args: NewEntry) -> Json:
     "worklog list",
     "worklog list --task 7 --from yesterday",
     columns="created_at task_id agent_id action status_to time_spent_minutes notes",
+    aliases=("activity|audit", "agent history|activity|logs AGENT_ID"),
+    fallbacks=("events", "task history"),
 )
 def query(tx: Tx, args: Entries) -> Json:
     """List changes and notes, the newest first."""
@@ -59,6 +74,27 @@ def query(tx: Tx, args: Entries) -> Json:
         *equal_to(work_logs, task_id=args.task_id, agent_id=args.agent_id, action=args.action),
         *args.covers(work_logs.c.created_at),
     )
+    return page(tx, args, found.order_by(work_logs.c.id.desc()), long=("metadata",))
+
+
+@action(
+    "task_history",
+    "tasks_read",
+    "task history TASK_ID",
+    "task history 7",
+    listed=False,
+    columns="created_at agent_id action status_to time_spent_minutes notes previous_title previous_description",
+    aliases=("task log|activity|timeline|audit|events",),
+)
+def history(tx: Tx, args: History) -> Json:
+    """List all that happened to a task, the newest first, with any title or description that was overwritten."""
+    replaced = [
+        sa.case((work_logs.c.action == "update", work_logs.c.metadata[name, "from"].as_string())).label(
+            f"previous_{name}"
+        )
+        for name in ("title", "description")
+    ]
+    found = sa.select(work_logs, *replaced).where(work_logs.c.task_id == get_task(tx, args.task_id)["id"])
     return page(tx, args, found.order_by(work_logs.c.id.desc()), long=("metadata",))
 
 
