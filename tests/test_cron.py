@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from taskctl.cron.firing import fire_due
-from taskctl.errors import Forbidden, Invalid, NotFound
+from taskctl.errors import Conflict, Forbidden, Invalid, NotFound
 from taskctl.store.tables.cron import task_templates
 from taskctl.store.tables.messages import messages
 
@@ -55,7 +55,7 @@ def test_a_late_cycle_creates_the_task_of_the_tick_once(fleet):
         tags="a,b",
         metadata={"k": 1},
     )
-    assert fire(fleet, minutes=1) == {"created": [], "woken": [], "errors": []}
+    assert fire(fleet, minutes=1) == {"created": [], "skipped": [], "woken": [], "errors": []}
     [created] = fire(fleet, minutes=4)["created"]
     assert fire(fleet)["created"] == []
     expected = {
@@ -109,7 +109,7 @@ def test_run_once_disables_and_enabling_does_not_catch_up(fleet):
 
 
 def test_a_due_tick_survives_an_edit_but_not_a_new_schedule(fleet):
-    kept, moved = template(fleet), template(fleet)
+    kept, moved = template(fleet), template(fleet, name="other")
     fleet.advance(minutes=3)
     template(fleet, "update", id=kept["id"], task_title_template="Kept", schedule_expr="2 * * * *")
     template(fleet, "update", id=moved["id"], schedule_expr="1 * * * *")
@@ -145,7 +145,7 @@ def test_undelivered_ticks_do_not_pile_up(fleet):
 @pytest.mark.parametrize("change", [{"action": "delete"}, {"action": "toggle"}, {"action": "update", "agentId": "b"}])
 def test_a_stopped_job_takes_back_only_its_own_message(fleet, change):
     job(fleet)
-    job(fleet, message="other")
+    job(fleet, name="other", message="other")
     fire(fleet, minutes=10)
     job(fleet, id="#1", **change)
     assert outbox(fleet) == [("dropped", "It is 12:10"), ("pending", "other")]
@@ -225,3 +225,87 @@ def test_a_pause_holds_wake_jobs_until_it_ends(fleet):
     fleet.call("board_resume")
     fire(fleet, minutes=1)
     assert outbox(fleet) == [("pending", "It is 12:30")]
+
+
+@pytest.mark.parametrize(
+    ("overlap", "title", "made"),
+    [
+        ("skip_duplicate", "Sweep", [1, 0, 0, 1, 0, 0]),
+        ("skip_duplicate", "At {{time}}", [1, 1, 1, 1, 1, 1]),
+        ("skip_while_open", "At {{time}}", [1, 0, 0, 0, 1, 0]),
+        ("allow", "Sweep", [1, 1, 1, 1, 1, 1]),
+    ],
+)
+def test_copies_do_not_pile_up(fleet, overlap, title, made):
+    template(fleet, task_title_template=title, **{"overlap": overlap} if overlap != "skip_duplicate" else {})
+    ticks = []
+    for status in (None, None, "in_progress", "done", None, None):
+        ticks.append(fire(fleet, hours=1))
+        if status:
+            fleet.status(1, status)
+        elif len(ticks) == 1:
+            fleet.call("task_assign", task_id=1, assigned_to_agent="coder")
+    assert [(len(tick["created"]), len(tick["skipped"])) for tick in ticks] == [(one, 1 - one) for one in made]
+    logged = [event["task_id"] for event in fleet.call("event_query")["items"] if event["kind"] == "cron.skipped"]
+    assert logged == [skipped["task_id"] for tick in ticks for skipped in tick["skipped"]]
+
+
+def test_a_task_for_another_agent_or_of_another_template_is_no_copy(sqlite_fleet):
+    template(sqlite_fleet, task_title_template="Sweep", assigned_to_agent="away")
+    fire(sqlite_fleet, hours=1)
+    template(sqlite_fleet, name="other", task_title_template="Sweep", assigned_to_agent="away")
+    template(sqlite_fleet, "update", id=1, assigned_to_agent="coder")
+    assert [len(fire(sqlite_fleet, hours=1)["created"]) for _ in range(2)] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("create", "agent", "change"),
+    [(template, "assigned_to_agent", {"check": "tests"}), (job, "agentId", {"timeoutSeconds": 9})],
+)
+def test_creating_it_again_does_not_double_it(fleet, create, agent, change):
+    first = create(fleet, name="Daily", **change)
+    assert create(fleet, name="daily", **change) == first | {"duplicate": True}
+    with pytest.raises(Conflict, match=f"another {next(iter(change))}"):
+        create(fleet, name="Daily")
+    assert create(fleet, name="Daily", **{agent: "ops"})["id"] == 2
+    with pytest.raises(Conflict, match="has that name"):
+        create(fleet, "update", id=1, **{agent: "ops"})
+    assert len(fleet.items("cron_list")) == 2
+
+
+def test_a_spent_template_can_be_created_anew(sqlite_fleet):
+    for title in ("First", "Second"):
+        assert template(sqlite_fleet, run_once=True, task_title_template=title)["id"] == 1
+        fire(sqlite_fleet, hours=1)
+    assert titles(sqlite_fleet) == ["First", "Second"]
+
+
+def test_schedules_recover_from_a_clock_that_was_a_year_fast(fleet):
+    template(fleet)
+    job(fleet, schedule="2 * * * *")
+    fire(fleet, minutes=5)
+    fire(fleet, days=365)
+    template(fleet, name="made meanwhile", task_title_template="Also {{time}}")
+
+    corrected = fire(fleet, days=-365)
+    assert (corrected["created"], corrected["woken"]) == ([], [])
+    assert {row["next_run_at"] for row in fleet.items("cron_list")} == {"2027-01-04T13:02:00Z"}
+    assert len(fire(fleet, hours=1)["woken"]) == 1
+    assert titles(fleet) == ["At 2027-01-04 12:02", "At 2028-01-04 12:02", "At 2027-01-04 13:02", "Also 13:02"]
+
+    fleet.status(2, "cancelled")
+    assert len(fire(fleet, days=365, hours=-1)["created"]) == 2
+
+
+def test_a_small_correction_repeats_no_tick(sqlite_fleet):
+    job(sqlite_fleet, schedule="2 * * * *")
+    assert [len(fire(sqlite_fleet, minutes=minutes)["woken"]) for minutes in (3, -2, 2)] == [1, 0, 0]
+
+
+def test_the_daily_reminder_recovers_too(sqlite_fleet):
+    sqlite_fleet.call("escalation_trigger", by="coder", task_id=sqlite_fleet.task(), to_agent="human", reason="May I?")
+    reminded = []
+    for days in (365, -363, 0):
+        sqlite_fleet.advance(days=days)
+        reminded.append(bool(sqlite_fleet.cycle()["alerts"]["reminded"]))
+    assert reminded == [True, True, False]

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from taskctl.errors import Invalid, NotFound, Unavailable
+from taskctl.errors import Conflict, Invalid, NotFound, Unavailable
 from taskctl.programs import asking as programs
 
 JOB = {
@@ -94,3 +94,11 @@ def test_its_failures_become_ours(sqlite_fleet, monkeypatch, body, error, cause)
     stand_in(sqlite_fleet, body)
     with pytest.raises(error, match=cause):
         sqlite_fleet.call("task_system_cron_query", source="openclaw")
+
+
+def test_a_job_that_openclaw_has_is_not_added_again(claw):
+    again = {"name": JOB["name"], "schedule": JOB["schedule"]["expr"], "tz": JOB["schedule"]["tz"], "message": "Look"}
+    assert manage(claw, "create", **again)["duplicate"]
+    with pytest.raises(Conflict, match="another message"):
+        manage(claw, "create", **again | {"message": "Listen"})
+    assert not (claw.home / "claw.argv").exists()

@@ -37,7 +37,8 @@ def test_a_working_board_passes_unchanged(well):
     last_event = well.board().last_event_id()
     report = doctor(well, 0)
     # The tests' PostgreSQL server does not sync its commits.
-    assert [found for found in report["findings"] if "sync commits" not in found["finding"]] == []
+    [clock] = [found for found in report["findings"] if "sync commits" not in found["finding"]]
+    assert clock["finding"].startswith("TASKCTL_NOW fixes the clock at 2027-01-04T12:00")
     assert "skipped" not in report["checks"].values()
     assert well.board().last_event_id() == last_event
 
@@ -105,6 +106,7 @@ def test_a_corrupt_file(sqlite_fleet, offset):
     with (sqlite_fleet.home / "taskctl.db").open("r+b") as file:
         file.seek(offset)
         file.write(b"\xff" * 4096)
+    sqlite_fleet.now = None
     [found] = doctor(sqlite_fleet)["findings"]
     assert "restore a backup" in found["remedy"]
 

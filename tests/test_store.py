@@ -15,6 +15,7 @@ from taskctl.store import revision, sqlite
 from taskctl.store.migrate import alembic_config
 from taskctl.store.postgres_url import connection_parameters
 from taskctl.store.tables import all_tables
+from taskctl.store.tables.tasks import tasks
 from tests.harness import START, Fleet
 from tests.postgres import free_port
 
@@ -189,3 +190,13 @@ def test_the_search_index_is_merged_as_tasks_arrive(sqlite_fleet):
     with sqlite_fleet.board().connection() as connection:
         assert connection.exec_driver_sql("SELECT v FROM task_search_config WHERE k = 'automerge'").scalar() == 0
         assert connection.exec_driver_sql("SELECT count(DISTINCT segid) FROM task_search_idx").scalar() <= 6
+
+
+def test_a_failed_statement_undoes_only_its_own_attempt(fleet):
+    """Three times over, because a statement takes a shorter path once it has been seen."""
+    first = fleet.task()
+    for number in range(3):
+        with fleet.board().write() as tx:
+            tx.update(tasks, first, {"title": f"Kept {number}"})
+            assert isinstance(tx.attempt(lambda: tx.update(tasks, first, {"title": None})), Exception)
+        assert fleet.get(first)["title"] == f"Kept {number}"

@@ -90,7 +90,8 @@ def test_events_merge_into_the_open_task_of_the_same_template_and_reference(ci):
 
     ci.status(1, "done")
     assert send(ci, same.body)["created_tasks"] == [2]
-    add_template(ci, external_ref_id_expr="{{repo}}#{{number}}")
+    assert add_template(ci, external_ref_id_expr="{{repo}}#{{number}}") == 1
+    add_template(ci, external_ref_id_expr="{{repo}}#{{number}}", tags="other")
     last = send(ci, same.body)
     assert (last["commented_tasks"], last["created_tasks"]) == ([2], [3])
 
@@ -199,9 +200,27 @@ def test_rejections_are_bounded_bodiless_and_never_replayable(ci):
 def test_stored_headers_hold_no_credentials(ci):
     names = ("Authorization", "Cookie", "X-Api-Key", "X_API_KEY", "X-Gitlab-Token", "X-Auth", "X-Original-URI")
     headers = dict.fromkeys(names, "private") | {"X-Custom": f"is {SECRET}", "X-Event-Key": "push", "X-Author": "a"}
+    headers |= {"X-A": "Bearer abcdefgh", "X-B": "id=eyJhbGciOiJIUzI1.eyJzdWIiOiIx.c2ln", "X-C": "tctl_" + "a" * 43}
     assert event(ci, send(ci, {}, headers)["id"])["headers"] == {"x-event-key": "push", "x-author": "a"}
     ci.call("webhook_source_manage", action="update", id=1, headers_to_extract=["Authorization", "X-AUTHOR"])
     assert event(ci, send(ci, {}, headers)["id"])["headers"] == {"x-author": "a"}
+
+
+def test_only_an_admin_reads_the_credentials_in_a_body(ci):
+    bodies = [
+        b'{"text": "Hi", "app": [{"accessToken": "private"}]}',
+        b"text=Hi&response_url=private",
+        b'{"token": "private',
+    ]
+    for body in (*bodies, b"token=private&payload=%7B%7D"):
+        event_id = send(ci, body)["id"]
+        shown = ci.call("webhook_event", by="coder", action="get", webhook_log_id=event_id)["body"]
+        assert ("private" in shown, "Hi" in shown, "private" in event(ci, event_id)["body"]) == (
+            False,
+            b"Hi" in body,
+            True,
+        )
+    assert "private" not in str(ci.call("webhook_event", by="coder", action="vars", webhook_log_id=2))
 
 
 def test_a_secret_is_generated_and_shown_once(fleet):
@@ -307,7 +326,7 @@ def test_presets_make_one_task_for_a_repeated_event(sqlite_fleet, preset, kind, 
     assert titles(sqlite_fleet) == ([title] if title else [])
 
 
-_SOURCE = {"name": "CI", "slug": "ci"}
+_SOURCE = {"id": 1, "name": "CI", "slug": "ci"}
 _PAYLOAD = {"n": 5, "text": "5", "yes": True, "word": "true", "null": None, "ref": "refs/heads/main", "zip": "007"}
 _PAYLOAD |= {"list": [{"id": 1}], "bot": "renovate[bot]", "long": "a" * 100_000 + "!", "source": {"slug": "x", "ip": 1}}
 _PAYLOAD["labels"] = [{"name": "bug"}, {"name": "ui", "on": [1, 2]}, "odd"]
@@ -376,12 +395,16 @@ def test_rules(path, op, value, expected):
         ({"match_rules": [{"path": "commits.-1.id", "value": 1}]}, "from the end"),
         ({"match_rules": [{"path": "headers.x-kind", "value": ["a", "b"]}]}, "use in"),
         ({"match_rules": [{"value": 1}]}, "path: required"),
+        ({"match_rules": [{"path": "headers.Authorization", "value": "x"}]}, "never kept"),
+        ({"match_rules": [{"path": "headers.X-Other", "value": "x"}]}, "does not keep the header"),
+        ({"effect": "close"}, "external_ref_id_expr: required"),
+        ({"effect": "raise", "external_ref_id_expr": "{{id}}"}, "task_priority_expr: required"),
         ({"task_priority_expr": "soon"}, "not known"),
         ({"task_description_template": "{{#each a}}"}, "/each"),
     ],
 )
 def test_bad_templates_are_refused_when_saved(sqlite_fleet, fields, cause):
-    add_source(sqlite_fleet)
+    add_source(sqlite_fleet, headers_to_extract=["X-Kind"])
     with pytest.raises(Invalid, match=cause):
         add_template(sqlite_fleet, **fields)
     assert sqlite_fleet.items("webhook_template_manage", action="list") == []
@@ -399,6 +422,7 @@ def test_any_payload_gives_a_valid_task(payload):
     expressions = ("task_title_template", "task_description_template", "task_priority_expr", "external_ref_id_expr")
     template = dict.fromkeys(("assigned_to_agent", "deadline_offset_minutes", "external_ref_type"))
     template |= {"id": 1, "task_category": "general", "tags": [], "after_hours_auth": False, "metadata": {}}
+    template |= {"effect": "create", "start_offset_minutes": None, "task_fields": {}}
     template |= dict.fromkeys(expressions, "{{payload}}")
     fields = vars(draft(_SOURCE, template, variables_of(_SOURCE, {}, payload, START), START).task)
     assert vars(NewTask.parse(fields)) == fields
@@ -461,3 +485,29 @@ def test_source_alone_is_the_bodys_own(ci):
     add_template(ci, title="{{source}} by {{source.slug}}", match_rules=[{"path": "source", "value": "aws.ec2"}])
     send(ci, {"source": "aws.ec2", "source.slug": "forged"}), send(ci, {"source": "aws.s3"}), send(ci, {})
     assert titles(ci) == ["aws.ec2 by ci"]
+
+
+@pytest.mark.parametrize(("bound", "most"), [("MOST_UNHANDLED_BODIES", 5), ("MOST_UNHANDLED_BYTES", 5 * 2)])
+def test_unmatched_bodies_are_bounded_after_a_warning(ci, monkeypatch, bound, most):
+    monkeypatch.setattr(housekeeping, bound, most)
+    add_source(ci, "quiet")
+    send(ci, {}, slug="quiet")
+
+    def after(events, **span):
+        intake.receive(ci.board(), [request({})] * events)
+        ci.advance(**span)
+        assert ci.cycle()["errors"] == []
+        alerts = ci.items("escalation_query", status="pending", fields="reason")
+        kept = sorted(row["id"] for row in ci.items("webhook_query") if row["body_bytes"])
+        return kept, sum("--unmatched --source ci" in alert["reason"] for alert in alerts)
+
+    assert after(3, minutes=1) == ([1, 2, 3, 4], 0)
+    assert after(4, minutes=1) == after(0, hours=23) == ([1, 2, 3, 4, 5, 6, 7, 8], 1)
+    assert after(0, hours=1) == ([1, 4, 5, 6, 7, 8], 1)
+    add_template(ci, title="Found")
+    assert len(ci.call("webhook_replay", unmatched=True, source_id="ci")["created_tasks"]) == 5
+    assert after(0, minutes=1)[1] == 0
+
+    ci.call("webhook_template_manage", action="delete", id=1)
+    assert len(after(11, minutes=1)[0]) == 6 + 11
+    assert len(after(0, minutes=1)[0]) == 6 + 5

@@ -6,24 +6,31 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from taskctl.cron.saving import kind_of
-from taskctl.cron.schedules import latest_tick, next_tick, schedule_of, tick_variables
+from taskctl.cron.schedules import latest_tick, next_tick, schedule_of
+from taskctl.cron.templates import create_tasks, release_ticks
 from taskctl.cron.wakes import wake
-from taskctl.formats import limits
 from taskctl.formats.jsonio import Json, plain
-from taskctl.formats.paths import as_text
-from taskctl.formats.templates import render
 from taskctl.formats.text import one_line
 from taskctl.formats.values import SYSTEM
+from taskctl.store.columns import TIME
 from taskctl.store.tables.cron import cron_jobs, task_templates
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.create import OWN_KEY_PREFIX, insert_tasks, new_row
-from taskctl.tasks.fields import NewTask
 from taskctl.tasks.queue import NOW
 
 Effect = Callable[[Tx, Sequence[tuple[Row, datetime]]], list[Row]]
 
+# A clock that is set back by less than this repeats no tick.
+_CLOCK_SLACK = timedelta(minutes=5)
+_FUTURE = sa.bindparam("future", type_=TIME)
 _DUE = {
-    table: table.select().where(table.c.enabled, sa.func.coalesce(table.c.next_run_at, NOW) <= NOW).order_by(table.c.id)
+    table: table.select()
+    .where(
+        table.c.enabled,
+        (sa.func.coalesce(table.c.next_run_at, NOW) <= NOW)
+        | (table.c.last_run_at > _FUTURE)
+        | (table.c.updated_at > _FUTURE),
+    )
+    .order_by(table.c.id)
     for table in (task_templates, cron_jobs)
 }
 
@@ -31,10 +38,12 @@ _DUE = {
 def fire_due(tx: Tx) -> Json:
     """A pause holds back wake jobs, which would start agents, as downtime does. New tasks wait by themselves."""
     errors: list[str] = []
-    templates = tx.rows(_DUE[task_templates], now=tx.now)
-    jobs = [] if tx.settings.paused else tx.rows(_DUE[cron_jobs], now=tx.now)
+    times = {"now": tx.now, "future": tx.now + _CLOCK_SLACK}
+    ticks = _fire_what_can(tx, task_templates, tx.rows(_DUE[task_templates], **times), create_tasks, errors)
+    jobs = [] if tx.settings.paused else tx.rows(_DUE[cron_jobs], **times)
     return {
-        "created": _fire_what_can(tx, task_templates, templates, _create_tasks, errors),
+        "created": [tick for tick in ticks if "reason" not in tick],
+        "skipped": [tick for tick in ticks if "reason" in tick],
         "woken": _fire_what_can(tx, cron_jobs, jobs, wake, errors),
         "errors": errors,
     }
@@ -58,7 +67,7 @@ def _fire_what_can(tx: Tx, table: sa.Table, rows: list[Row], effect: Effect, err
 
 def _fire(tx: Tx, table: sa.Table, rows: list[Row], effect: Effect) -> list[Row]:
     ticks, changes = [], {}
-    for row in rows:
+    for row in (_as_of_now(tx, table, row) for row in rows):
         schedule = schedule_of(row)
         first = row["next_run_at"] or next_tick(
             schedule, max(row["updated_at"], row["last_run_at"] or row["updated_at"])
@@ -69,33 +78,25 @@ def _fire(tx: Tx, table: sa.Table, rows: list[Row], effect: Effect) -> list[Row]
             ticks.append((row, tick))
             again = not row.get("run_once")
             changes[row["id"]] = {"enabled": again, "last_run_at": tx.now, "next_run_at": following if again else None}
+        changes[row["id"]]["updated_at"] = row["updated_at"]
     tx.update_many(table, changes)
     fired = [
         {f"{kind_of(table)}_id": row["id"], "name": row["name"], "tick": tick} | outcome
         for (row, tick), outcome in zip(ticks, effect(tx, ticks), strict=True)
     ]
     for firing in fired:
-        tx.emit("cron.fired", plain(firing), task_id=firing.get("task_id"), actor=SYSTEM)
+        kind = "cron.skipped" if "reason" in firing else "cron.fired"
+        tx.emit(kind, plain(firing), task_id=firing.get("task_id"), actor=SYSTEM)
     return fired
 
 
-def _create_tasks(tx: Tx, ticks: Sequence[tuple[Row, datetime]]) -> list[Row]:
-    rows = [new_row(tx, _task_for(tx, template, tick), SYSTEM) for template, tick in ticks]
-    return [{"task_id": task["id"]} for task, _ in insert_tasks(tx, rows, "Created on a schedule")]
-
-
-def _task_for(tx: Tx, template: Row, tick: datetime) -> NewTask:
-    variables = tick_variables(tx, template, tick)
-    title = render(template["task_title_template"], variables).strip() or template["name"]
-    offset = template["deadline_offset_minutes"]
-    fields = {name: template[name] for name in ("assigned_to_agent", "tags", "after_hours_auth", "metadata")}
-    fields |= {
-        "title": title[: limits.TITLE_CHARACTERS],
-        "description": render(template["task_description_template"] or "", variables) or None,
-        "priority": template["task_priority"],
-        "category": template["task_category"],
-        "deadline": tick + timedelta(minutes=offset) if offset else None,
-        # The key's unique index is a second guard against a tick firing twice.
-        "idempotency_key": f"{OWN_KEY_PREFIX}template:{template['id']}:{as_text(tick)}",
-    }
-    return NewTask.parse(fields, tx)
+def _as_of_now(tx: Tx, table: sa.Table, row: Row) -> Row:
+    """Undoes what a clock that ran fast left in a row, which would otherwise wait until that time came round."""
+    if max(row["updated_at"], row["last_run_at"] or tx.now) <= tx.now + _CLOCK_SLACK:
+        return row
+    tx.emit("cron.rescheduled", {f"{kind_of(table)}_id": row["id"], "name": row["name"]}, actor=SYSTEM)
+    if table is task_templates:
+        release_ticks(tx, row, tx.now + timedelta(days=1))
+    # A template catches up, since its tasks' keys stop a repeat. A wake job has none, so it counts from now.
+    last_run_at = tx.now if table is cron_jobs and row["last_run_at"] else None
+    return row | {"updated_at": min(row["updated_at"], tx.now), "last_run_at": last_run_at, "next_run_at": None}

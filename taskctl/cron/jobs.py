@@ -38,7 +38,9 @@ def listed(tx: Tx, agent_id: str | None) -> list[Row]:
 def create(tx: Tx, args: NewJob) -> Row:
     if args.agentId is None and tx.is_operator:
         raise Invalid("agentId: required", "Name the agent to wake with --agent.", {"agentId": "required"})
-    fields = {"agent_id": tx.caller, "enabled": True} | _columns(tx, args, None)
+    fields = dict.fromkeys(_PARAMETERS) | {"agent_id": tx.caller, "enabled": True} | _columns(tx, args, None)
+    if first := saving.namesake(tx, cron_jobs, fields):
+        return saving.as_repeat("cron update", _with_warning(tx, first), _public(fields))
     return _with_warning(tx, saving.create(tx, cron_jobs, fields))
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from taskctl.config.host import HostConfig
 from taskctl.cron.job_fields import JobChanges, JobFields, JobRef, NewJob, Toggle
+from taskctl.cron.saving import as_repeat
 from taskctl.cron.schedules import interval_text
 from taskctl.errors import Invalid, NotFound
 from taskctl.formats.jsonio import Json
@@ -26,6 +27,12 @@ class OpenClawJobs:
 
     def create(self, args: NewJob) -> Json:
         session = args.sessionTarget or "isolated"
+        for first in self.listed(args.agentId):
+            if (first["name"] or "").casefold() == args.name.casefold():
+                # OpenClaw adds keys of its own to a schedule.
+                schedule = (first["schedule"] or {}) | (args.new_schedule(None, self.board_zone) or {})
+                wanted = args.given("source", "tz") | {"schedule": schedule, "enabled": args.enabled}
+                return as_repeat("cron update --source openclaw", first, wanted)
         switches = [] if args.enabled else ["--disabled"]
         # An isolated job would otherwise announce its answer in the agent's last chat.
         switches += ["--no-deliver"] if session == "isolated" else []

@@ -25,6 +25,7 @@ _ON_THE_BOARD = {
 def examine(config: HostConfig, open_board: Callable[[], Board]) -> Json:
     board = cache(open_board)
     checks: dict[str, Callable[[], Iterator[Finding]]] = {
+        "clock": lambda: host.check_clock(config),
         "config": lambda: host.check_config(config),
         "database": lambda: _check_database(board()),
         "migrations": lambda: _check_migrations(board()),

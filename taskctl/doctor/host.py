@@ -33,6 +33,15 @@ def check_config(config: HostConfig) -> Iterator[Finding]:
         yield from _program(config, f"checks.{name}", config.argv(check.command))
 
 
+def check_clock(config: HostConfig) -> Iterator[Finding]:
+    if config.fixed_now:
+        yield Finding(
+            f"TASKCTL_NOW fixes the clock at {config.fixed_now.isoformat()}, so no schedule, lease or alert falls due.",
+            "Unless this is a rehearsal, unset TASKCTL_NOW here and wherever the scheduler is started.",
+            "warning",
+        )
+
+
 def check_transports(tx: Tx) -> Iterator[Finding]:
     config = tx.board.config
     transports = config.file.transports

@@ -31,7 +31,10 @@ _UNANSWERED = (
     escalations.c.notified_at.is_not(None),
 )
 _REMINDER_IS_DUE = sa.select(board.c.id).where(
-    board.c.last_reminder_at.is_(None) | (board.c.last_reminder_at <= sa.bindparam("cutoff")),
+    # One that was sent under a clock that ran fast does not count.
+    board.c.last_reminder_at.is_(None)
+    | (board.c.last_reminder_at <= sa.bindparam("cutoff"))
+    | (board.c.last_reminder_at > sa.bindparam("future")),
     sa.exists().where(*_UNANSWERED, escalations.c.notified_at <= sa.bindparam("cutoff")),
 )
 
@@ -76,7 +79,7 @@ def _alerts(tx: Tx, recipient: str, rows: list[Row]) -> list[Outgoing]:
 
 def remind(tx: Tx) -> int:
     """Once a day at most, and only when something has gone a day unanswered. Returns how many it named."""
-    if not tx.value(_REMINDER_IS_DUE, cutoff=tx.now - REMINDER_GAP):
+    if not tx.value(_REMINDER_IS_DUE, cutoff=tx.now - REMINDER_GAP, future=tx.now + REMINDER_GAP):
         return 0
     rows = tx.rows(sa.select(*ALERT_COLUMNS).where(*_UNANSWERED, escalations.c.notified_at < tx.now))
     send(tx, [replace(alert(HUMAN, "reminder", rows), urgent=False)])

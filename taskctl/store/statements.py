@@ -52,6 +52,9 @@ def prepared(connection: sa.Connection, sql: str, values: Values, fixed: Values 
 
 def fail(connection: sa.Connection, error: Exception, sql: str) -> NoReturn:
     """As for SQLAlchemy's own statements: wraps the driver's error, and drops the connection if it is lost."""
+    if not connection.in_transaction():
+        # SQLAlchemy would roll back a transaction that it has not heard of, and a savepoint with it.
+        connection.begin()
     connection._handle_dbapi_exception(error, sql, None, None, None)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cache
 from itertools import islice
 
@@ -15,6 +15,7 @@ from taskctl.formats.text import one_line
 from taskctl.formats.values import parse_priority
 from taskctl.store.transaction import Row
 from taskctl.tasks.fields import NewTask
+from taskctl.tasks.templates import as_shown, task_settings
 from taskctl.webhooks.rules import holds
 
 _NORMAL, _LOW = 3, 4
@@ -23,7 +24,11 @@ _NORMAL, _LOW = 3, 4
 @dataclass
 class Draft:
     template_id: int
+    source_id: int
+    effect: str
     task: NewTask
+    # The priority to which it would raise a task that is open already.
+    priority: int | None
     # The paths that had no value, and anything else that the template's author should know.
     missing: list[str]
     warnings: list[str]
@@ -51,18 +56,18 @@ def draft(source: Row, template: Row, variables: Json, now: datetime) -> Draft:
     """Whatever the event holds, the result is a valid task."""
     missing: list[str] = []
     warnings: list[str] = []
-    minutes = template["deadline_offset_minutes"]
-    fields = rendered_fields(source, template, variables, missing, warnings) | {
-        "category": template["task_category"],
-        "assigned_to_agent": template["assigned_to_agent"],
-        "triage": template["assigned_to_agent"] is None,
-        "deadline": now + timedelta(minutes=minutes) if minutes else None,
-        "external_ref_type": template["external_ref_type"],
-        "tags": template["tags"],
-        "after_hours_auth": template["after_hours_auth"],
-        "metadata": template["metadata"] | {"webhook_source": source["slug"], "webhook_template_id": template["id"]},
+    fields = task_settings(shown(template), now) | rendered_fields(source, template, variables, missing, warnings)
+    fields["metadata"] = template["metadata"] | {
+        "webhook_source": source["slug"],
+        "webhook_template_id": template["id"],
     }
-    return Draft(template["id"], _blank_task().model_copy(update=fields), missing, warnings)
+    task = _blank_task().model_copy(update=fields)
+    asked = task.priority if template["effect"] in ("create", "raise") and template["task_priority_expr"] else None
+    return Draft(template["id"], source["id"], template["effect"], task, asked, missing, warnings)
+
+
+def shown(template: Row) -> Row:
+    return as_shown(template, triage=template["assigned_to_agent"] is None)
 
 
 def rendered_fields(source: Row, template: Row, variables: Json, missing: list[str], warnings: list[str]) -> Row:

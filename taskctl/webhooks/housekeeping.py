@@ -1,14 +1,18 @@
-"""The scheduler's webhook chores. Each is one indexed statement when there is nothing to do."""
+"""The scheduler's webhook chores: finishing what was only captured, and pruning bodies."""
 
 from collections import deque
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from taskctl.escalation.raising import clear_alert, raise_alert
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import SYSTEM
-from taskctl.store.tables.webhooks import BODY_IS_HANDLED, webhook_log
-from taskctl.store.transaction import Tx
+from taskctl.store.columns import INTEGER
+from taskctl.store.tables.board import board
+from taskctl.store.tables.escalations import escalations
+from taskctl.store.tables.webhooks import BODY_IS_HANDLED, BODY_IS_UNHANDLED, webhook_log, webhook_sources
+from taskctl.store.transaction import Row, Tx
 
 _log = webhook_log.c
 _UNPROCESSED = sa.select(_log.id).where(_log.processing_status == "received").order_by(_log.id).limit(1000)
@@ -20,6 +24,20 @@ _OLD_BODIES = (
     .limit(5000)
 )
 _PRUNE = webhook_log.update().where(_log.id.in_(_OLD_BODIES)).values(body=sa.null())
+# For each source, of the events that matched nothing or failed.
+MOST_UNHANDLED_BODIES, MOST_UNHANDLED_BYTES = 100_000, 2**30
+_NOTICE = timedelta(days=1)
+_SIZE = sa.func.length(_log.body)
+_UNHANDLED = (
+    sa.select(_log.source_id, sa.func.count().label("bodies"), sa.cast(sa.func.sum(_SIZE), INTEGER).label("size"))
+    .where(sa.text(BODY_IS_UNHANDLED))
+    .group_by(_log.source_id)
+)
+_WARNING_KEY = "webhook-bodies-"
+_WARNINGS = sa.select(escalations.c.cause, escalations.c.created_at).where(
+    escalations.c.cause.between(f"system:{_WARNING_KEY}0", f"system:{_WARNING_KEY}:")
+)
+_LAST_CYCLE = sa.select(board.c.last_cycle_at)
 
 
 def finish_unprocessed(tx: Tx) -> Json:
@@ -34,4 +52,54 @@ def finish_unprocessed(tx: Tx) -> Json:
 
 def prune_bodies(tx: Tx, cutoff: datetime) -> int:
     """The rows stay, so a late redelivery is still recognised."""
-    return tx.execute(_PRUNE, cutoff=cutoff)
+    return tx.execute(_PRUNE, cutoff=cutoff) + (_bound_unhandled(tx) if _is_new_minute(tx) else 0)
+
+
+def _is_new_minute(tx: Tx) -> bool:
+    """Measuring takes time in proportion to what is kept, and a busy scheduler runs many cycles a second."""
+    last = tx.value(_LAST_CYCLE)
+    return last is None or last.timestamp() // 60 != tx.now.timestamp() // 60
+
+
+def _bound_unhandled(tx: Tx) -> int:
+    """A person hears at 80% of the bound, and has a day before the oldest go, unless it is passed twice over."""
+    warned = {row["cause"].removeprefix("system:"): row["created_at"] for row in tx.rows(_WARNINGS)}
+    dropped = 0
+    for source in tx.rows(_UNHANDLED):
+        fullness = max(source["bodies"] / MOST_UNHANDLED_BODIES, source["size"] / MOST_UNHANDLED_BYTES)
+        key = f"{_WARNING_KEY}{source['source_id']}"
+        warned_at = warned.pop(key, None) if fullness >= 0.5 else None
+        if source["source_id"] is None:
+            # Those of a deleted source cannot be replayed.
+            may_drop = True
+        else:
+            may_drop = warned_at is not None and (fullness > 2 or tx.now - warned_at >= _NOTICE)
+            if fullness >= 0.8 and warned_at is None:
+                raise_alert(tx, "system", key, _warning(tx, source))
+        if may_drop and fullness > 1:
+            dropped += tx.execute(_drop_oldest(source["source_id"]))
+    for key in warned:
+        clear_alert(tx, "system", key)
+    return dropped
+
+
+def _warning(tx: Tx, usage: Row) -> str:
+    slug = tx.get(webhook_sources, usage["source_id"], "webhook source")["slug"]
+    return (
+        f"The webhook source {slug} has {usage['bodies']:,} events ({usage['size'] / 2**20:,.0f} MiB) that matched "
+        f"nothing or failed. Past {MOST_UNHANDLED_BODIES:,} or {MOST_UNHANDLED_BYTES / 2**20:,.0f} MiB, the oldest "
+        f"lose their bodies. To use them, add a template, then run: taskctl webhook replay --unmatched --source {slug}"
+    )
+
+
+def _drop_oldest(source_id: int | None) -> sa.Update:
+    newest_first = _log.id.desc()
+    kept = sa.select(
+        _log.id,
+        sa.func.row_number().over(order_by=newest_first).label("bodies"),
+        sa.func.sum(_SIZE).over(order_by=newest_first).label("size"),
+    )
+    ranked = kept.where(sa.text(BODY_IS_UNHANDLED), _log.source_id == source_id).subquery()
+    surplus = (ranked.c.bodies > MOST_UNHANDLED_BODIES) | (ranked.c.size > MOST_UNHANDLED_BYTES)
+    oldest = sa.select(ranked.c.id).where(surplus).order_by(ranked.c.id).limit(20_000)
+    return webhook_log.update().where(_log.id.in_(oldest)).values(body=sa.null())

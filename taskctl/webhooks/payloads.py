@@ -11,8 +11,9 @@ from pydantic import AfterValidator
 
 from taskctl.errors import Invalid
 from taskctl.formats import limits
-from taskctl.formats.jsonio import Json, loads, plain
+from taskctl.formats.jsonio import Json, dumps, loads, plain
 from taskctl.formats.paths import MISSING, Overlaid, as_text
+from taskctl.formats.redaction import REDACTED
 from taskctl.formats.text import one_line
 from taskctl.formats.values import Name
 from taskctl.store.transaction import Row
@@ -27,6 +28,13 @@ _CREDENTIAL = re.compile(
     r"|(?<!idempotency-)(?<!event-)key\b|referer|\bur[il]\b"
 )
 is_credential = lru_cache(maxsize=1024)(lambda name: bool(_CREDENTIAL.search(name.replace("_", "-"))))
+# HTTP authentication, a JSON Web Token, or one of our own tokens.
+_CREDENTIAL_VALUE = re.compile(r"^(?i:bearer|basic) [\w.~+/=-]{8,}$|\beyJ[\w-]{8,2000}\.[\w-]{8}|\btctl_[\w-]{43}")
+# Narrower than for headers: a body's `url`, `key` or `author` is its content. A response_url lets anyone post.
+_CREDENTIAL_KEY = re.compile(
+    r"(token|secret|password|passwd|credentials?|authorization|(api|access|private).?key|(response|webhook).?url)$",
+    re.IGNORECASE,
+)
 GivenHeaders = Annotated[
     dict[Name, str], AfterValidator(lambda headers: {name.lower(): value.strip() for name, value in headers.items()})
 ]
@@ -68,13 +76,37 @@ def headers_to_keep(source: Row, headers: Headers) -> dict[str, str]:
     return {
         limits.storable(name): limits.storable(value)
         for name, value in headers.items()
-        if name in wanted and not is_credential(name) and not (secret and _holds(value, secret))
+        if name in wanted
+        and not (is_credential(name) or _CREDENTIAL_VALUE.search(value) or (secret and _holds(value, secret)))
     }
 
 
 def _holds(value: str, secret: str) -> bool:
     # A very short secret would turn up in harmless values by chance.
     return secret in value if len(secret) >= 8 else secret == value
+
+
+def without_credentials(value: Any, key: str = "") -> Any:
+    """A parsed body, for a caller who may read events but does not administer their source."""
+    if isinstance(value, dict):
+        return {name: without_credentials(inner, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [without_credentials(inner, key) for inner in value]
+    is_secret = (
+        value and isinstance(value, str) and (_CREDENTIAL_KEY.search(key[-50:]) or _CREDENTIAL_VALUE.search(value))
+    )
+    return REDACTED if is_secret else value
+
+
+def body_without_credentials(body: bytes) -> str:
+    """As it came, if it holds none. One that cannot be parsed cannot be searched either."""
+    try:
+        cleaned = without_credentials(payload := parse_body(body))
+        # A form can hold more than its `payload`.
+        is_clean = cleaned == payload and not body.startswith(b"payload=") and b"&payload=" not in body
+        return body.decode(errors="replace") if is_clean else dumps(cleaned).decode()
+    except (Invalid, RecursionError, TypeError):
+        return f"{REDACTED}: only webhook_admin may read a body that cannot be parsed"
 
 
 class _AnyCase(dict[str, str]):

@@ -13,7 +13,7 @@ from taskctl.store.board import Board
 from taskctl.store.tables.webhooks import webhook_log, webhook_sources
 from taskctl.store.transaction import Row, Tx
 from taskctl.webhooks.arrivals import examine
-from taskctl.webhooks.outcomes import OUTCOMES, Handling, carry_out, record, summary
+from taskctl.webhooks.outcomes import LISTS, OUTCOMES, Handling, carry_out, record, summary
 from taskctl.webhooks.sources import sources_with_templates
 
 MATCHED_NOTHING = ("unmatched", "forwarded")
@@ -29,7 +29,7 @@ def stored_event(tx: Tx, event_id: int) -> tuple[Row, Row]:
     if event["processing_status"] == "rejected":
         raise Conflict(f"Webhook event {event_id} was rejected as not authentic, so its body was never kept")
     if event["body"] is None:
-        raise Conflict(f"The body of webhook event {event_id} was handled and has been pruned")
+        raise Conflict(f"The body of webhook event {event_id} has been pruned")
     if event["source_id"] is None:
         raise Conflict(f"The source of webhook event {event_id} has been deleted")
     return event, tx.get(webhook_sources, event["source_id"], "webhook source")
@@ -45,7 +45,7 @@ def replay(tx: Tx, event_id: int, actor: str) -> Json:
         earlier[0]["action"] = "created"
     done = {outcome["template_id"] for outcome in earlier}
     untried = [template for template in templates if template["id"] not in done]
-    handling = Handling(examine(source, untried, event["headers"], event["body"], tx.now)[0].verdict, earlier)
+    handling = Handling(examine(source, untried, event["headers"], event["body"], tx.now)[0].verdict, event_id, earlier)
     carry_out(tx, [handling])
     record(tx, {event_id: handling})
     fields = handling.log_fields()
@@ -89,10 +89,7 @@ def totals(results: list[Json]) -> Json:
     statuses = [result["processing_status"] for result in results]
     unmatched = sum(map(statuses.count, MATCHED_NOTHING))
     counts = {"replayed": len(results), "unmatched": unmatched, "errors": statuses.count("error")}
-    return counts | {
-        name: [task_id for result in results for task_id in result[name]]
-        for name in ("created_tasks", "commented_tasks")
-    }
+    return counts | {name: [task_id for result in results for task_id in result[name]] for name in LISTS}
 
 
 def _update(tx: Tx, event_id: int, fields: Row, actor: str) -> None:

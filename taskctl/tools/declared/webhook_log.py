@@ -18,7 +18,14 @@ from taskctl.tools.declaration import Outcome, action
 from taskctl.webhooks.arrivals import Request
 from taskctl.webhooks.intake import receive
 from taskctl.webhooks.outcomes import OUTCOMES
-from taskctl.webhooks.payloads import GivenHeaders, parse_body, paths_of, variables_of
+from taskctl.webhooks.payloads import (
+    GivenHeaders,
+    body_without_credentials,
+    parse_body,
+    paths_of,
+    variables_of,
+    without_credentials,
+)
 from taskctl.webhooks.replay import MATCHED_NOTHING, replay, replay_many, stored_event
 from taskctl.webhooks.sources import SourceRef, get_source
 
@@ -101,7 +108,8 @@ def list_all(tx: Tx, args: Events) -> Json:
 def get(tx: Tx, args: OneEvent) -> Json:
     """Show an event with its headers, its body and what came of it."""
     event = tx.get(webhook_log, args.webhook_log_id, "webhook event")
-    body = None if event["body"] is None else event["body"].decode(errors="replace")
+    if (body := event["body"]) is not None:
+        body = body.decode(errors="replace") if "webhook_admin" in tx.groups else body_without_credentials(body)
     return event | {"body": body, "untrusted": True, "outcomes": tx.rows(OUTCOMES, event_id=event["id"])}
 
 
@@ -110,6 +118,7 @@ def variables(tx: Tx, args: Paths) -> Json:
     """List the paths that rules and templates can use for an event."""
     event, source = stored_event(tx, args.webhook_log_id)
     payload = parse_body(event["body"])
+    payload = payload if "webhook_admin" in tx.groups else without_credentials(payload)
     listing = args.model_copy(update={"all": False}) if "limit" in args.model_fields_set else args
     paths = paths_of(variables_of(source, event["headers"], payload, tx.now), payload)
     return page_of(listing, paths) | {"untrusted": True}

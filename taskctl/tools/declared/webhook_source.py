@@ -2,12 +2,14 @@
 
 from typing import Annotated
 
+from taskctl.errors import Invalid
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, one_of
 from taskctl.formats.versions import Guarded, versioned
 from taskctl.store.paging import Listing, page
 from taskctl.store.transaction import Tx
+from taskctl.tasks.templates import TaskSettings
 from taskctl.tools.declaration import action
 from taskctl.webhooks import sources
 from taskctl.webhooks.presets import PRESETS, install_preset
@@ -22,11 +24,12 @@ class SourceChanges(Guarded, SourceFields, OneSource):
     rotate_secret: bool = optional("Generate a new secret", False)
 
 
-class Preset(Input):
+class Preset(TaskSettings):
     preset: Annotated[str, one_of(*PRESETS)] = required("The sender")
     slug: Slug = optional("It receives at /webhooks/SLUG; by default, the preset's name")
     secret: Secret = optional("The shared secret, if not a generated one")
     assigned_to_agent: AgentId | None = optional("Who gets its tasks; with nobody, they wait for triage")
+    update: bool = optional("Reset an existing source's templates to the preset's, and add those it lacks", False)
 
 
 @action(
@@ -103,4 +106,8 @@ def delete(tx: Tx, args: OneSource) -> Json:
 )
 def preset(tx: Tx, args: Preset) -> Json:
     """Set up a source and its templates for a well-known sender."""
-    return install_preset(tx, args.preset, args.given("preset", "assigned_to_agent"), args.assigned_to_agent)
+    given = args.given("preset", "update")
+    if "external_ref_type" in given:
+        raise Invalid("external_ref_type: a preset sets its own, by which later events find their task")
+    source_fields: Json = {name: given.pop(name) for name in ("slug", "secret") if name in given}
+    return install_preset(tx, args.preset, source_fields, given, args.update)

@@ -8,11 +8,13 @@ from taskctl.formats.inputs import Flags, Input, Kind, optional, required
 from taskctl.formats.jsonio import Json, loads
 from taskctl.formats.values import Id, Name
 from taskctl.formats.versions import Guarded, versioned
-from taskctl.store.paging import Listing, equal_to, page
+from taskctl.store.paging import Listing, page_of
 from taskctl.store.tables.webhooks import webhook_templates
 from taskctl.store.transaction import Tx
+from taskctl.tasks.templates import as_stored
 from taskctl.tools.declaration import action
 from taskctl.webhooks import templates
+from taskctl.webhooks.drafts import shown
 from taskctl.webhooks.payloads import GivenHeaders
 from taskctl.webhooks.sources import SourceRef, get_source
 from taskctl.webhooks.templates import TemplateFields, TitleTemplate, get_template
@@ -51,13 +53,12 @@ class Trial(Input):
     "webhook-template list",
     "webhook-template list --source github",
     writes=False,
-    columns="id source_id name enabled assigned_to_agent",
+    columns="id source_id name effect enabled assigned_to_agent",
 )
 def list_all(tx: Tx, args: Templates) -> Json:
     """List templates."""
-    of_source = equal_to(webhook_templates, source_id=args.source_id and get_source(tx, args.source_id)["id"])
-    found = webhook_templates.select().where(*of_source).order_by(webhook_templates.c.id)
-    return page(tx, args, found, long=("task_description_template", "metadata"))
+    found = tx.rows(templates.templates_of(get_source(tx, args.source_id)["id"] if args.source_id else None))
+    return page_of(args, list(map(shown, found)), long=("task_description_template", "metadata"))
 
 
 @action(
@@ -65,7 +66,7 @@ def list_all(tx: Tx, args: Templates) -> Json:
 )
 def get(tx: Tx, args: OneTemplate) -> Json:
     """Show a template."""
-    return versioned(get_template(tx, args.id))
+    return versioned(shown(get_template(tx, args.id)))
 
 
 @action(
@@ -92,7 +93,8 @@ def create(tx: Tx, args: NewTemplate) -> Json:
 )
 def update(tx: Tx, args: TemplateChanges) -> Json:
     """Change a template."""
-    template = args.unchanged(get_template(tx, args.id), f"Template {args.id}")
+    template = get_template(tx, args.id)
+    args.unchanged(shown(template), f"Template {args.id}")
     return templates.update_template(tx, template, args.given("id"))
 
 
@@ -111,5 +113,6 @@ def delete(tx: Tx, args: OneTemplate) -> Json:
 )
 def test(tx: Tx, args: Trial) -> Json:
     """Show what a template would make of a payload, changing nothing."""
-    template = get_template(tx, args.template_id) | (args.changes.given("source_id") if args.changes else {})
+    template = get_template(tx, args.template_id)
+    template |= as_stored(webhook_templates, template, args.changes.given("source_id") if args.changes else {})
     return templates.try_template(tx, template, args.headers, args.payload)
