@@ -24,6 +24,8 @@ class Outgoing:
     # Sent even while the recipient's last turn is running.
     interrupts: bool = False
     due_at: datetime | None = None
+    # Whom its event is recorded under, if not the transaction's caller.
+    sender: str | None = None
 
 
 class DeliveryFailure(Exception):
@@ -41,7 +43,8 @@ def send(tx: Tx, outgoing: Sequence[Outgoing]) -> list[int]:
     ]
     ids = tx.insert_for_ids(messages, rows)
     for message_id, message in zip(ids, outgoing, strict=True):
-        tx.emit("message.queued", {"id": message_id, "recipient": message.recipient, "kind": message.kind})
+        data = {"id": message_id, "recipient": message.recipient, "kind": message.kind}
+        tx.emit("message.queued", data, actor=message.sender)
     return ids
 
 

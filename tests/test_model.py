@@ -1,5 +1,6 @@
 """A state machine drives the tools and the clock on both engines at once, and checks the promise after each step."""
 
+import re
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from datetime import timedelta
@@ -11,12 +12,17 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from taskctl.errors import TaskctlError
+from taskctl.formats.jsonio import plain
 from taskctl.store.tables import all_tables
+from taskctl.tools.batch import ToolCall, perform_all
+from taskctl.tools.session import find_action
 
 AGENTS = ("a", "b", "c")
 CAPACITY = {"a": 1, "b": 2, "c": 1}
 COOLDOWN, MAXIMUM = 20, 2
 _TABLES = ("tasks", "task_dependencies", "runs", "offers", "work_logs", "escalations", "messages", "handoffs", "events")
+_TABLES += ("implied_dependencies", "agents")
+_WISHES = ("claim", "claim", "create", "done", "done", "blocked", "todo", "in_progress")
 _VARYING = ("uuid", "duration_ms")
 
 agents = st.sampled_from(AGENTS)
@@ -43,8 +49,29 @@ def is_ready(state, task, now):
     status = {row["id"]: row["status"] for row in state["tasks"]}
     enough = {"blocks": ("done",), "follows": ("done", "cancelled"), "related": tuple(set(status.values()))}
     edges = [edge for edge in state["task_dependencies"] if edge["task_id"] == task["id"]]
+    edges += [it for it in state["implied_dependencies"] if it["task_id"] == task["id"] and not it["is_dropped"]]
     met = all(status[edge["depends_on_task_id"]] in enough[edge["dependency_type"]] for edge in edges)
+    met = met and not any(run["ended_at"] for run in programs(state, now) if run["task_id"] == task["id"])
     return met and (task["not_before"] or now) <= now and not (task["triage"] and not task["assigned_to_agent"])
+
+
+def programs(state, now):
+    return [run for run in state["runs"] if run["slot"] is not None and run["lease_expires_at"] > now]
+
+
+def unnumbered(value):
+    """A batch writes the same history as its calls would, but numbers different tasks' rows in another order."""
+    if isinstance(value, dict):
+        numbered = ("history", "work_logs", "events", "messages")
+        return {
+            key: sorted(str(row | {"id": None}) for row in item) if key in numbered else unnumbered(item)
+            for key, item in value.items()
+        }
+    return list(map(unnumbered, value)) if isinstance(value, list) else value
+
+
+def as_json(outcome):
+    return outcome.to_json() if isinstance(outcome, TaskctlError) else comparable(plain(outcome))
 
 
 def running(state, agent):
@@ -56,7 +83,7 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.stack = ExitStack()
         self.fleets = [self.stack.enter_context(make_fleet(engine)) for engine in ("sqlite", "postgresql")]
-        self.seen = seen
+        self.seen, self.make_fleet = seen, make_fleet
         self.state = dump(self.fleets[0])
 
     def teardown(self):
@@ -142,12 +169,14 @@ class Machine(RuleBasedStateMachine):
             ] != status:
                 assert answer["error"]["code"] == "conflict"
 
-    @rule(by=callers, task=ids, to=agents, hand_off=st.booleans())
-    def move(self, by, task, to, hand_off):
-        if hand_off:
-            self.call("handoff", by=by, action="create", task_id=task, to_agent=to, next_action="Go on")
-        else:
-            self.call("task_assign", by=by, task_id=task, assigned_to_agent=to)
+    @rule(by=callers, task=ids, to=agents)
+    def assign(self, by, task, to):
+        self.call("task_assign", by=by, task_id=task, assigned_to_agent=to)
+
+    @rule(task=st.integers(1, 4), to=agents)
+    def hand_off(self, task, to):
+        by = self.state["tasks"][task - 1]["assigned_to_agent"] or "human"
+        self.call("handoff", by=by, action="create", task_id=task, to_agent=to, next_action="Go on")
 
     @rule(agent=agents, task=st.none() | ids)
     def claim(self, agent, task):
@@ -155,6 +184,72 @@ class Machine(RuleBasedStateMachine):
         if "error" not in claimed:
             assert is_ready(self.state, self.state["tasks"][claimed["id"] - 1], self.now)
             assert running(self.state, agent) <= CAPACITY[agent]
+
+    @rule(agent=agents, slot=st.integers(0, 1))
+    def worker_claims(self, agent, slot):
+        times = {"lease_minutes": 20, "time_limit_minutes": 60}
+        if task := self.call("worker", by=agent, action="claim", worker_id=agent, slot=slot, **times)["task"]:
+            assert [run["task_id"] for run in programs(self.state, self.now)].count(task["id"]) == 1
+            self.seen["workers"] += 1
+
+    @rule(number=st.integers(0, 3), how=st.sampled_from(("exited", "stopped")), code=st.sampled_from((0, 1)))
+    def program_ends(self, number, how, code):
+        if held := programs(self.state, self.now):
+            run = held[number % len(held)]
+            ending = {"run_id": run["id"], "how": how, "exit_code": code, "done_on_exit": True}
+            assert "error" not in self.call("worker", by=run["agent_id"], action="finish", **ending)
+
+    @rule(task=ids, by=callers)
+    def comment(self, task, by):
+        self.call("task_comment", by=by, task_id=task, content="Mind this")
+
+    @rule(agent=agents)
+    def pushing_and_claiming_agree(self, agent):
+        """But for room, which governs only what an agent is given."""
+        self.call("task_summary", by=agent)
+        for task in self.state["tasks"]:
+            if task["status"] == "todo" and task["assigned_to_agent"] in (None, agent):
+                pushed = self._rehearse(agent, "task_status", task_id=task["id"], status="in_progress")
+                claimed = self._rehearse(agent, "task_claim", task_id=task["id"])
+                if not re.search("free slot|rate-limited|paused", claimed.get("error", {}).get("message", "")):
+                    assert pushed.get("error", {}).get("message") == claimed.get("error", {}).get("message")
+                    assert pushed.get("run_id") == claimed.get("run_id")
+                    assert ("error" not in pushed) == is_ready(self.state, task, self.now)
+                    self.seen["held" if "error" in pushed else "agreed"] += 1
+
+    def _rehearse(self, agent, tool, **arguments):
+        board = self.fleets[0].board(agent)
+        with board.write(dry_run=True) as tx:
+            return as_json(perform_all(tx, [ToolCall(board, *find_action(tool, arguments))])[0])
+
+    @rule(wishes=st.lists(st.tuples(agents, st.sampled_from(_WISHES), ids, st.booleans()), min_size=2, max_size=6))
+    def a_batch_is_its_calls_in_order(self, wishes):
+        calls = [self._call_for(*wish) for wish in wishes]
+        with self.make_fleet("sqlite", empty=True) as copy:
+            self.fleets[0].json("backup", copy.home / "taskctl.db")
+            copy.now, expected = self.now, []
+            for agent, tool, arguments in calls:
+                try:
+                    expected.append(as_json(copy.call(tool, by=agent, **arguments)))
+                except TaskctlError as error:
+                    expected.append(as_json(error))
+            in_order = dump(copy)
+        for fleet in reversed(self.fleets):
+            with fleet.board().write() as tx:
+                batch = [ToolCall(fleet.board(agent), *find_action(tool, given)) for agent, tool, given in calls]
+                assert unnumbered(list(map(as_json, perform_all(tx, batch)))) == unnumbered(expected)
+            self.state = dump(fleet)
+            assert unnumbered(comparable(self.state)) == unnumbered(comparable(in_order))
+        self.seen["batches"] += sum("error" not in answer for answer in expected) > 1
+
+    def _call_for(self, agent, wish, task, claim_next):
+        if wish == "claim":
+            return agent, "task_claim", {}
+        if wish == "create":
+            return agent, "task_create", {"title": "B", "depends_on": [task]}
+        own = [run for run in self.state["runs"] if run["agent_id"] == agent and not run["ended_at"]]
+        named = {"task_id": own[0]["task_id"], "run_id": own[0]["id"]} if own else {"task_id": task}
+        return agent, "task_status", named | {"status": wish, "note": "So", "claim_next": claim_next}
 
     @rule(minutes=st.sampled_from((0, 5, 16, 31, 61)))
     def cycle(self, minutes):
@@ -234,4 +329,5 @@ def test_the_promise_holds_after_every_step(make_fleet, postgres, pytestconfig):
         lambda: Machine(make_fleet, seen), settings=settings(suppress_health_check=list(HealthCheck), **size)
     )
     reached = ("task_claim", "handoff", "escalation_respond", "task_dependencies", "preemptions", "repeats")
+    reached += ("workers", "held", "agreed", "batches")
     assert [name for name in reached if not seen[name]] == []

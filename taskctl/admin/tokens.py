@@ -8,12 +8,15 @@ import sqlalchemy as sa
 from taskctl.errors import Forbidden, Invalid
 from taskctl.formats.values import SYSTEM
 from taskctl.store.board import Board
+from taskctl.store.constructs import among
 from taskctl.store.tables.tokens import tokens
 from taskctl.store.transaction import Row, Tx
 
 TOKEN_TOOL = "token_manage"
 TOKENS = sa.select(*(column for column in tokens.c if column.name != "token_hash")).order_by(tokens.c.id)
-_HOLDER = sa.select(tokens.c.agent_id).where(tokens.c.token_hash == sa.bindparam("hash"), tokens.c.revoked_at.is_(None))
+_HOLDERS = sa.select(tokens.c.token_hash, tokens.c.agent_id).where(
+    among(tokens.c.token_hash, "hashes"), tokens.c.revoked_at.is_(None)
+)
 
 
 class Unauthenticated(Forbidden):
@@ -39,16 +42,23 @@ def revoke_token(tx: Tx, token_id: int) -> Row:
 
 
 def agent_for_token(board: Board, token: str) -> str:
-    """Asks the board every time, so that a revocation holds at once on every server."""
     with board.read() as tx:
-        return holder_of(tx, token)
+        return holder_of(tx, hash_of(token))
 
 
-def holder_of(tx: Tx, token: str) -> str:
-    agent_id: str | None = tx.value(_HOLDER, hash=hash_of(token))
-    if agent_id is None:
-        raise Unauthenticated("The token is unknown or revoked", "The operator makes one with: taskctl token create")
-    return agent_id
+def holders_of(tx: Tx, hashes: list[str]) -> dict[str, str]:
+    """Of those that are valid. It asks the board, so that a revocation holds at once on every server."""
+    return {row["token_hash"]: row["agent_id"] for row in tx.rows(_HOLDERS, hashes=hashes)}
+
+
+def holder_of(tx: Tx, token_hash: str) -> str:
+    if agent_id := holders_of(tx, [token_hash]).get(token_hash):
+        return agent_id
+    raise unknown_token()
+
+
+def unknown_token() -> Unauthenticated:
+    return Unauthenticated("The token is unknown or revoked", "The operator makes one with: taskctl token create")
 
 
 def hash_of(token: str) -> str:

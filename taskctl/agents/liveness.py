@@ -1,13 +1,14 @@
 """Whether an agent is there: its signs of life, its silence, how it is reached, and what keeps work from it."""
 
 from collections import defaultdict
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from taskctl.agents.hours import WORKING_STATUSES
 from taskctl.config.permissions import groups_of
 from taskctl.expiry import expire_agent_timeouts
+from taskctl.store.columns import TIME
 from taskctl.store.constructs import among
 from taskctl.store.rows import Agent
 from taskctl.store.tables.agents import agents
@@ -20,9 +21,11 @@ from taskctl.tasks.queue import IS_RUNNING, NOW
 
 DEFAULT_TRANSPORT = "default"
 ALL_AGENTS = agents.select().order_by(agents.c.agent_id)
+_FRESH_SINCE = sa.bindparam("fresh_since", type_=TIME)
 _HEARD = (
     agents.update()
     .where(among(agents.c.agent_id, "agents"))
+    .where(agents.c.timed_out_at.is_not(None) | ~(sa.func.coalesce(agents.c.last_seen_at > _FRESH_SINCE, False)))
     .values(last_seen_at=NOW)
     .returning(agents.c.agent_id, agents.c.timed_out_at)
 )
@@ -40,8 +43,8 @@ class SilentAgent(Agent):
     tasks: list[int]
 
 
-def note_signs_of_life(tx: Tx, agent_ids: list[str]) -> None:
-    heard = tx.rows(_HEARD, agents=agent_ids, now=tx.now)
+def note_signs_of_life(tx: Tx, agent_ids: list[str], unless_within: timedelta = timedelta()) -> None:
+    heard = tx.rows(_HEARD, agents=agent_ids, now=tx.now, fresh_since=tx.now - unless_within)
     if recovered := sorted(agent["agent_id"] for agent in heard if agent["timed_out_at"]):
         tx.update_many(agents, {agent_id: {"timed_out_at": None} for agent_id in recovered})
         for agent_id in recovered:

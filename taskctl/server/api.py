@@ -27,7 +27,8 @@ class Api:
         self._bodies = BodyReader(_BODY_BYTES)
 
     async def call_tool(self, request: web.Request) -> web.Response:
-        board, tool = await self._identify(request), request.match_info["tool"]
+        tool = request.match_info["tool"]
+        board = await self._identify(request, from_memory=tool in served_tools())
         if tool == TOKEN_TOOL:
             raise Forbidden(
                 "Tokens cannot be managed over HTTP", "Use `taskctl token` on a host that has the database."
@@ -75,12 +76,12 @@ class Api:
         except TaskctlError as error:
             await stream.write(b"event: error\ndata: %b\n\n" % dumps(error.to_json()))
 
-    async def _identify(self, request: web.Request) -> CallerBoard:
+    async def _identify(self, request: web.Request, from_memory: bool = False) -> CallerBoard:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             raise Unauthenticated("A token is needed", "Send the header `Authorization: Bearer TOKEN`.")
         try:
-            board = await self._callers.identify(token.strip())
+            board = await self._callers.identify(token.strip(), from_memory=from_memory)
         except TaskctlError as error:
             if error.http_status < 500:
                 raise

@@ -13,17 +13,19 @@ from taskctl.server.dashboard import add_dashboard, to_dashboard
 from taskctl.server.exchange import error_reply, log, out_of_reach, reply
 from taskctl.server.hooks import Hooks
 from taskctl.server.pages.links import link_routes
+from taskctl.server.writer import Writer
 from taskctl.store.board import Board
 from taskctl.store.lock_holder import Locked
 
 
 class Server:
     def __init__(self, board: Board) -> None:
-        self._callers = Callers(board)
+        writer = Writer(board)
+        self._callers = Callers(board, writer)
         self._in_hand = 0
         self._idle = asyncio.Event()
         self._idle.set()
-        api, hooks = Api(self._callers), Hooks(board)
+        api, hooks = Api(self._callers), Hooks(board, writer)
         self.app = web.Application(middlewares=[self._around])
         self.app.add_routes(
             [
@@ -39,7 +41,7 @@ class Server:
             ]
         )
         add_dashboard(self.app, board)
-        self.app.on_cleanup.append(hooks.close)
+        self.app.on_cleanup.append(writer.close)
 
     async def finish_requests(self) -> None:
         """Refuses new requests, ends waits, and returns once the rest are answered."""

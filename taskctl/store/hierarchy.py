@@ -41,6 +41,9 @@ _ANCESTORS = _up.union(_step.where(tasks.c.id == _up.c.parent_task_id)).select()
 _PREREQUISITES = sa.select(_own.task_id, _own.depends_on_task_id, _own.dependency_type).where(
     among(_own.task_id, "ids"), _HOLDS
 )
+_PARENTS_WAITING_FOR = sa.select(_own.task_id).where(
+    among(_own.depends_on_task_id, "ids"), _HOLDS, sa.exists().where(tasks.c.parent_task_id == _own.task_id)
+)
 _IMPLIED = implied_dependencies.select().where(among(_implied.task_id, "ids"))
 _FORGET = (
     implied_dependencies.delete()
@@ -57,6 +60,9 @@ def relink(connection: sa.Connection, changed: Collection[int], former_prerequis
     if not changed or not connection.execute(_ANY_SUBTASK).scalar():
         return
     subtree = [task_id for task_id, _ in walk(connection, _DESCENDANTS, ids=list(changed))]
+    # Whether a parent passes a prerequisite down depends on where in the tree that one is.
+    if affected := connection.execute(_PARENTS_WAITING_FOR, {"ids": subtree}).scalars().all():
+        subtree = [task_id for task_id, _ in walk(connection, _DESCENDANTS, ids=[*changed, *affected])]
     former = connection.execute(_FORGET, {"ids": subtree}).scalars().all()
     if edges := _implied_for(connection, subtree):
         connection.execute(implied_dependencies.insert(), [edge._asdict() for edge in edges])

@@ -70,9 +70,9 @@ class Tx:
         """As of the start of the transaction."""
         return self.first_lease_expiry is not None and self.first_lease_expiry <= self.now
 
-    def as_caller(self, caller: str) -> "Tx":
+    def seen_from(self, board: "Board") -> "Tx":
         """The same transaction as another caller sees it, for a batch of several callers' calls."""
-        return self if caller == self.caller else replace(self, board=replace(self.board, caller=caller))
+        return replace(self, board=board)
 
     def actor(self, named: str | None) -> str:
         """Whom a change is recorded under. The operator may name anyone, an agent only itself."""

@@ -287,4 +287,5 @@ def _closing_notice(move: Move) -> Outgoing:
         text=f"{text}\nClosing note: {move.note}" if move.note else text,
         subject={"task_id": move.task["id"]},
         urgent=is_pressing(move.task),
+        sender=move.caller,
     )

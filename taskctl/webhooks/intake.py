@@ -37,9 +37,15 @@ _UNPROCESSED = dict.fromkeys(("matched_template_id", "created_task_id", "error_m
 
 def receive(board: Board, requests: Sequence[Request]) -> list[Answer]:
     """An answer for each request. Raises only if the board is out of reach."""
+    admitted = admit_all(board, requests)
+    answers = iter(commit(board, [one for one in admitted if isinstance(one, Arrival)]))
+    return [next(answers) if isinstance(one, Arrival) else one for one in admitted]
+
+
+def admit_all(board: Board, requests: Sequence[Request]) -> list[Arrival | TaskctlError]:
+    """Signatures, parsing and matching, before the write lock is taken."""
     with board.read() as tx:
         sources = sources_with_templates(tx, list({request.slug for request in requests}))
-    # Signatures, parsing and matching are done before the write lock is taken.
     admitted: list[Arrival | TaskctlError] = []
     for request in requests:
         source, templates = sources.get(request.slug) or (None, [])
@@ -47,15 +53,15 @@ def receive(board: Board, requests: Sequence[Request]) -> list[Answer]:
             admitted.append(admit(request, source, templates, tx.now))
         except Exception as error:
             admitted.append(as_taskctl_error(error))
-    arrivals = [one for one in admitted if isinstance(one, Arrival)]
-    answers = iter(_commit(board, arrivals) if arrivals else [])
-    return [next(answers) if isinstance(one, Arrival) else one for one in admitted]
+    return admitted
 
 
-def _commit(board: Board, arrivals: list[Arrival]) -> list[Answer]:
+def commit(board: Board, arrivals: list[Arrival]) -> list[Answer]:
+    if not arrivals:
+        return []
     try:
         with board.write() as tx:
-            return _store(tx, arrivals, process=True)
+            return store(tx, arrivals)
     except Unavailable:
         raise
     except Exception:
@@ -69,12 +75,12 @@ def _commit(board: Board, arrivals: list[Arrival]) -> list[Answer]:
 def _capture_alone(board: Board, arrival: Arrival) -> Answer:
     try:
         with board.write() as tx:
-            return _store(tx, [arrival], process=False)[0]
+            return store(tx, [arrival], process=False)[0]
     except Exception as error:
         return as_taskctl_error(error)
 
 
-def _store(tx: Tx, arrivals: list[Arrival], process: bool) -> list[Answer]:
+def store(tx: Tx, arrivals: list[Arrival], process: bool = True) -> list[Answer]:
     _log_rejections(tx, [arrival for arrival in arrivals if arrival.rejection])
     events = _already_delivered(tx, arrivals)
     keys = [(one.source["id"], one.delivery_id or position) for position, one in enumerate(arrivals)]

@@ -13,7 +13,7 @@ GUARDS = {
         ("webhooks/intake.py", "one.delivery_id or position", "position"),
         ("webhooks/intake.py", '"delivery_id": arrival.delivery_id', '"delivery_id": None'),
     ],
-    "commit-before-reply": [("server/hooks.py", "answer = await answered", "answer = {}")],
+    "commit-before-reply": [("server/hooks.py", "answer = await asyncio.shield(stored)", "answer = {}")],
     "idempotency-key": [("tasks/create.py", '"uuid": str(uuid4()),', '"uuid": str(uuid4()), "idempotency_key": None,')],
     # The key alone is a second guard, so the move past the tick goes too.
     "cron-tick": [
