@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from taskctl.errors import Conflict, Empty, Forbidden
 from taskctl.delivery.receipts import Receipt, record_receipt
+from taskctl.errors import Conflict, Empty, Forbidden
 from taskctl.outbox import Outgoing, send
 from taskctl.store.tables.messages import messages
 from tests.test_worker import work

@@ -74,6 +74,9 @@ class Tx:
         """The same transaction as another caller sees it, for a batch of several callers' calls."""
         return replace(self, board=board)
 
+    def as_caller(self, caller: str) -> "Tx":
+        return self.seen_from(replace(self.board, caller=caller))
+
     def actor(self, named: str | None) -> str:
         """Whom a change is recorded under. The operator may name anyone, an agent only itself."""
         if named is None or named == self.caller or self.is_operator:

@@ -18,7 +18,7 @@ GUARDS = {
     # The key alone is a second guard, so the move past the tick goes too.
     "cron-tick": [
         ("cron/firing.py", '"next_run_at": following if again else None', '"next_run_at": tick'),
-        ("cron/firing.py", '"idempotency_key": f', '"idempotency_key": None and f'),
+        ("cron/templates.py", '"idempotency_key": f', '"idempotency_key": None and f'),
     ],
     "program-guard": [("programs/guard.py", "for number in (signal.SIGTERM, signal.SIGKILL):", "for number in ():")],
 }
