@@ -13,7 +13,9 @@ OPEN_STATUSES = ("pending", "acknowledged")
 CAUSE_LASTS = escalations.c.cause_since.is_not(None)
 NAMED_CAUSE_LASTS = escalations.c.cause.is_not(None)
 # Causes that any change of status or assignee ends.
-_BOUND_TO_STATUS = ("timeout", "blocked", "after_hours", "unacknowledged", "undeliverable", "handoff_ignored")
+_BOUND_TO_STATUS = ("timeout", "blocked", "after_hours", "handoff_ignored")
+# Raised by the watchdog, for a root cause that may outlast any one task.
+WATCHDOG_TRIGGERS = ("stranded", "unacknowledged", "undeliverable")
 
 
 def expire(tx: Tx, ids: list[int], why: str = "its cause cleared") -> int:
@@ -43,7 +45,12 @@ def expire_after_moves(tx: Tx, new_statuses: dict[int, str]) -> None:
     """At once, not in the next cycle: a task could be unblocked and blocked again between two cycles."""
     closed = [task_id for task_id, status in new_statuses.items() if status in CLOSED_STATUSES]
     ended = escalations.c.trigger_condition.in_(_BOUND_TO_STATUS) | among(escalations.c.task_id, closed)
-    expire_where(tx, among(escalations.c.task_id, list(new_statuses)), ended)
+    expire_where(
+        tx,
+        among(escalations.c.task_id, list(new_statuses)),
+        ended,
+        escalations.c.trigger_condition.not_in(WATCHDOG_TRIGGERS),
+    )
 
 
 def expire_agent_timeouts(tx: Tx, agent_ids: list[str]) -> int:

@@ -11,6 +11,10 @@ from taskctl.store.transaction import Row, Tx
 
 # Not yet seen by the recipient.
 UNDELIVERED = ("pending", "sending", "dead")
+# A person hears of a failing wake command long before its message is given up.
+ATTEMPTS_BEFORE_ALERT = 4
+# The kind of message that asks a silent agent whether it is there.
+PROBE = "probe"
 
 
 @dataclass(frozen=True)

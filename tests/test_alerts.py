@@ -211,7 +211,7 @@ def test_a_scheduler_that_cannot_write_tells_the_person_once_for_each_outage(sql
 def test_a_loop_that_cannot_write_anywhere_still_tells_the_person_once(sqlite_fleet, monkeypatch):
     fleet, phone, tries = sqlite_fleet, Phone(sqlite_fleet), []
 
-    def locked(board):
+    def locked(board, **_):
         tries.append(fleet.advance(minutes=1))
         raise Unavailable("Process 123 is stopped, and holds the write lock")
 

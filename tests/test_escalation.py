@@ -273,15 +273,20 @@ def test_work_that_nothing_will_start_is_told_once(fleet):
     fleet.agent("mistyped", transport="defualt", capabilities="sql")
     fleet.call("agent_status_update", status="maintenance", by="away")
     cancelled = fleet.task(status="cancelled")
-    fine = [{}, {"requires": "sql"}, {"assigned_to_agent": "human"}, {"triage": True, "requires": "rust"}]
+    fine = [{}, {"requires": "sql"}]
     stranded = [{"assigned_to_agent": name} for name in ("ghost", "mistyped", "away")]
-    stranded += [{"requires": "sql,rust"}, {"depends_on": [cancelled]}]
+    stranded += [
+        {"requires": "sql,rust"},
+        {"depends_on": [cancelled]},
+        {"assigned_to_agent": "human"},
+        {"triage": True},
+    ]
     ids = [fleet.task(**fields) for fields in stranded + fine]
     told = []
     for hours in (0, 11, 1, 1):
         after(fleet, hours=hours)
         told.append(len(fleet.inbox("human")))
-    assert (told, [row["task_id"] for row in rows(fleet, trigger_condition="stranded")]) == ([0, 0, 1, 0], ids[:5])
+    assert (told, sorted(row["task_id"] for row in rows(fleet))) == ([0, 0, 1, 0], ids[:7])
     fleet.call("agent_status_update", status="available", by="away")
     after(fleet, minutes=1)
     assert [row["task_id"] for row in rows(fleet, status="expired")] == [ids[2]]

@@ -12,10 +12,10 @@ from taskctl.store.constructs import among
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 
-_KIND = "cron"
+KIND = "cron"
 _UNSENT = (
     sa.select(messages.c.id, messages.c.status, messages.c.subject)
-    .where(messages.c.status.in_(["pending", "dead"]), among(messages.c.recipient, "agents"), messages.c.kind == _KIND)
+    .where(messages.c.status.in_(["pending", "dead"]), among(messages.c.recipient, "agents"), messages.c.kind == KIND)
     .order_by(messages.c.id)
 )
 
@@ -29,7 +29,7 @@ def wake(tx: Tx, ticks: Sequence[tuple[Row, datetime]]) -> list[Row]:
     message_ids = {job_id: message_id for (job_id, status), message_id in newest.items() if status == "pending"}
     tx.update_many(messages, {message_id: contents[job_id] for job_id, message_id in message_ids.items()})
     fresh = [job for job, _ in ticks if job["id"] not in message_ids]
-    sent = outbox.send(tx, [outbox.Outgoing(job["agent_id"], _KIND, **contents[job["id"]]) for job in fresh])
+    sent = outbox.send(tx, [outbox.Outgoing(job["agent_id"], KIND, **contents[job["id"]]) for job in fresh])
     message_ids.update(zip((job["id"] for job in fresh), sent, strict=True))
     return [{"agent_id": job["agent_id"], "message_id": message_ids[job["id"]]} for job, _ in ticks]
 
@@ -52,4 +52,4 @@ def _unsent(tx: Tx, jobs: Sequence[Row]) -> list[Row]:
 def _drop(tx: Tx, message_ids: set[int]) -> None:
     tx.update_many(messages, dict.fromkeys(message_ids, {"status": "dropped", "finished_at": tx.now}))  # noqa: RUF024
     for message_id in sorted(message_ids):
-        tx.emit("message.dropped", {"id": message_id, "kind": _KIND})
+        tx.emit("message.dropped", {"id": message_id, "kind": KIND})

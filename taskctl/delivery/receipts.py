@@ -12,14 +12,13 @@ from taskctl.errors import Unavailable
 from taskctl.formats.jsonio import loads
 from taskctl.formats.limits import storable
 from taskctl.formats.values import HUMAN, SYSTEM
+from taskctl.outbox import ATTEMPTS_BEFORE_ALERT
 from taskctl.store.board import Board
 from taskctl.store.constructs import among
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 
 MAX_ATTEMPTS = 10
-# A person hears of a failing wake command long before its message is given up.
-ATTEMPTS_BEFORE_ALERT = 4
 _OUTAGE_SECONDS = 60
 # With the two minutes for which a command may hang, a person is tried at least every five.
 _LONGEST_DELAY_FOR_A_PERSON = timedelta(minutes=3)

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from taskctl.dispatch import wake_message
 from taskctl.escalation import alerts
-from taskctl.outbox import drop
+from taskctl.outbox import PROBE, drop
 from taskctl.runs import updates
+from taskctl.store.tables.agents import agents
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.tasks import tasks
@@ -24,11 +25,16 @@ def _while_task_is_closed(tx: Tx, message: Row) -> str | None:
     return message["text"] if tx.get(tasks, message["subject"]["task_id"], "task")["closed_at"] else None
 
 
+def _while_agent_is_silent(tx: Tx, message: Row) -> str | None:
+    return message["text"] if (agent := tx.find(agents, message["recipient"])) and agent["timed_out_at"] else None
+
+
 _CURRENT_TEXT: dict[str, Callable[[Tx, Row], str | None]] = {
     wake_message.KIND: wake_message.current_text,
     **dict.fromkeys(alerts.KINDS, alerts.current_text),
     updates.KIND: updates.current_text,
     "handoff": _while_handoff_waits,
+    PROBE: _while_agent_is_silent,
     "closed": _while_task_is_closed,
 }
 

@@ -23,7 +23,7 @@ from taskctl.tasks.holds import HOLD, HeldTask, Wait, holds_on
 from taskctl.tasks.wording import task_numbers
 
 _READ = "id status status_note assigned_to_agent requires after_hours_auth not_before unblocks_itself"
-_WAITING = sa.select(*(tasks.c[name] for name in _READ.split()), HOLD)
+WAITING = sa.select(*(tasks.c[name] for name in _READ.split()), HOLD)
 
 
 def explain(tx: Tx, task_id: int) -> Json:
@@ -41,8 +41,13 @@ def explain(tx: Tx, task_id: int) -> Json:
 
 def waits_for(tx: Tx, *conditions: sa.ColumnElement[bool]) -> dict[int, Wait]:
     """For the tasks that meet the conditions, in the order of their ids."""
-    chosen = tx.rows_as(HeldTask, _WAITING.where(*conditions).order_by(tasks.c.id), now=tx.now)
-    holds, room = holds_on(tx, [task for task in chosen if task["status"] in ("todo", "blocked")]), _Room(tx)
+    chosen = tx.rows_as(HeldTask, WAITING.where(*conditions).order_by(tasks.c.id), now=tx.now)
+    return waits_of(tx, chosen, Room(tx))
+
+
+def waits_of(tx: Tx, chosen: Sequence[HeldTask], room: "Room") -> dict[int, Wait]:
+    """For rows of `WAITING`."""
+    holds = holds_on(tx, [task for task in chosen if task["status"] in ("todo", "blocked")])
     return {task["id"]: _from_the_task(task, holds.get(task["id"])) or room.wait(task) for task in chosen}
 
 
@@ -60,7 +65,7 @@ def _from_the_task(task: HeldTask, hold: Wait | None) -> Wait | None:
     return hold
 
 
-class _Room:
+class Room:
     """For tasks that are ready."""
 
     def __init__(self, tx: Tx) -> None:
@@ -69,16 +74,16 @@ class _Room:
         self._by_kind: dict[object, Wait] = {}
 
     @cached_property
-    def _plan(self) -> dict[str, Allocation]:
+    def plan(self) -> dict[str, Allocation]:
         return make_plan(take_snapshot(self._tx))
 
     @cached_property
     def _next(self) -> dict[int, str]:
-        return {task["id"]: agent for agent, allocation in self._plan.items() for task in allocation.new}
+        return {task["id"]: agent for agent, allocation in self.plan.items() for task in allocation.new}
 
     @cached_property
     def _ever_offered(self) -> set[int]:
-        states = [allocation.state for allocation in self._plan.values()]
+        states = [allocation.state for allocation in self.plan.values()]
         return {task_id for state in states for task_id in (*state.exhausted, *(task["id"] for task in state.offered))}
 
     def wait(self, task: Task) -> Wait:
@@ -93,10 +98,10 @@ class _Room:
 
     def _find(self, task: Task) -> Wait:
         if (agent := task["assigned_to_agent"]) is None:
-            return _unassigned(self._tx, [allocation.state for allocation in self._plan.values()], task)
-        if agent not in self._plan:
+            return _unassigned(self._tx, [allocation.state for allocation in self.plan.values()], task)
+        if agent not in self.plan:
             return Wait("unregistered_agent", f"is assigned to {agent}, which is not registered", "nobody", agent)
-        return _assigned(self._tx, self._plan[agent], task)
+        return _assigned(self._tx, self.plan[agent], task)
 
 
 def _unassigned(tx: Tx, states: Sequence[AgentState], task: Task) -> Wait:
@@ -110,12 +115,18 @@ def _unassigned(tx: Tx, states: Sequence[AgentState], task: Task) -> Wait:
         away = [_why_away(tx, state, task) or _exhausted(state.agent_id) for state in capable]
         soonest = min(away, key=lambda wait: (wait.until is None, wait.until, wait.mover != "person"))
         words = "is unassigned, and every agent that could do it is off or has ignored it"
-        return replace(soonest, code="no_agent_available", predicate=words)
+        return replace(soonest, code="no_agent_available", predicate=words, takers=_names(capable))
     if not (reached := [state for state in able if state.has_transport or state.pulling]):
         words = "is unassigned, and waits for a claim: no agent that could do it has a transport"
-        return Wait("no_transport", words, "nobody", able[0].agent_id if len(able) == 1 else None)
+        return Wait("no_transport", words, "nobody", able[0].agent_id if len(able) == 1 else None, takers=_names(able))
     words = "is unassigned, and waits for a free slot on an agent that can do it"
-    return Wait("no_free_slot", words, "agent", reached[0].agent_id if len(reached) == 1 else None)
+    return Wait(
+        "no_free_slot", words, "agent", reached[0].agent_id if len(reached) == 1 else None, takers=_names(reached)
+    )
+
+
+def _names(states: Sequence[AgentState]) -> tuple[str, ...]:
+    return tuple(state.agent_id for state in states)
 
 
 def _why_away(tx: Tx, state: AgentState, task: Task) -> Wait | None:

@@ -1,1 +1,1 @@
-"""Finds what would make a board fail or stall, and says how to mend it. It changes nothing."""
+"""Finds what would make a board fail or stall, and says how to fix it. It changes nothing."""

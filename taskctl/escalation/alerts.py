@@ -100,7 +100,10 @@ def alert_text(
 def _commands(reader: str, rows: list[Row], shown: list[Row]) -> list[str]:
     answer = f"escalation respond {rows[0]['id'] if len(rows) == 1 else 'ID'}"
     lines = []
-    if any(row["trigger_condition"] not in _NAME_THEIR_OWN_COMMAND for row in rows):
+    triggers = {row["trigger_condition"] for row in rows}.difference(_NAME_THEIR_OWN_COMMAND)
+    if triggers and triggers <= {"undeliverable", "unacknowledged"}:
+        lines.append("To try again: " + command_for(reader, f"{answer} resolve"))
+    elif triggers:
         lines.append("To answer: " + command_for(reader, f'{answer} resolve --message "…"'))
     has_silent_agent = any(row["trigger_condition"] == AGENT_TIMEOUT for row in shown)
     if has_silent_agent:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from taskctl.expiry import WATCHDOG_TRIGGERS
 from taskctl.formats.limits import storable
 from taskctl.formats.templates import render
 from taskctl.formats.text import one_line
@@ -92,6 +93,8 @@ def _wording(tx: Tx, cause: Cause, priority: int) -> str:
             return cause.reason
         if cause.trigger == "permission_required":
             return f"{cause.from_agent} asks: {cause.reason} ({task_line(task, 80)})"
+        if cause.trigger in WATCHDOG_TRIGGERS:
+            return f"{cause.reason} ({task_line(task, 80)})"
         return f"{task_line(task, 80)}: {cause.reason}"
     variables = {
         "task_title": one_line(task.get("title", ""), 1000),

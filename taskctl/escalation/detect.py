@@ -1,5 +1,6 @@
 """Applies the rules to the tasks: two statements for each rule, however many tasks there are."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -20,13 +21,22 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 
 
-def watch(tx: Tx, rules: list[Row], triggers: tuple[str, ...], minutes: dict[str, int | None] | None = None) -> Json:
-    """`minutes` replaces a trigger's threshold for this run. A rule that fails is reported, and the rest go on."""
+def watch(
+    tx: Tx,
+    rules: list[Row],
+    triggers: tuple[str, ...],
+    minutes: dict[str, int | None] | None = None,
+    explained: Sequence[int] = (),
+) -> Json:
+    """A rule that fails is reported, and the rest go on.
+
+    `minutes` replaces a trigger's threshold for this run. The `explained` tasks are idle for a reason that is told.
+    """
     raised, expired, errors = [], 0, []
     for rule in rules:
         if rule["trigger_condition"] not in triggers:
             continue
-        outcome = tx.attempt(partial(_apply, tx, rule, (minutes or {}).get(rule["trigger_condition"])))
+        outcome = tx.attempt(partial(_apply, tx, rule, (minutes or {}).get(rule["trigger_condition"]), explained))
         if isinstance(outcome, Exception):
             errors.append(f"rule {rule['id']}: {as_taskctl_error(outcome).message}")
         else:
@@ -35,7 +45,7 @@ def watch(tx: Tx, rules: list[Row], triggers: tuple[str, ...], minutes: dict[str
     return {"escalated": len(raised), "task_ids": raised[:100], "expired": expired, "errors": errors}
 
 
-def _apply(tx: Tx, rule: Row, minutes: int | None) -> tuple[int, list[int]]:
+def _apply(tx: Tx, rule: Row, minutes: int | None, explained: Sequence[int]) -> tuple[int, list[int]]:
     name = rule["trigger_condition"]
     trigger = TRIGGERS[name]
     if minutes is None:
@@ -49,7 +59,7 @@ def _apply(tx: Tx, rule: Row, minutes: int | None) -> tuple[int, list[int]]:
     # With no threshold a task is always idle, and each piece of activity would raise the alert anew.
     restarts = minutes > 0 or trigger.since is not tasks.c.last_activity_at
     expired = expire(tx, tx.values(_cleared(trigger, restarts), **asked, off_duty=off_now))
-    found = tx.rows(_unreported(trigger), **asked, off_duty=off_throughout)
+    found = tx.rows(_unreported(trigger), **asked, off_duty=off_throughout, explained=list(explained))
     record(tx, [_cause(tx, rule, task, minutes) for task in found])
     return expired, [task["id"] for task in found]
 
@@ -77,7 +87,7 @@ def _matches(trigger: Trigger) -> sa.ColumnElement[bool]:
     return sa.and_(
         trigger.holds,
         category.is_(None) | (tasks.c.category == category),
-        agent.is_(None) | (trigger.agent == agent),
+        agent.is_(None) | (tasks.c.assigned_to_agent == agent),
     )
 
 
@@ -96,7 +106,7 @@ def _unreported(trigger: Trigger) -> sa.Executable:
         sa.select(
             *TASK_COLUMNS,
             trigger.since.label("since"),
-            trigger.agent.label("agent"),
+            tasks.c.assigned_to_agent.label("agent"),
             sa.func.substr(tasks.c.status_note, 1, 2000).label("note"),
         )
         .where(_matches(trigger), trigger.since <= CUTOFF)

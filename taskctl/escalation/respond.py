@@ -10,7 +10,7 @@ from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.store.rows import Task
 from taskctl.store.tables.escalations import escalations
-from taskctl.store.tables.messages import offers
+from taskctl.store.tables.messages import messages, offers
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.assignment import reassign
@@ -106,9 +106,18 @@ def _let_work_go_on(tx: Tx, escalation: Row, concerned: list[Task], responder: s
         blocked = [task for task in concerned if task["status"] == "blocked" and task["id"] not in unanswered]
         move_tasks(tx, [Move(task, "todo", task["assigned_to_agent"], responder, note) for task in blocked])
     elif escalation["trigger_condition"] in _ABOUT_AN_OFFER:
-        # The task is offered afresh.
-        spent = offers.c.exhausted_at.is_not(None) | offers.c.undeliverable_at.is_not(None)
-        tx.execute(offers.delete().where(offers.c.task_id == escalation["task_id"], spent))
+        _offer_afresh(tx, escalation)
+
+
+def _offer_afresh(tx: Tx, escalation: Row) -> None:
+    agent, trigger = escalation["from_agent"], escalation["trigger_condition"]
+    its = offers.c.task_id == escalation["task_id"] if trigger == "handoff_ignored" else offers.c.agent_id == agent
+    tx.execute(offers.delete().where(its, offers.c.exhausted_at.is_not(None) | offers.c.undeliverable_at.is_not(None)))
+    if trigger == "undeliverable":
+        failing = messages.update().where(messages.c.status.in_(("pending", "dead")), messages.c.recipient == agent)
+        tx.execute(failing.values(status="pending", attempts=0, last_error=None, due_at=tx.now, finished_at=None))
+    # If this try fails too, that is news.
+    tx.update(escalations, escalation["id"], {"cause": None})
 
 
 def _pass_on(tx: Tx, escalation: Row, concerned: list[Task], responder: str, note: str, message: str | None) -> None:

@@ -6,24 +6,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskctl.agents.hours import WORKING_STATUSES
 from taskctl.config.settings import SchedulerSettings
 from taskctl.formats.values import HUMAN
 from taskctl.store.columns import TIME, constant
-from taskctl.store.constructs import all_within, among
-from taskctl.store.tables.agents import agents
+from taskctl.store.constructs import among
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.escalations import escalations
-from taskctl.store.tables.messages import offers
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.tasks.holds import HELD_BY_CANCELLED, QUESTIONS
-from taskctl.tasks.queue import IS_RUNNING, IS_TODO, IS_UP_FOR_GRABS, NOW
+from taskctl.tasks.queue import IS_RUNNING, IS_TODO, NOW
 
 AGENT_TIMEOUT = "agent_timeout"
 # The time that a rule's threshold reaches back, or ahead, to.
 CUTOFF = sa.bindparam("cutoff", type_=TIME)
-_STRANDED_MINUTES = 12 * 60
 # Every trigger, the worst first.
 TRIGGER_NAMES = (
     *("permission_required", AGENT_TIMEOUT, "contradiction", "run_failed", "undeliverable", "deadline_missed"),
@@ -46,8 +42,6 @@ class Trigger:
     unless: tuple[Any, ...] = ()
     # `since` is still to come, and the threshold is the warning before it.
     looks_ahead: bool = False
-    # Whom a rule's `from_agent` means.
-    agent: Any = tasks.c.assigned_to_agent
 
 
 def _stuck_minutes(settings: SchedulerSettings) -> int:
@@ -79,31 +73,15 @@ _WAITS_FOR_SOMEONE = (*QUESTIONS, "contradiction")
 _ALREADY_ASKED = (
     sa.exists()
     .where(_other.c.task_id == tasks.c.id, _other.c.trigger_condition.in_(list(map(constant, _WAITS_FOR_SOMEONE))))
-    # An agent that only acknowledges a question buys one threshold's time, not silence for good.
+    # An answer, or an agent's mere acknowledgement, buys one threshold's time, not silence for good.
     .where(
         (_other.c.status == constant("pending"))
-        | (_other.c.status == constant("acknowledged"))
-        & ((_other.c.to_agent == HUMAN) | (_other.c.response_at > CUTOFF))
+        | (_other.c.status == constant("acknowledged")) & (_other.c.to_agent == HUMAN)
+        | (_other.c.response_at > CUTOFF)
     )
     .correlate(tasks)
 )
 _WILL_UNBLOCK_ITSELF = tasks.c.unblocks_itself & ~IS_RUNNING & tasks.c.id.not_in(HELD_BY_CANCELLED)
-_HAS_BEEN_WORKING = sa.select(agents.c.agent_id).where(
-    agents.c.current_status.in_(WORKING_STATUSES) | (agents.c.updated_at > CUTOFF),
-    agents.c.timed_out_at.is_(None) | (agents.c.timed_out_at > CUTOFF),
-)
-_todo = sa.select(tasks.c.id).where(IS_TODO).correlate(None)
-_STRANDED = sa.union_all(
-    _todo.where(tasks.c.assigned_to_agent != HUMAN, tasks.c.assigned_to_agent.not_in(_HAS_BEEN_WORKING)),
-    _todo.where(
-        IS_UP_FOR_GRABS,
-        sa.cast(tasks.c.requires, sa.Text()) != "[]",
-        ~sa.exists().where(all_within(tasks.c.requires, agents.c.capabilities)).correlate(tasks),
-    ),
-    sa.select(*HELD_BY_CANCELLED.subquery().c),
-    # Its agent has no transport, and does not read its inbox.
-    sa.select(offers.c.task_id).where(offers.c.settled_at.is_(None), offers.c.created_at <= CUTOFF),
-)
 
 TRIGGERS = {
     "timeout": Trigger(
@@ -111,7 +89,7 @@ TRIGGERS = {
         tasks.c.last_activity_at,
         "in progress with {agent}, with no activity for {span}",
         _stuck_minutes,
-        unless=(_ITS_AGENT_TIMED_OUT, _HAS_LIVE_WORKER),
+        unless=(_ITS_AGENT_TIMED_OUT, _HAS_LIVE_WORKER, _ALREADY_ASKED),
     ),
     "blocked": Trigger(
         tasks.c.status == constant("blocked"),
@@ -135,6 +113,7 @@ TRIGGERS = {
             _HAS_LIVE_WORKER,
             _ALREADY_ASKED,
             _WILL_UNBLOCK_ITSELF,
+            among(tasks.c.id, "explained"),
             IS_TODO & tasks.c.not_before.is_not(None) & (tasks.c.not_before > CUTOFF),
         ),
     ),
@@ -146,30 +125,6 @@ TRIGGERS = {
         looks_ahead=True,
     ),
     "deadline_missed": Trigger(_IS_OPEN & (tasks.c.deadline <= NOW), tasks.c.deadline, "overdue by {span}"),
-    "unacknowledged": Trigger(
-        _has(offers, offers.c.exhausted_at.is_not(None)),
-        _earliest(offers.c.exhausted_at),
-        "offered to {agent} as often as allowed, and never started",
-        unless=(_has(handoffs, _HANDOFF_WAITS),),
-        agent=sa.func.coalesce(
-            tasks.c.assigned_to_agent, _earliest(offers.c.agent_id, offers.c.exhausted_at.is_not(None))
-        ),
-    ),
-    "undeliverable": Trigger(
-        _has(offers, offers.c.undeliverable_at.is_not(None)),
-        _earliest(offers.c.undeliverable_at),
-        "waiting for {agent}, whose wake command keeps failing",
-    ),
-    "stranded": Trigger(
-        tasks.c.id.in_(_STRANDED),
-        tasks.c.last_activity_at,
-        "waiting for {span}, and nothing will start it as things stand; `task why {id}` says why",
-        lambda settings: _STRANDED_MINUTES,
-        unless=(
-            sa.exists().where(_other.c.task_id == tasks.c.id, _other.c.cause_since.is_not(None)),
-            _ITS_AGENT_TIMED_OUT,
-        ),
-    ),
     "handoff_ignored": Trigger(
         _has(handoffs, _HANDOFF_WAITS),
         _earliest(handoffs.c.created_at, _HANDOFF_WAITS),

@@ -16,6 +16,7 @@ from taskctl.runs.leases import release_lapsed
 from taskctl.scheduler.cleanup import clean_up
 from taskctl.scheduler.report import report_is_due, send_daily_report
 from taskctl.scheduler.status import reaches_a_person
+from taskctl.scheduler.watchdog import recall, watch_stalls
 from taskctl.store.board import Board
 from taskctl.store.tables.board import board as board_table
 from taskctl.store.transaction import Tx
@@ -24,7 +25,7 @@ from taskctl.webhooks.housekeeping import finish_unprocessed
 _URGENT_STEPS = ("leases", "urgent", "dispatch", "alerts")
 
 
-def _steps(tx: Tx, urgent_only: bool) -> dict[str, Callable[[], Json]]:
+def _steps(tx: Tx, urgent_only: bool, in_loop: bool) -> dict[str, Callable[[], Json]]:
     rules = enabled_rules(tx)
     return {
         "leases": lambda: {"released": release_lapsed(tx)},
@@ -35,22 +36,23 @@ def _steps(tx: Tx, urgent_only: bool) -> dict[str, Callable[[], Json]]:
         "deadlines": lambda: watch(tx, rules, ("deadline_approaching", "deadline_missed")),
         "blocked": lambda: watch(tx, rules, ("blocked",)),
         "after_hours": lambda: watch(tx, rules, ("after_hours",)),
-        "urgent": lambda: watch(tx, rules, ("priority_urgent",)),
         "ageing": lambda: {"aged": age_tasks(tx)},
         "dispatch": lambda: dispatch(tx, urgent_only),
-        "ignored": lambda: watch(tx, rules, ("unacknowledged", "undeliverable", "handoff_ignored", "stranded")),
+        "ignored": lambda: watch(tx, rules, ("handoff_ignored",)),
+        "watchdog": lambda: watch_stalls(tx, in_loop),
+        "urgent": lambda: watch(tx, rules, ("priority_urgent",), explained=recall(tx).explained),
         "alerts": lambda: tell_due(tx) | {"reminded": remind(tx)},
         "cleanup": lambda: clean_up(tx),
     }
 
 
-def decide(board: Board, *, urgent_only: bool = False, dry_run: bool = False) -> Json:
+def decide(board: Board, *, urgent_only: bool = False, dry_run: bool = False, in_loop: bool = False) -> Json:
     """A dry run takes the very same steps, and rolls them back."""
     started = time.perf_counter()
     report: Json = {"dry_run": dry_run}
     errors: list[str] = []
     with board.write(dry_run=dry_run) as tx:
-        for name, step in _steps(tx, urgent_only).items():
+        for name, step in _steps(tx, urgent_only, in_loop).items():
             if urgent_only and name not in _URGENT_STEPS:
                 continue
             outcome = tx.attempt(step)

@@ -12,6 +12,7 @@ from taskctl.formats.text import printable
 from taskctl.scheduler.cycle import decide
 from taskctl.scheduler.monitor import Monitor
 from taskctl.scheduler.report import next_report_at
+from taskctl.scheduler.watchdog import next_survey_at
 from taskctl.store.board import Board
 from taskctl.store.columns import constant
 from taskctl.store.tables.agents import agents
@@ -69,12 +70,17 @@ def _cycle_and_wait(board: Board, sender: Sender, monitor: Monitor, last_problem
         # Taken first, so that no change slips by. The cycle's own changes cause one more, which finds nothing to do.
         cursor = board.last_event_id()
         started, worked = time.monotonic(), time.thread_time()
-        problems = _log_new(decide(board)["errors"], last_problems)
+        problems = _log_new(decide(board, in_loop=True)["errors"], last_problems)
     sender.send_due()
     if not problems:
         monitor.ping_in_background()
     with board.read() as tx:
-        times = (*tx.connection.execute(_NEXT_TIMES, {"now": began}).one(), held_until(tx), next_report_at(tx))
+        times = (
+            *tx.connection.execute(_NEXT_TIMES, {"now": began}).one(),
+            held_until(tx),
+            next_report_at(tx),
+            next_survey_at(tx),
+        )
         coming = [moment for moment in times if moment]
         pause = min([interval, *((moment - tx.now).total_seconds() for moment in coming)])
     # Under a stream of changes, leave the write lock to others for at least as long as the cycle worked.

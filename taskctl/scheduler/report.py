@@ -1,5 +1,6 @@
 """What happened in a period, what it cost, and what needs the person now."""
 
+from collections import defaultdict
 from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
@@ -13,6 +14,7 @@ from taskctl.formats.values import HUMAN
 from taskctl.outbox import Outgoing, send
 from taskctl.scheduler.report_text import report_text
 from taskctl.scheduler.status import scheduler_status
+from taskctl.scheduler.watchdog import Stalls
 from taskctl.store.board import Board
 from taskctl.store.columns import constant
 from taskctl.store.tables.board import board as board_table
@@ -21,12 +23,19 @@ from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import OUTSIDE_TEXT_NOTICE
-from taskctl.tasks.queue import IS_RUNNING
+from taskctl.tasks.queue import IS_OPEN, IS_RUNNING
 
 PERIOD = timedelta(days=1)
 _MOST_ITEMS = 50
 _FAILURES = ("failed", "timed_out", "lapsed")
 _TASK = [tasks.c[name] for name in ("id", "title", "untrusted", "project", "assigned_to_agent")]
+_WAITS = {"blocked": "blocked", "no_free_slot": "waiting for a free slot", "outside_hours": "waiting for working hours"}
+_MOVERS = {
+    **dict.fromkeys(("agent", "scheduler", "nobody"), "waiting for an agent"),
+    "task": "waiting for other tasks",
+    "time": "waiting for a set time",
+    "person": "waiting for you",
+}
 _LAST_REPORT = sa.select(board_table.c.last_report_at)
 
 
@@ -34,16 +43,18 @@ def make_report(tx: Tx, since: datetime, project: str | None) -> Json:
     """All but `projects`, which `with_projects` adds outside the transaction, since it runs Git."""
     chosen = [tasks.c.project == project] if project else []
     running = sa.select(*_TASK, tasks.c.status_changed_at).where(IS_RUNNING, *chosen)
+    stalls = Stalls(tx)
+    chosen_ids = set(tx.values(sa.select(tasks.c.id).where(IS_OPEN, *chosen)) if project else stalls.survey.tasks)
     report: Json = {
         "since": since,
         "now": tx.now,
         "timezone": tx.settings.timezone,
         "project": project,
-        "needs_you": _needs_you(tx, project),
+        "needs_you": _with_untold(_needs_you(tx, project), stalls, chosen_ids),
         "finished": _finished(tx, since, chosen),
         "failed": _failed(tx, since, chosen),
         "running": _part(tx, running, tasks.c.status_changed_at, tasks.c.id),
-        "waiting": {"total": 0, "items": []},
+        "waiting": _waiting(stalls, chosen_ids),
         "cost": _cost(tx, since, chosen),
         "budgets": [],
         "warnings": scheduler_status(tx)["warnings"],
@@ -85,6 +96,34 @@ def _needs_you(tx: Tx, project: str | None) -> Json:
         found = found.where(escalations.c.task_id.is_(None) | (tasks.c.project == project))
     is_question = escalations.c.trigger_condition.in_(("permission_required", "review"))
     return _part(tx, found, escalations.c.urgent.desc(), is_question.desc(), escalations.c.id)
+
+
+def _with_untold(needs: Json, stalls: Stalls, chosen_ids: set[int]) -> Json:
+    """A stall needs the person before its alert is due, and still does after its alert is closed."""
+    shown = {one["id"] for one in needs["items"]} | stalls.survey.facts.open_with_the_person
+    untold = [
+        {"id": None, "task_id": None, "task_ids": stall.roots[:10], "trigger_condition": stall.kind.trigger}
+        | {"from_agent": stall.agent, "urgent": bool(stall.urgent), "options": None, "created_at": stall.since}
+        | {"reason": f"{stall.finding} {stall.remedy}"}
+        for stall in stalls.confirmed()
+        if stalls.alert_of(stall) not in shown and not chosen_ids.isdisjoint(stall.roots + stall.behind)
+    ]
+    return {"total": needs["total"] + len(untold), "items": (needs["items"] + untold)[:_MOST_ITEMS]}
+
+
+def _waiting(stalls: Stalls, chosen_ids: set[int]) -> Json:
+    """Every open task that is not running, by what it waits for, the largest group first."""
+    stalled = {task_id for stall in stalls.confirmed() for task_id in stall.roots + stall.behind}
+    groups = defaultdict(list)
+    for task_id, wait in stalls.survey.waits.items():
+        if wait.code != "in_progress" and task_id in chosen_ids:
+            reason = "stalled" if task_id in stalled else _WAITS.get(wait.code) or _MOVERS[wait.mover]
+            groups["waiting for other tasks" if wait.mover == "task" and wait.code == "blocked" else reason].append(
+                task_id
+            )
+    largest = sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
+    items = [{"reason": reason, "tasks": len(ids), "task_ids": sorted(ids)[:10]} for reason, ids in largest]
+    return {"total": sum(map(len, groups.values())), "items": items}
 
 
 def _finished(tx: Tx, since: datetime, chosen: list[Any]) -> Json:

@@ -38,7 +38,7 @@ def report_text(report: Json, width: int = 120, for_message: bool = False) -> st
             running, [_at_work(task, now) for task in running["items"]], 3, "task list -s in_progress"
         ),
         f"Waiting ({waiting['total']:,})": _first(
-            [f"{count(group['tasks'], 'task')}: {group['reason']}" for group in waiting["items"]], 3
+            [f"{group['tasks']:,} {group['reason']}: {_numbers(group)}" for group in waiting["items"]], 3
         ),
         "Cost": [spending(report["cost"]), *_first([budget_line(budget) for budget in report["budgets"]], 3)],
         "Warnings": _first(report["warnings"], 3),
@@ -80,6 +80,11 @@ def budget_line(budget: Json) -> str:
 
 def _named(task: Json, width: int = 60) -> str:
     return f"#{task['id']} {one_line(task['title'], width)}" + (" (outside text)" if task["untrusted"] else "")
+
+
+def _numbers(group: Json) -> str:
+    more = " …" if group["tasks"] > len(group["task_ids"]) else ""
+    return " ".join(f"#{task_id}" for task_id in group["task_ids"]) + more
 
 
 def _need(one: Json) -> str:

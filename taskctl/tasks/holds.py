@@ -41,6 +41,8 @@ class Wait:
     # The earliest that it can end by itself, where known.
     until: datetime | None = None
     escalation: int | None = None
+    # For an unassigned task, the agents that could take it.
+    takers: tuple[str, ...] = ()
 
     def sentence(self, tx: Tx, task_id: int) -> str:
         when = f", until {local_text(self.until, tx.zone)}" if self.until else ""
@@ -112,14 +114,14 @@ _BLOCKERS = sa.union_all(
 
 # Raised by a caller, not found by the scheduler. Answering the last one lets its blocked task go on.
 QUESTIONS = ("permission_required", "run_failed")
-_IS_OPEN_QUESTION = sa.and_(
+IS_OPEN_QUESTION = sa.and_(
     escalations.c.trigger_condition.in_(list(map(constant, QUESTIONS))),
     escalations.c.status.in_(list(map(constant, UNANSWERED))),
 )
-WAITS_FOR_AN_ANSWER = IS_BLOCKED & sa.exists().where(escalations.c.task_id == tasks.c.id, _IS_OPEN_QUESTION)
+WAITS_FOR_AN_ANSWER = IS_BLOCKED & sa.exists().where(escalations.c.task_id == tasks.c.id, IS_OPEN_QUESTION)
 _OPEN_QUESTIONS = (
     sa.select(*(escalations.c[name] for name in ("id", "task_id", "trigger_condition", "to_agent", "reason")))
-    .where(among(escalations.c.task_id, "ids"), _IS_OPEN_QUESTION)
+    .where(among(escalations.c.task_id, "ids"), IS_OPEN_QUESTION)
     .order_by(escalations.c.id)
 )
 

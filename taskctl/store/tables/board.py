@@ -35,8 +35,8 @@ class BoardState(Stored, table=True):
     # A reader whose cursor is before this has missed something.
     last_pruned_event: int = column(INTEGER, default=0)
     last_report_at: datetime | None = column(TIME, null=True)
-    # When the watchdog first saw each cause of a stall that still lasts.
-    stalls: dict[str, str] | None = column(JSON, null=True)
+    # What the watchdog remembers from one survey to the next.
+    stalls: dict[str, Any] | None = column(JSON, null=True)
 
 
 class Event(Stored, table=True):

@@ -16,6 +16,8 @@ from taskctl.store.transaction import Tx
 from taskctl.tasks.summary import statistics
 from taskctl.tools.declaration import NoInput, action
 
+_MOST_STALLS = 20
+
 
 class Days(Input):
     days: Annotated[Count, Field(ge=1, le=36500)] = optional("How far back", 7)
@@ -23,7 +25,9 @@ class Days(Input):
 
 @action("task_system_health", "system", "system health", "system health", aliases=("health", "system status|info"))
 def health(tx: Tx, args: NoInput) -> Json:
-    """Check the database and the scheduler."""
+    """Check the database and the scheduler, and name what has stalled."""
+    from taskctl.scheduler.watchdog import Stalls
+
     engine = tx.board.engine
     started = time.perf_counter()
     database = engine.describe(tx.connection)
@@ -38,12 +42,15 @@ def health(tx: Tx, args: NoInput) -> Json:
         warnings.insert(0, f"{locked.message}. {locked.hint}")
     if reader := engine.stalled_reader():
         warnings.append(f"{reader}. Let it go on, or end it.")
+    stalls = Stalls(tx).described()
+    warnings += [f"{stall['finding']} {stall['remedy']}" for stall in stalls[:_MOST_STALLS]]
     return {
         "status": "degraded" if warnings else "ok",
         "version": __version__,
         "database": {"engine": engine.name, "revision": revision.CURRENT, "latency_ms": latency} | database,
         "pool": {"size": pool.size(), "in_use": pool.checkedout(), "idle": pool.checkedin()},
         "scheduler": scheduler,
+        "stalls": stalls,
         "warnings": warnings,
     }
 
