@@ -1,6 +1,5 @@
 """The application: its keys, its themes and how it ends."""
 
-import gc
 import os
 import re
 from functools import partial
@@ -13,7 +12,7 @@ from textual.widgets import Static
 from taskctl.errors import TaskctlError, as_taskctl_error
 from taskctl.formats.text import count
 from taskctl.tools.session import Client
-from taskctl.tui import themes
+from taskctl.tui import idle, themes
 from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs.base import WIDE, Confirm, Dialog, confirm
@@ -29,9 +28,7 @@ if TYPE_CHECKING:
 
 
 def run_tui(client: Client, *, light: bool = False) -> None:
-    # Drawing makes many short-lived objects, and collecting them often would double its cost.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    idle.put_off_collecting()
     app = TaskctlApp(Api(client), light=light)
     if error := app.run():
         raise error
@@ -67,6 +64,11 @@ class TaskctlApp(KeyboardApp):
             super()._handle_exception(error)
         else:
             self.exit(as_taskctl_error(getattr(error, "error", error)))
+
+    def on_ready(self) -> None:
+        if not self.is_headless:
+            self.set_timer(0.2, lambda: self.run_worker(idle.warm_up(self.api, self.main)))
+            self.set_interval(2, lambda: idle.collect_if_idle(self.last_key_at))
 
     def on_unmount(self) -> None:
         self.api.close()

@@ -16,6 +16,7 @@ from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.text import count, one_line, printable
 from taskctl.formats.times import local_text
 from taskctl.formats.values import PRIORITY_NAMES
+from taskctl.scheduler.report_text import dollars
 
 MUTED = "bright_black"
 NOTHING: tuple[Any, ...] = (None, "", [], {})
@@ -76,8 +77,9 @@ def line(value: Any, style: str = "") -> Text:
     return styled(one_line(plain_text(value), 300), style)
 
 
-def block(value: Any, style: str = "") -> Text:
-    return styled(printable(shortened(plain_text(value))), style)
+def block(value: Any, style: str = "", *, whole: bool = False) -> Text:
+    text = plain_text(value)
+    return styled(printable(text if whole else shortened(text)), style)
 
 
 def shortened(text: str) -> str:
@@ -134,10 +136,6 @@ def span(length: timedelta) -> str:
 def duration(minutes: int) -> str:
     hours, rest = divmod(minutes, 60)
     return f"{hours}h {rest:02}m" if hours else f"{rest}m"
-
-
-def dollars(amount: float | None) -> str:
-    return "" if amount is None else f"${amount:,.2f}" if amount >= 0.01 or not amount else "<$0.01"
 
 
 def tokens(number: int) -> str:

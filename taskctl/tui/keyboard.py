@@ -22,7 +22,7 @@ class KeyboardApp(App[TaskctlError | None]):
     """Someone who types `n` and a title without pausing must not have the title's letters run as commands."""
 
     running_commands = 0
-    _wait_until = _failed_at = 0.0
+    last_key_at = _wait_until = _failed_at = 0.0
 
     def commands(self) -> list[Command]:
         raise NotImplementedError
@@ -46,7 +46,7 @@ class KeyboardApp(App[TaskctlError | None]):
         if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
             await super().on_event(event)
             return
-        self.app_focus = True
+        self.app_focus, self.last_key_at = True, time.monotonic()
         while self.is_busy and time.monotonic() < self._wait_until:
             await asyncio.sleep(0.003)
         if not self.is_busy:

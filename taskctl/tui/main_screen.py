@@ -7,7 +7,6 @@ from functools import partial
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.timer import Timer
@@ -28,6 +27,7 @@ from taskctl.tui.views.searchable import SearchableView
 from taskctl.tui.views.table import TableView
 from taskctl.tui.views.task_detail import TaskDetail
 from taskctl.tui.widgets.bars import Footer, PageBar, StatusLine, TabBar
+from taskctl.tui.widgets.box import Box
 
 # Ages and heartbeats change without an event.
 _TICK_SECONDS = 20
@@ -47,7 +47,7 @@ class MainScreen(Screen[None]):
         self._stack: list[View] = []
         self.status_line, self.banner, self.footer = StatusLine(api), Static(id="banner"), Footer()
         self._tab_bar, self._page_bar = TabBar([tab.title for tab in self.tabs]), PageBar()
-        self._body = Container(id="body")
+        self._body = Box()
         self._message_timer: Timer | None = None
         self._last_report = ""
         self._navigating = asyncio.Lock()
@@ -83,6 +83,15 @@ class MainScreen(Screen[None]):
             if row and isinstance(view, TableView):
                 await view.show_row(row)
 
+    async def prepare_tabs(self) -> None:
+        """Builds each tab's first view ahead of its key, with a rest after each in case one is pressed."""
+        for tab in self.tabs:
+            async with self._navigating:
+                if not (view := tab.view_of(tab.page, self.api)).is_attached:
+                    view.display = False
+                    await self._body.mount(view)
+            await asyncio.sleep(0.03)
+
     @on(Navigation)
     async def _navigate(self, message: Navigation) -> None:
         message.stop()
@@ -111,6 +120,9 @@ class MainScreen(Screen[None]):
             self._page_bar.show(self.tab.title, list(self.tab.pages) if len(stack) == 1 else [], self.tab.page)
             self.view.reload()
             self.app.post_message(CommandsChanged())
+            if not self.view.was_shown:
+                self.view.was_shown = True
+                await self.view.paint_once_loaded()
         await self._body.remove_children(closed)
 
     def commands(self) -> list[Command]:

@@ -29,7 +29,7 @@ def all_tabs() -> list[Tab]:
         return {name: f"{module}.{name}" for name in names} | others
 
     return [
-        Tab("Overview", {"": "overview.Overview"}),
+        Tab("Overview", {"Now": "overview.Overview", "Report": "report.Report"}),
         Tab("Board", {"": "board.Kanban"}),
         Tab("Tasks", {"": "tasks.Tasks"}),
         Tab("Agents", {"": "agents.Agents"}),

@@ -99,7 +99,7 @@ class Confirm(Dialog[bool]):
 
     def compose(self) -> ComposeResult:
         with self.frame({"y Yes": "answer(True)", "n No": "answer(None)"}):
-            yield Pane(fmt.block(self.question))
+            yield Pane(fmt.block(self.question, whole=True))
 
 
 async def ask(dialog: Dialog[T]) -> T | None:

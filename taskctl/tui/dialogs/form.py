@@ -7,6 +7,7 @@ from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
+from textual.events import Click
 from textual.widgets import Input, TextArea
 
 from taskctl.errors import Invalid, TaskctlError
@@ -16,8 +17,9 @@ from taskctl.tools.parameters import parameters_of
 from taskctl.tui import formatting as fmt
 from taskctl.tui.api import Api, declaration_of
 from taskctl.tui.dialogs.base import Confirm, Dialog, confirm
+from taskctl.tui.dialogs.choice import Choice
 from taskctl.tui.dialogs.faults import faults_by_field, in_plain_words
-from taskctl.tui.dialogs.fields import TASK_FIELDS, Choice, Field
+from taskctl.tui.dialogs.fields import TASK_FIELDS, Field
 from taskctl.tui.dialogs.form_plan import FormPlan
 from taskctl.tui.dialogs.task_picker import task_picker
 from taskctl.tui.messages import Edited
@@ -62,6 +64,7 @@ class Form(Dialog[Json]):
             it.name: Field(it, known.get(it.name, it.default), api, plan.suggestions.get(it.name, ()), blank)
             for it in plan.parameters()
         }
+        next(iter(self.fields.values())).prepare()
         self._fault = Pane(classes="fault")
         self._preview = _Preview(self)
         self.set_class(plan.preview is not None, "-previewed")
@@ -74,7 +77,7 @@ class Form(Dialog[Json]):
         save = "⏎ Save" if not self._is_multiline(*self.fields.values()) else "^s Save"
         with self.frame({save: "submit", "tab Next": "step(1)", "esc Cancel": "cancel"}):
             if self.plan.intro:
-                yield Pane(fmt.block(self.plan.intro), id="intro")
+                yield Pane(fmt.block(self.plan.intro, whole=True), id="intro")
             with Container(id="halves"):
                 yield VerticalScroll(*self.fields.values(), id="fields", can_focus=False)
                 if self.plan.preview:
@@ -94,11 +97,14 @@ class Form(Dialog[Json]):
 
     @staticmethod
     def _is_multiline(*fields: Field) -> bool:
-        return any(isinstance(it.editor, TextArea) and it.parameter.name not in _REMARKS for it in fields)
+        return any(it.is_long and it.parameter.name not in _REMARKS for it in fields)
 
     @property
     def _focused_field(self) -> Field:
-        return next((it for it in self.fields.values() if it.editor is self.focused), next(iter(self.fields.values())))
+        return next(
+            (it for it in self.fields.values() if it.editor is self.focused is not None),
+            next(iter(self.fields.values())),
+        )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Within long text, Enter and the arrows keep their usual meaning."""
@@ -110,9 +116,9 @@ class Form(Dialog[Json]):
             return edge(editor.cursor_location)
         return action != "enter" or not self._is_multiline(self._focused_field)
 
-    def action_step(self, by: int) -> None:
+    async def action_step(self, by: int) -> None:
         fields = list(self.fields.values())
-        self._focus(fields[(fields.index(self._focused_field) + by) % len(fields)])
+        await self._focus(fields[(fields.index(self._focused_field) + by) % len(fields)])
 
     action_arrow = action_step
 
@@ -128,8 +134,14 @@ class Form(Dialog[Json]):
         if field.parameter.name in TASK_FIELDS:
             self.app.push_screen(task_picker(self.api, fmt.label(field.parameter.name)), take)
 
-    def _focus(self, target: Field) -> None:
-        self.set_focus(target.editor, scroll_visible=False)
+    async def on_click(self, event: Click) -> None:
+        if isinstance(event.widget, Field):
+            await self._focus(event.widget)
+            if isinstance(event.widget.editor, Choice):
+                event.widget.editor.on_click(event)
+
+    async def _focus(self, target: Field) -> None:
+        self.set_focus(await target.open(), scroll_visible=False)
         self.call_after_refresh(target.scroll_visible, animate=False)
 
     def values(self, *, every: bool = False) -> Json:
@@ -142,17 +154,17 @@ class Form(Dialog[Json]):
         values = {it.parameter.name: it.value for it in sent}
         return {name: value for name, value in values.items() if value is not None or self.plan.editing}
 
-    def show_faults(self, error: TaskctlError) -> None:
+    async def show_faults(self, error: TaskctlError) -> None:
         faults = faults_by_field(error)
         parameters = [*parameters_of(declaration_of(self.plan.action).model), *self.plan.extra]
         for name, it in self.fields.items():
-            it.show_fault(in_plain_words(faults.get(name, ""), parameters))
+            await it.show_fault(in_plain_words(faults.get(name, ""), parameters))
         self._fault.display = not (faults and faults.keys() <= self.fields.keys())
         self._fault.update(
             fmt.block(f"✗ {in_plain_words(error.message, parameters)}\n{error.hint or ''}".strip(), "red")
         )
         if first := next((it for name, it in self.fields.items() if name in faults), None):
-            self._focus(first)
+            await self._focus(first)
 
     def action_submit(self) -> None:
         if not self.is_busy:
@@ -170,7 +182,7 @@ class Form(Dialog[Json]):
             if (not question or await confirm(question)) and (result := await self._save(changes)) is not None:
                 self.action_answer(result)
         except TaskctlError as error:
-            self.show_faults(error)
+            await self.show_faults(error)
         finally:
             self.is_busy = False
 

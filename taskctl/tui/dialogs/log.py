@@ -10,7 +10,7 @@ from taskctl.errors import TaskctlError
 from taskctl.formats.jsonio import Json
 from taskctl.tui import formatting as fmt
 from taskctl.tui.api import Api
-from taskctl.tui.dialogs.reader import Pager
+from taskctl.tui.dialogs.reader import FAR, Pager
 from taskctl.tui.task_text import run_outcome
 from taskctl.tui.widgets.loader import Loader
 
@@ -75,8 +75,7 @@ class RunLog(Pager):
         self._has_read |= not page["more"]
         self._show_heading()
         if is_following and page["text"]:
-            self.call_after_refresh(self.pane.scroll_by, self.pane.line_count)
-            self.pane.scroll_by(self.pane.line_count)
+            self.action_step(FAR)
         if page["more"]:
             self._follower.reload()
         elif not self.text and not self._is_live:

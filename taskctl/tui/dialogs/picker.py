@@ -46,7 +46,7 @@ class Picker(Dialog[T]):
     def compose(self) -> ComposeResult:
         with self.frame({"⏎ Choose": "choose", "esc Cancel": "answer(None)"}):
             if self._intro:
-                yield Pane(fmt.block(self._intro), id="intro")
+                yield Pane(fmt.block(self._intro, whole=True), id="intro")
             yield from (self._box, self._list, self._remark)
 
     def _narrow(self) -> None:

@@ -13,7 +13,7 @@ from taskctl.tui.dialogs.base import Dialog
 from taskctl.tui.messages import Copy, Edited
 from taskctl.tui.widgets.pane import LinePane, Pane
 
-_FAR = 10**9
+FAR = 10**9
 
 
 class Reader(Dialog[None]):
@@ -23,8 +23,8 @@ class Reader(Dialog[None]):
         Binding("q,enter,question_mark", "answer(None)"),
         Binding("j,down", "step(1)"),
         Binding("k,up", "step(-1)"),
-        Binding("g,home", f"step(-{_FAR})"),
-        Binding("G,end", f"step({_FAR})"),
+        Binding("g,home", f"step(-{FAR})"),
+        Binding("G,end", f"step({FAR})"),
         Binding("space", "page(1)"),
         Binding("y", "copy"),
         Binding("V", "whole"),
@@ -84,7 +84,7 @@ class Pager(Reader):
         self.append(text)
 
     def hints(self) -> dict[str, str]:
-        return {"g G Top, end": f"step({_FAR})", "y Copy": "copy"}
+        return {"g G Top, end": f"step({FAR})", "y Copy": "copy"}
 
     def _style_of(self, line: str) -> str:
         return next((style for start, style in self._styles.items() if line.startswith(start)), "")

@@ -1,6 +1,7 @@
 """What every view has: the board's tools, its keys, and ways to ask and tell the person."""
 
 from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
 from typing import Any
 
 from taskctl.formats.jsonio import Json
@@ -12,14 +13,16 @@ from taskctl.tui.dialogs.form import Form
 from taskctl.tui.dialogs.form_plan import FormPlan
 from taskctl.tui.dialogs.reader import Pager
 from taskctl.tui.messages import Copy, Done, GoBack, Navigation, Note, OpenTask, ShowPage
+from taskctl.tui.widgets.box import Box
 from taskctl.tui.widgets.loader import Loader
 
 
-class View(Loader):
+class View(Box, Loader):
     """What fills the space between the tabs and the footer."""
 
     # The areas of events after which it reloads.
     areas: tuple[str, ...] = ()
+    was_shown = False
 
     def __init__(self, api: Api) -> None:
         super().__init__()
@@ -44,6 +47,9 @@ class View(Loader):
     def note(self, text: str) -> None:
         self.post_message(Note(text))
 
+    def copy(self, text: str) -> None:
+        self.post_message(Copy(text))
+
     def let_go(self) -> None:
         """If the row under the cursor now leaves, the cursor may pass to the next."""
 
@@ -53,18 +59,19 @@ class View(Loader):
     def text_commands(self, key: object, look: Callable[[], Awaitable[Json]]) -> list[Command]:
         """Copying from a row, and reading it uncut."""
 
-        def copy_id() -> None:
-            self.post_message(Copy(str(key)))
-
         async def copy_part() -> None:
             if text := await choose_part(await look()):
-                self.post_message(Copy(text))
+                self.copy(text)
 
         async def read() -> None:
             await ask(Pager("Whole text", whole_text(await look())))
 
-        offered = {"y": ("Copy its id", copy_id), "Y": ("Copy a part…", copy_part), "V": ("Whole text", read)}
-        return [Command(keys, label, run, in_footer=False) for keys, (label, run) in offered.items()]
+        hidden = partial(Command, in_footer=False)
+        return [
+            hidden("y", "Copy its id", partial(self.copy, str(key))),
+            hidden("Y", "Copy a part", copy_part),
+            hidden("V", "Whole text", read),
+        ]
 
     async def form(self, heading: str, action: str, **plan: Any) -> Json | None:
         """Takes the fields of `FormPlan`. Gives the tool's result, or None if cancelled."""

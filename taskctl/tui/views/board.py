@@ -6,7 +6,6 @@ from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
 from taskctl.formats.jsonio import Json
@@ -19,6 +18,7 @@ from taskctl.tui.messages import PressKey
 from taskctl.tui.task_text import ROW_FIELDS
 from taskctl.tui.views.searchable import SearchableView
 from taskctl.tui.views.task_actions import FILTERS, TaskActions
+from taskctl.tui.widgets.box import Box
 from taskctl.tui.widgets.rows import Rows
 
 _NARROWEST_LANE = 20
@@ -35,7 +35,7 @@ _ADVICE = {
 }
 
 
-class Lane(Vertical):
+class Lane(Box):
     def __init__(self, board: "Kanban", status: str) -> None:
         super().__init__()
         self.board, self.status = board, status
@@ -90,7 +90,7 @@ class Kanban(SearchableView):
 
     def compose(self) -> ComposeResult:
         yield self.top_line()
-        yield Horizontal(*self.lanes)
+        yield Box(*self.lanes, classes="across")
 
     @property
     def rows(self) -> Rows:

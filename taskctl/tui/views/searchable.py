@@ -114,10 +114,13 @@ class SearchableView(View):
             self._searched = self.search
             self.restart()
 
+    async def check_filters(self, filters: Json) -> None:
+        await self.api.call(self.action, **filters, limit=1)
+
     async def _ask_filters(self) -> None:
         async def check(filters: Json) -> Json:
             given = {name: value for name, value in filters.items() if value not in (False, [])}
-            await self.api.call(self.action, **given, limit=1)
+            await self.check_filters(given)
             self.narrow(given, self.search)
             return given
 

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Container, Vertical
 from textual.events import Click
 from textual.timer import Timer
 from textual.widgets import Static
@@ -24,6 +23,7 @@ from taskctl.tui.dialogs.base import ask
 from taskctl.tui.dialogs.reader import Reader
 from taskctl.tui.messages import PressKey
 from taskctl.tui.views.searchable import SearchableView
+from taskctl.tui.widgets.box import Box
 from taskctl.tui.widgets.loader import Loader
 from taskctl.tui.widgets.pane import Pane
 from taskctl.tui.widgets.rows import Rows
@@ -99,8 +99,8 @@ class TableView(SearchableView):
 
     def compose(self) -> ComposeResult:
         yield self.top_line()
-        with Container(classes="split"):
-            yield Vertical(self._headings, self.rows, classes="table")
+        with Box(classes="split"):
+            yield Box(self._headings, self.rows, classes="table")
             yield self._preview
 
     def identify(self, row: Json) -> Hashable:
@@ -193,7 +193,7 @@ class TableView(SearchableView):
         self.call_after_refresh(self.on_rows_moved)
 
     def on_rows_moved(self) -> None:
-        width = self.rows.scrollable_content_region.width - 2
+        width = self.rows.size.width - 3
         placed = self._placed_columns(width)
         headings = (fmt.fitted(Text(self.heading_of(it)), room).on(meta={"column": it.name}) for it, room in placed)
         if (drawn := _gap(width).join(headings)) != self._headings.content:

@@ -6,7 +6,6 @@ from rich.console import RenderableType
 from rich.text import Text
 from rich.tree import Tree
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 from textual.events import Click
 from textual.widgets import Static
 
@@ -21,6 +20,7 @@ from taskctl.tui.dialogs.task_picker import task_picker
 from taskctl.tui.messages import CommandsChanged, RunCommand
 from taskctl.tui.views.base import View
 from taskctl.tui.views.task_actions import TaskActions
+from taskctl.tui.widgets.box import Box
 from taskctl.tui.widgets.pane import Pane
 
 _HISTORY_STEP = 50
@@ -49,7 +49,7 @@ class TaskDetail(View):
         self._history: RenderableType = ""
 
     def compose(self) -> ComposeResult:
-        yield from (self._summary, Horizontal(*self._panes))
+        yield from (self._summary, Box(*self._panes, classes="across"))
 
     @property
     def is_waiting(self) -> bool:

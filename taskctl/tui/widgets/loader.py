@@ -1,11 +1,15 @@
 """The base of whatever shows data from the board."""
 
 import asyncio
+import time
 
 from textual.widget import Widget
 
 from taskctl.errors import TaskctlError, Unavailable
 from taskctl.tui.messages import Failed, OutOfReach
+
+# The longest that the screen stands still for what is being fetched.
+_HOLD_SECONDS = 0.15
 
 
 class Loader(Widget):
@@ -25,6 +29,13 @@ class Loader(Widget):
         if not self.is_loading and self.is_attached:
             self.is_loading = True
             self.run_worker(self._load_until_fresh)  # type: ignore[arg-type]
+
+    async def paint_once_loaded(self) -> None:
+        """Drawing costs more than most fetches, so the empty frame that would come first is skipped."""
+        loaders, give_up_at = [self, *self.query(Loader)], time.monotonic() + _HOLD_SECONDS
+        with self.app.batch_update():
+            while any(it.is_loading for it in loaders) and time.monotonic() < give_up_at:
+                await asyncio.sleep(0.001)
 
     async def _load_until_fresh(self) -> None:
         try:

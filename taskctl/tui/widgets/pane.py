@@ -23,9 +23,10 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
         """`more` names the key that shows what does not fit."""
         super().__init__(id=id, classes=classes)
         self._body, self._more = body, more
-        self._width = 0
+        # Keys and text can arrive before its first layout.
+        self._width = self._scroll_asked = 0
         self._lines: list[list[Segment]] = []
-        self._plain = Style()
+        self._plain, self._blank = Style(), Strip.blank(0)
 
     def update(self, body: RenderableType) -> None:
         self._body, self._width = body, 0
@@ -56,9 +57,14 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
 
     def on_resize(self) -> None:
         self._fit(self.size.width)
+        lines, self._scroll_asked = self._scroll_asked, 0
+        self.scroll_by(lines)
 
     def scroll_by(self, lines: int) -> None:
-        self.scroll_to(y=self.scroll_offset.y + lines, animate=False, immediate=True, force=True)
+        if self._width:
+            self.scroll_to(y=self.scroll_offset.y + lines, animate=False, immediate=True, force=True)
+        else:
+            self._scroll_asked += lines
 
     def turn(self, pages: int) -> None:
         self.scroll_by(pages * max(self.size.height - 2, 1))
@@ -70,6 +76,7 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
     def render_lines(self, crop: Region) -> list[Strip]:
         self._fit(self.size.width)
         self._plain = self.rich_style
+        self._blank = Strip.blank(self.size.width, self._plain)
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
@@ -77,13 +84,15 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
         if self.lines_below and y == self.size.height - 1:
             mark = fmt.line(f"↓ {count(self.lines_below + 1, 'more line')} · {self._more}", "italic blue")
             return Strip(Segment.apply_style(fmt.fitted(mark, width).render(self.app.console), self._plain))
-        segments = self._segments(index) if index < self.line_count else []
+        if index >= self.line_count:
+            return self._blank
+        segments = self._segments(index)
         if (selection := self.text_selection) and (span := selection.get_span(index)):
             text = Text.assemble(*((it.text, it.style or "") for it in segments))
             text.stylize("reverse", span[0], None if span[1] < 0 else span[1])
             segments = list(text.render(self.app.console))
         strip = Strip(Segment.apply_style(segments, self._plain)).adjust_cell_length(width, self._plain)
-        return strip.apply_offsets(0, index) if self.screen.is_active else strip
+        return strip.apply_offsets(0, index)
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
         lines = ("".join(it.text for it in self._segments(at)).rstrip() for at in range(self.line_count))

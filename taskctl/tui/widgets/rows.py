@@ -11,7 +11,6 @@ from rich.text import Text
 from textual import events
 from textual.geometry import Region, Size
 from textual.message import Message
-from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from taskctl.errors import TaskctlError
@@ -20,6 +19,7 @@ from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
 from taskctl.tui.messages import Note
 from taskctl.tui.widgets.loader import Loader
+from taskctl.tui.widgets.scrolling import Scrolling
 
 # Takes limit, offset and total, and gives a page.
 Source = Callable[..., Awaitable[Json]]
@@ -37,7 +37,7 @@ class _Look(NamedTuple):
     card: Style
 
 
-class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
+class Rows(Scrolling, Loader, can_focus=False, inherit_bindings=False):
     COMPONENT_CLASSES = {"rows--cursor", "rows--card"}  # noqa: RUF012
 
     class Moved(Message):
@@ -74,7 +74,8 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
         self._wanted: Hashable = None
         self._drawn: dict[tuple[int, bool, bool], list[Strip]] = {}
         self._drawn_at = 0.0
-        self._look = _Look(0, Style(), Style(), Style())
+        self._thumb, self._top_line = range(0), 0
+        self._look, self._blank = _Look(0, Style(), Style(), Style()), Strip.blank(0)
 
     @property
     def current(self) -> Json | None:
@@ -206,6 +207,8 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
         on_screen = range(self._top, min(self._top + self.page_size + 1, self.total or 0))
         if any(index not in self.fetched for index in on_screen):
             self.reload()
+            if self.total and self.cursor not in self.fetched:
+                self.run_worker(self.paint_once_loaded)  # type: ignore[arg-type]
 
     def redraw(self) -> None:
         self.refresh()
@@ -256,21 +259,25 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
 
     def on_click(self, event: events.Click) -> None:
         index = (self.scroll_offset.y + event.y) // self.row_height
-        if index in self.fetched:
+        if index in self.fetched and not self.is_on_scrollbar(event):
             self.move_to(index)
             self.post_message(self.Clicked(self, event.chain > 1))
 
     def render_lines(self, crop: Region) -> list[Strip]:
         # Working these out costs more than drawing a line, so it is done once for all of them.
         cursor, card = (self.get_component_rich_style(f"rows--{it}").bgcolor for it in ("cursor", "card"))
-        look = _Look(self.scrollable_content_region.width, self.rich_style, Style(bgcolor=cursor), Style(bgcolor=card))
+        look = _Look(self.size.width - 1, self.rich_style, Style(bgcolor=cursor), Style(bgcolor=card))
         if look != self._look:
-            self._look = look
+            self._look, self._blank = look, Strip.blank(self.size.width, look.plain)
             self._drawn.clear()
+        self._thumb, self._top_line = self.thumb, self.scroll_offset.y
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        index, part = divmod(self.scroll_offset.y + y, self.row_height)
+        return self.with_thumb(self._line(y), self._look.cursor) if y in self._thumb else self._line(y)
+
+    def _line(self, y: int) -> Strip:
+        index, part = divmod(self._top_line + y, self.row_height)
         if row := self.fetched.get(index):
             state = (
                 index,
@@ -285,7 +292,7 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
             advice = fmt.block(self._failure or self._when_empty(), "red" if self._failure else fmt.MUTED)
             wrapped = advice.wrap(self.app.console, max(self._look.width - 4, 8))
             text = Text("  ") + wrapped[y - 1] if 0 < y <= len(wrapped) else text
-        return self._strip(text, self._look.plain)
+        return self._strip(text, self._look.plain) if text else self._blank
 
     def _strips_of(self, row: Json, is_cursor: bool, is_marked: bool) -> list[Strip]:
         look, is_card = self._look, self.row_height > 1
@@ -294,8 +301,9 @@ class Rows(ScrollView, Loader, can_focus=False, inherit_bindings=False):
             ("▌" if is_cursor else " ", "blue"), ("✓" if is_marked else " " * (not is_card), "bold magenta")
         )
         strips = [self._strip(gutter + line, style) for line in self._draw(row, look.width - gutter.cell_len)]
-        return strips + [Strip.blank(look.width, look.plain)] * (self.row_height - len(strips))
+        return strips + [self._blank] * (self.row_height - len(strips))
 
     def _strip(self, text: Text, style: Style) -> Strip:
         padded = fmt.fitted(Text.assemble(text), self._look.width)
-        return Strip(Segment.apply_style(padded.render(self.app.console), style))
+        gutter = Segment(" ", self._look.plain)
+        return Strip([*Segment.apply_style(padded.render(self.app.console), style), gutter], self._blank.cell_length)
