@@ -67,7 +67,7 @@ class MainScreen(Screen[None]):
 
     @property
     def is_waiting(self) -> bool:
-        return not self._stack or self.view.is_waiting
+        return not self._stack or self.view.is_behind or self.view.is_waiting
 
     async def show(
         self, title: str, page: str | None = None, filters: Json | None = None, row: Hashable = None
@@ -118,11 +118,12 @@ class MainScreen(Screen[None]):
                 view.display = view is self.view
             self._tab_bar.current = self.tab.title
             self._page_bar.show(self.tab.title, list(self.tab.pages) if len(stack) == 1 else [], self.tab.page)
-            self.view.reload()
+            self.view.catch_up()
             self.app.post_message(CommandsChanged())
             if not self.view.was_shown:
                 self.view.was_shown = True
                 await self.view.paint_once_loaded()
+        self.check_idle()
         await self._body.remove_children(closed)
 
     def commands(self) -> list[Command]:

@@ -13,7 +13,7 @@ from taskctl.formats.text import count, one_line
 from taskctl.tui import formatting as fmt
 
 ROW_FIELDS = "id,title,status,priority,original_priority,assigned_to_agent,category,tags,project,deadline"
-ROW_FIELDS += ",created_at,updated_at,closed_at"
+ROW_FIELDS += ",created_at,updated_at,closed_at,version"
 _FACTS = """status_note project branch landed_commit reviewer deadline not_before category tags requires check
 estimated_minutes actual_minutes external_ref_type external_ref_id after_hours_auth triage
 created_by_agent created_at closed_at metadata"""

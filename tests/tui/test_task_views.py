@@ -65,9 +65,13 @@ def test_bulk_changes(board, tui):
     ui.press("* D").see("Cancel 4 tasks?").press("n")
     assert {board.get(it)["status"] for it in ids} == {"todo"}
 
-    board.status(ids[3], "done")
-    ui.press("s 'blocked' enter enter").see("✗ ").press("'No_key' enter").see("1 of 4 were refused", "1 selected")
-    assert [board.get(it)["status"] for it in ids] == ["blocked"] * 3 + ["done"]
+    ui.press("s 'blocked' enter enter").see("✗ this is required").press("'No_key' enter").miss("selected")
+    assert {board.get(it)["status"] for it in ids} == {"blocked"}
+
+
+def test_cancelling_a_parent_offers_its_subtasks(board, tui):
+    board.task("Part", parent_task_id=board.task("Whole"))
+    tui(board).press(": '1' enter D down enter").see("#1 is cancelled, with 1 subtask")
 
 
 def test_a_new_search_drops_the_selection(board, tui):
@@ -103,6 +107,7 @@ def test_a_tasks_page(fleet, tui):
     ui.press("- enter y").miss("waits for #2").press("+ 'every' enter enter").see("cycle")
     ui.press("+ 'key' enter enter").see("#3 waits for #1").press("- enter y")
     ui.press("n 'A_part' enter").see("subtask #5")
+    fleet.status(5, "done")
 
     fleet.agent("coder")
     fleet.agent("reviewer")

@@ -27,22 +27,47 @@ def test_pick_refuses_a_value_recorded_after_the_dialog_opened(board, tui):
 
 
 def test_an_edit_asks_before_it_replaces_another_writers(board, tui):
-    board.agent("coder")
-    ui = tui(board).press("4 e 'Mine'")
-    board.agent("coder", display_name="Theirs")
-    ui.press("enter").see("someone else saved", "Theirs").press("n").see("Mine")
-    assert board.call("agent_query", action="get", agent_id="coder")["display_name"] == "Theirs"
-    ui.press("enter y").see("Saved coder")
-    assert board.call("agent_query", action="get", agent_id="coder")["display_name"] == "Mine"
+    board.task(description="First")
+    ui = tui(board).press("3 e tab '_and_mine'")
+    board.call("task_update", task_id=1, description="Theirs")
+    ui.press("ctrl+s").see("someone else saved", "Theirs").press("n").see("First and mine")
+    assert board.get(1)["description"] == "Theirs"
+    ui.press("ctrl+s y").see("Saved #1")
+    assert board.get(1)["description"] == "First and mine"
+
+
+def test_a_bulk_change_spares_what_changed_after_the_selection(fleet, tui):
+    for agent in ("coder", "spare"):
+        fleet.agent(agent)
+    started, hidden, unchanged = (fleet.task(title, category="ops") for title in ("Started", "Hidden", "Unchanged"))
+    ui = tui(fleet).press("3 / 'ops' enter *").see("3 selected")
+    fleet.call("task_claim", by="coder", task_id=started)
+    fleet.call("task_update", task_id=hidden, category="web")
+    ui.miss("Hidden").press("a 'spare' enter").see("#1 is now in progress", "1 selected")
+    ui.press("a 'spare' enter").see("#3 is assigned to spare")
+    assert [fleet.get(it)["assigned_to_agent"] for it in (started, hidden, unchanged)] == ["coder", None, "spare"]
+    assert fleet.get(started)["status"] == "in_progress"
+
+
+def test_keys_do_not_pass_to_the_neighbour_of_a_card_that_moved(board, tui):
+    moved, neighbour, third = (board.task(title) for title in ("Moves", "Neighbour", "Third"))
+    ui = tui(board).press("2").on_row("Moves")
+    board.status(moved, "in_progress")
+    ui.see("has left this list").miss("▌").press("d").see("#1 is now in progress").press("L")
+    assert [board.get(it)["status"] for it in (moved, neighbour)] == ["in_progress", "todo"]
+    # After a move of the cursor, and after the person's own change, they do.
+    ui.press("j d d").see("done 2")
+    assert [board.get(it)["status"] for it in (moved, neighbour, third)] == ["in_progress", "done", "done"]
 
 
 def test_confirmations_come_from_the_result(board, tui):
     board.script("tell.sh", "exit 1")
-    board.configure('[transports.human]\ncommand = ["./tell.sh"]\n')
-    board.call("escalation_trigger", by="coder", task_id=board.task(), reason="May I?")
-    ui = tui(board).press(": 'cycle' enter").see("! Ran a cycle", "could not be sent").press("9 [").on_row("human")
-    board.call("escalation_respond", escalation_id=1, response="resolve", message="Yes")
-    ui.press("f ctrl+u enter").on_row("coder")
+    board.configure('[transports.default]\ncommand = ["./tell.sh"]\n')
+    board.agent("coder")
+    task = board.task(assigned_to_agent="coder")
+    ui = tui(board).press(": 'cycle' enter").see("! Ran a cycle", "could not be sent")
+    board.call("task_unassign", task_id=task)
+    ui.press("9 [").on_row("coder").press("r").see("Dropped 1 message").miss("Queued")
 
     ui.press("7 w 'poll' tab 'every_1h' tab tab 'codr' tab 'Look' enter")
     ui.see("! Saved poll", "codr is not registered").miss("✓ Saved")

@@ -10,13 +10,14 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
 from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
+from taskctl.tui.dialogs.agent_picker import pick_agent
 from taskctl.tui.dialogs.base import ask, confirm
 from taskctl.tui.dialogs.picker import Picker
 from taskctl.tui.dialogs.task_picker import task_picker
 from taskctl.tui.task_text import ROW_FIELDS, brief, named
 from taskctl.tui.views.base import View
 from taskctl.tui.views.table import Column, TableView
-from taskctl.tui.views.task_actions import TaskActions, pick_agent
+from taskctl.tui.views.task_actions import TaskActions
 
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _TASKS_SHOWN = 25
@@ -140,7 +141,7 @@ class Agents(TableView):
         name, tasks = agent["agent_id"], await self._open_tasks(agent, all=True)
         if not tasks:
             self.note(f"{name} has no open tasks")
-        elif (heir := await pick_agent(self, f"Move {name}'s work to", without=name)) and await confirm(
+        elif (heir := await pick_agent(self.api, f"Move {name}'s work to", without=name)) and await confirm(
             f"Move {named(tasks)} from {name} to {heir}? Work in progress starts again."
         ):
             await TaskActions(self, tasks).assign(heir)

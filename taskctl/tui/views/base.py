@@ -22,7 +22,7 @@ class View(Box, Loader):
 
     # The areas of events after which it reloads.
     areas: tuple[str, ...] = ()
-    was_shown = False
+    was_shown = _is_behind = False
 
     def __init__(self, api: Api) -> None:
         super().__init__()
@@ -42,7 +42,17 @@ class View(Box, Loader):
         self.post_message(Done(text, warnings))
         if moves_on:
             self.let_go()
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Reloads, and keys wait for that, since they would name a version that the person has just replaced."""
+        self._is_behind = True
         self.reload()
+
+    @property
+    def is_behind(self) -> bool:
+        self._is_behind = self._is_behind and self.has_loads
+        return self._is_behind
 
     def note(self, text: str) -> None:
         self.post_message(Note(text))

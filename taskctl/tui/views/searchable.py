@@ -12,7 +12,8 @@ from taskctl.formats.jsonio import Json
 from taskctl.tui import formatting as fmt
 from taskctl.tui.api import Api
 from taskctl.tui.commands import Command
-from taskctl.tui.dialogs.base import line_input
+from taskctl.tui.dialogs.base import ask, line_input
+from taskctl.tui.dialogs.picker import Picker
 from taskctl.tui.views.base import View
 from taskctl.tui.widgets.bars import KeyLine
 from taskctl.tui.widgets.rows import Rows
@@ -71,6 +72,8 @@ class SearchableView(View):
         offered = [Command("/", "Search", self._start_search, in_footer=False)] if self.can_search else []
         if self.filter_by:
             offered.append(Command("f" if self.can_search else "f /", "Filter", self._ask_filters, in_footer=False))
+        if "project" in self.filter_by.split():
+            offered.append(Command("@", "Project", self._choose_project, in_footer=False))
         if self.is_narrowed:
             offered.append(Command("escape", "Clear", partial(self.narrow, self.first_filters)))
         return offered
@@ -113,6 +116,16 @@ class SearchableView(View):
         if self.search != self._searched:
             self._searched = self.search
             self.restart()
+
+    async def _choose_project(self) -> None:
+        """Projects are defined on hosts, so those offered are the ones that open tasks name."""
+        rows = await self.api.items("task_query.list", status="open", fields="project", all=True)
+        names = sorted({row["project"] for row in rows} - {None})
+        options = [(Text("Every project", fmt.MUTED), ""), *((fmt.line(name), name) for name in names)]
+        chosen = await ask(Picker("Show", options, lambda typed: None if typed in names else (fmt.line(typed), typed)))
+        if chosen is not None:
+            others = {name: value for name, value in self.filters.items() if name != "project"}
+            self.narrow(others | ({"project": chosen} if chosen else {}), self.search)
 
     async def check_filters(self, filters: Json) -> None:
         await self.api.call(self.action, **filters, limit=1)

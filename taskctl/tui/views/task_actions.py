@@ -7,47 +7,23 @@ from typing import Any
 
 from rich.text import Text
 
-from taskctl.errors import TaskctlError, Unavailable
+from taskctl.errors import Conflict, NotFound, TaskctlError
 from taskctl.formats.jsonio import Json
-from taskctl.formats.text import count
-from taskctl.formats.values import HUMAN, PRIORITY_NAMES, STATUSES
+from taskctl.formats.text import count, listed
+from taskctl.formats.values import PRIORITY_NAMES, STATUSES
 from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
+from taskctl.tui.dialogs.agent_picker import NOBODY, pick_agent
 from taskctl.tui.dialogs.base import ask, confirm
 from taskctl.tui.dialogs.picker import Picker
 from taskctl.tui.task_text import named
+from taskctl.tui.versions import is_stale
 from taskctl.tui.views.base import View
 from taskctl.tui.views.work_actions import work_commands
 from taskctl.tui.widgets.rows import Rows
 
 FILTERS = "project priority assigned_to unassigned overdue category tag parent_task_id"
 _NEW = "title description priority assigned_to_agent deadline category tags depends_on ... -status -created_by_agent"
-NOBODY = "(nobody)"
-
-
-async def pick_agent(view: View, heading: str, without: str = "") -> str | None:
-    """An agent's id, or NOBODY."""
-    agents = await view.api.items("agent_query.list", all=True)
-    options = [
-        (
-            Text.assemble(
-                f"{it['agent_id']:<24}  ",
-                fmt.status(it["current_status"]),
-                (f"  {len(it['active_tasks'])} of {it['max_concurrent_tasks']} running", fmt.MUTED),
-            ),
-            it["agent_id"],
-        )
-        for it in agents
-        if it["agent_id"] != without
-    ]
-    options += [(Text(HUMAN), HUMAN), (Text.assemble(NOBODY, ("  the dispatcher chooses", fmt.MUTED)), NOBODY)]
-
-    def unregistered(typed: str) -> tuple[Text, str] | None:
-        is_known = any(typed == name for _, name in options)
-        return None if is_known else (fmt.line(f"{typed}  (not registered)", fmt.MUTED), typed)
-
-    chosen: str | None = await ask(Picker(heading, options, unregistered))
-    return chosen
 
 
 @dataclass
@@ -112,7 +88,9 @@ class TaskActions:
             return await api.call("task_update", task_id=task["id"], **changes)
 
         task, ask = await look(), "title ... -task_id -agent_id -note"
-        if saved := await self.view.form(f"Edit #{task['id']}", "task_update", ask=ask, editing=task, submit=save):
+        if saved := await self.view.form(
+            f"Edit #{task['id']}", "task_update", ask=ask, editing=task, look=look, submit=save
+        ):
             self.view.say(f"Saved #{saved['id']}", saved)
 
     async def _add_to(self, task: Json, heading: str, action: str, ask: str, done: str) -> None:
@@ -134,19 +112,31 @@ class TaskActions:
             await self.set_status(status)
 
     async def set_status(self, status: str) -> Json | None:
-        """Gives the last task that was changed."""
+        """Gives the tool's result, or None if the person thought better of it."""
         what = named(self.targets)
         if status == "blocked":
-            plan: Json = {"ask": "note", "fixed": {"status": status}, "submit": partial(self._apply, "task_status")}
+            plan: Json = {"ask": "note", "fixed": {"status": status}, "submit": self._apply}
             return await self.view.form(f"Block {what}", "task_status", require="note", **plan)
-        if status == "cancelled" and not await confirm(f"Cancel {what}?"):
-            return None
+        if status == "cancelled":
+            return await self._cancel()
         if status == "done" and len(self.targets) > 1 and not await confirm(f"Mark {what} done?"):
             return None
-        return await self._apply("task_status", {"status": status})
+        return await self._apply({"status": status})
+
+    async def _cancel(self) -> Json | None:
+        what, change = named(self.targets), {"status": "cancelled"}
+        open_subtasks = {"parent_task_id": self.targets[0]["id"], "status": "open", "limit": 1}
+        if self.targets[1:] or not await self.view.api.items("task_query.list", **open_subtasks):
+            return await self._apply(change) if await confirm(f"Cancel {what}?") else None
+        options = [
+            (Text("Cancel it, and leave its subtasks open"), False),
+            (Text("Cancel its open subtasks too"), True),
+        ]
+        cascade = await ask(Picker(what, options))
+        return None if cascade is None else await self._apply(change | {"cascade": cascade})
 
     async def choose_assignee(self) -> None:
-        if agent := await pick_agent(self.view, f"Assign {named(self.targets)}"):
+        if agent := await pick_agent(self.view.api, f"Assign {named(self.targets)}"):
             await self.assign_with_care(agent)
 
     async def assign_with_care(self, agent: str) -> None:
@@ -155,47 +145,69 @@ class TaskActions:
             await self.assign(agent)
 
     async def assign(self, agent: str) -> None:
-        await (
-            self._apply("task_unassign", {})
-            if agent == NOBODY
-            else self._apply("task_assign", {"assigned_to_agent": agent})
-        )
+        await self._apply({"assigned_to_agent": None if agent == NOBODY else agent})
 
     async def choose_priority(self) -> None:
         options = [(fmt.priority(number), name) for number, name in PRIORITY_NAMES.items()]
         if priority := await ask(Picker(f"Priority of {named(self.targets)}", options)):
-            await self._apply("task_update", {"priority": priority})
+            await self._apply({"priority": priority})
 
-    async def _apply(self, action: str, arguments: Json) -> Json:
-        """One refusal does not stop the rest. Refused tasks stay selected."""
-        changed: list[Json] = []
-        refusals: list[tuple[int, TaskctlError]] = []
-        for task in self.targets:
+    async def _apply(self, change: Json) -> Json:
+        """All of them take the change, each still as it was seen, or none does."""
+        action = "task_bulk_status" if "status" in change else "task_bulk_update"
+        versions = {str(task["id"]): task["version"] for task in self.targets}
+        try:
+            result = await self.view.api.call(action, task_ids=list(versions), versions=versions, **change)
+        except TaskctlError as error:
+            if is_stale(error) or isinstance(error, NotFound):
+                await self._refuse_those_changed()
+            raise
+        if self.rows and self.rows.marked:
+            self.rows.marked.clear()
+            self.rows.redraw()
+        text = f"Changed {count(len(result['items']), 'task')}" if "items" in result else _outcome(change, result)
+        if subtasks := result.get("cancelled_subtasks"):
+            text += f", with {count(len(subtasks), 'subtask')}"
+        self.view.say(text, result, moves_on=True)
+        return result
+
+    async def _refuse_those_changed(self) -> None:
+        """They also leave the selection, so that the same key then reaches the rest."""
+        changed = []
+        for seen in self.targets:
             try:
-                changed.append(await self.view.api.call(action, task_id=task["id"], **arguments))
-            except Unavailable:
-                raise
-            except TaskctlError as error:
-                refusals.append((task["id"], error))
-            else:
+                now = await self.view.api.call("task_query.get", id=seen["id"])
+            except NotFound:
+                now = {"version": None}
+            if now["version"] != seen["version"]:
+                changed.append(f"#{seen['id']} {_difference(seen, now)}")
                 if self.rows:
-                    self.rows.marked.pop(task["id"], None)
-        if not changed:
-            raise refusals[0][1]
-        warnings = [*dict.fromkeys(warning for task in changed for warning in task.get("warnings", ()))]
-        if refusals:
-            warnings += [f"{len(refusals)} of {len(self.targets)} were refused:"]
-            warnings += [f"#{task_id}: {error.message}" for task_id, error in refusals]
-        text = _outcome(action, changed[0]) if len(self.targets) == 1 else f"Changed {count(len(changed), 'task')}"
-        self.view.say(text, {"warnings": warnings}, moves_on=True)
-        return changed[-1]
+                    self.rows.marked.pop(seen["id"], None)
+        if self.rows:
+            self.rows.redraw()
+        if changed:
+            advice = "Only the others are still selected." if self.targets[1:] and self.rows else ""
+            raise Conflict(f"Since you looked, {listed(changed)}.", f"Nothing was changed. {advice}")
 
 
-def _outcome(action: str, task: Json) -> str:
-    if action == "task_status":
-        state = "in review" if task["status"] == "review" else task["status"].replace("_", " ")
-    elif action == "task_update":
-        state = PRIORITY_NAMES[task["original_priority"]]
-    else:
-        state = f"assigned to {task['assigned_to_agent']}" if task["assigned_to_agent"] else "unassigned"
-    return f"#{task['id']} is {state}"
+def _state(task: Json) -> str:
+    return "in review" if task["status"] == "review" else str(task["status"]).replace("_", " ")
+
+
+def _owner(task: Json) -> str:
+    return f"assigned to {task['assigned_to_agent']}" if task["assigned_to_agent"] else "unassigned"
+
+
+def _difference(seen: Json, now: Json) -> str:
+    if now["version"] is None:
+        return "was deleted"
+    if now["status"] != seen["status"]:
+        return f"is now {_state(now)}"
+    return f"is now {_owner(now)}" if _owner(now) != _owner(seen) else "was edited"
+
+
+def _outcome(change: Json, task: Json) -> str:
+    priority = PRIORITY_NAMES[task["original_priority"]]
+    return (
+        f"#{task['id']} is {_state(task) if 'status' in change else priority if 'priority' in change else _owner(task)}"
+    )

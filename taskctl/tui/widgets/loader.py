@@ -30,12 +30,19 @@ class Loader(Widget):
             self.is_loading = True
             self.run_worker(self._load_until_fresh)  # type: ignore[arg-type]
 
+    @property
+    def has_loads(self) -> bool:
+        """Whether it or any of its parts is loading."""
+        return any(it.is_loading for it in self.walk_children(Loader, with_self=True))
+
     async def paint_once_loaded(self) -> None:
         """Drawing costs more than most fetches, so the empty frame that would come first is skipped."""
-        loaders, give_up_at = [self, *self.query(Loader)], time.monotonic() + _HOLD_SECONDS
+        give_up_at = time.monotonic() + _HOLD_SECONDS
         with self.app.batch_update():
-            while any(it.is_loading for it in loaders) and time.monotonic() < give_up_at:
+            while self.has_loads and time.monotonic() < give_up_at:
                 await asyncio.sleep(0.001)
+        # A screen that went idle meanwhile would not look for changes again.
+        self.app.screen.check_idle()
 
     async def _load_until_fresh(self) -> None:
         try:

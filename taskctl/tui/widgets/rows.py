@@ -88,7 +88,7 @@ class Rows(Scrolling, Loader, can_focus=False, inherit_bindings=False):
 
     @property
     def is_waiting(self) -> bool:
-        return self.is_loading and (self.current is None or self._may_leave is not None)
+        return self.is_loading and self.current is None
 
     @property
     def page_size(self) -> int:
