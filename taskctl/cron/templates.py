@@ -11,7 +11,7 @@ from taskctl.cron import saving
 from taskctl.cron.expressions import Expression
 from taskctl.cron.schedules import VARIABLES, TickTemplate, tick_variables
 from taskctl.formats import limits
-from taskctl.formats.inputs import Flags, optional, required
+from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.paths import as_text
 from taskctl.formats.templates import only_variables, render
 from taskctl.formats.values import Minutes, Name, Priority, Title, Zone, one_of
@@ -41,7 +41,7 @@ _UNSTARTED = tasks.select().where(among(tasks.c.id, "ids"), NOBODY_HAS_STARTED).
 _NOT_COMPARED = ("deadline", "not_before", "idempotency_key", "priority", "status", "triage", "metadata")
 
 
-class TemplateFields(TaskSettings):
+class _Own(Input):
     name: Name = optional("What to call it")
     schedule_expr: _Cron = optional('Five cron fields, such as "0 9 * * mon-fri"')
     task_title_template: _Title = optional("The task's title; may use {{date}} and the like")
@@ -55,6 +55,9 @@ class TemplateFields(TaskSettings):
     task_priority: Annotated[Priority, Flags("-p --priority")] = optional("1 (urgent) to 4 (low)", 3)
     task_category: Annotated[Name, Flags("-c --category")] = optional("The task's category", "general")
     deadline_offset_minutes: Annotated[Minutes | None, Flags("--due-after")] = optional("Due this long after the tick")
+
+
+class TemplateFields(TaskSettings, _Own):
     external_ref_id: Name | None = optional("The task's id in that system")
 
 

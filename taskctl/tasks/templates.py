@@ -21,7 +21,8 @@ from taskctl.tasks.ownership import require_may_add_subtasks, require_may_author
 # A template words these in its own way, or leaves no choice in them.
 _NOT_PASSED_ON = {"title", "description", "priority", "category", "deadline", "not_before", "external_ref_id"}
 _NOT_PASSED_ON |= {"status", "created_by_agent", "idempotency_key", "default_project"}
-_PASSED_ON = {name: field for name, field in NewTask.model_fields.items() if name not in _NOT_PASSED_ON}
+_PASSED_ON = {name: NewTask.model_fields[name] for name in ("assigned_to_agent", *NewTask.model_fields)}
+_PASSED_ON = {name: field for name, field in _PASSED_ON.items() if name not in _NOT_PASSED_ON}
 _DEFAULTS = {name: field.get_default(call_default_factory=True) for name, field in _PASSED_ON.items()}
 _EXISTING = sa.select(tasks.c.id).where(among(tasks.c.id, "ids"))
 _WORKED_ON = ("in_progress", "review")
@@ -38,7 +39,7 @@ else:
 
 
 class TaskSettings(_PassedOn):
-    """A field that is added to a task appears here by itself."""
+    """A field that is added to a task appears here by itself. Name this base first, and its fields are listed last."""
 
     start_offset_minutes: Annotated[Minutes | None, Flags("--start-in")] = optional(
         "The task is not ready for this long"

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from taskctl.errors import Invalid
-from taskctl.formats.inputs import Flags, optional
+from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.paths import as_text
 from taskctl.formats.templates import Template
@@ -45,7 +45,7 @@ _Rules = Annotated[
 ]
 
 
-class TemplateFields(TaskSettings):
+class _Own(Input):
     source_id: SourceRef = optional("The source, by id or slug")
     name: Name = optional("What to call it")
     enabled: bool = optional("Whether it acts", True)
@@ -57,13 +57,16 @@ class TemplateFields(TaskSettings):
     task_description_template: Annotated[Template | None, Flags("--description -d")] = optional("The description")
     task_priority_expr: Annotated[_Priority | None, Flags("--priority -p")] = optional("A priority, or a template")
     task_category: Annotated[Name, Flags("--category -c")] = optional("The category", "general")
-    assigned_to_agent: AgentId | None = optional("Who does it; with nobody, it waits for triage")
     deadline_offset_minutes: Annotated[Minutes | None, Flags("--due-in")] = optional("Minutes until the deadline")
-    external_ref_type: Annotated[Name | None, Flags("--ref-type")] = optional("The system it came from")
     external_ref_id_expr: Annotated[Template | None, Flags("--ref")] = optional(
-        "A template; later events with the same result become comments"
+        "A template; later events with the same result act on the same task"
     )
-    triage: bool = optional("Held until someone assigns it; by default, if it has no assignee")
+
+
+class TemplateFields(TaskSettings, _Own):
+    assigned_to_agent: AgentId | None = optional("Who does it; with nobody, it waits for triage")
+    external_ref_type: Annotated[Name | None, Flags("--ref-type")] = optional("The system it came from")
+    triage: bool | None = optional("Held until someone assigns it; by default, if it has no assignee")
 
 
 _BLANK = {

@@ -24,12 +24,16 @@ class SourceChanges(Guarded, SourceFields, OneSource):
     rotate_secret: bool = optional("Generate a new secret", False)
 
 
-class Preset(TaskSettings):
+class _Sender(Input):
     preset: Annotated[str, one_of(*PRESETS)] = required("The sender")
     slug: Slug = optional("It receives at /webhooks/SLUG; by default, the preset's name")
     secret: Secret = optional("The shared secret, if not a generated one")
-    assigned_to_agent: AgentId | None = optional("Who gets its tasks; with nobody, they wait for triage")
     update: bool = optional("Reset an existing source's templates to the preset's, and add those it lacks", False)
+
+
+class Preset(TaskSettings, _Sender):
+    assigned_to_agent: AgentId | None = optional("Who gets its tasks; with nobody, they wait for triage")
+    triage: bool | None = optional("Hold its tasks until someone assigns them; by default, if they have no assignee")
 
 
 @action(
