@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 AGENT_PROGRAMS ?= @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
 
-.PHONY: demo test lint bench soak night generate install
+.PHONY: demo test lint bench soak landing night generate install
 
 demo: $(VENV)/.installed
 	$(BIN)/taskctl demo
@@ -26,6 +26,9 @@ soak: $(VENV)/.installed-dev
 
 night: $(VENV)/.installed-dev .night/.installed
 	WHOLE_NIGHT=1 $(BIN)/python -m pytest -v tests/night $(ARGS)
+
+landing: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.landing_proof $(ARGS)
 
 generate: $(VENV)/.installed-dev
 	$(BIN)/python -m scripts.generate

@@ -25,13 +25,14 @@ def prepare(fleet: Fleet) -> dict[str, int]:
     with fleet.board().write() as tx:
         for _ in range(LOG_ROWS):
             tx.log(busy, "time_log", CALLER, "Some progress", minutes=1)
+    fleet.configure(f'{fleet.config.path.read_text()}\n[projects.here]\npath = "."\nworktrees = false\n')
     fleet.cycle()
     return {"first": chain[0]["id"], "last": chain[-1]["id"], "busy": busy}
 
 
 def tour(known: dict[str, int]) -> Tour:
     name = uuid4().hex[:12]
-    for part in (_tasks, _reports, _agents, _coordination, _schedules, _webhooks, _administration):
+    for part in (_tasks, _reports, _agents, _coordination, _reviews, _schedules, _webhooks, _administration):
         yield from part(known, name)
 
 
@@ -133,6 +134,36 @@ def _coordination(known: dict[str, int], name: str) -> Tour:
     yield "worker.watch", run | {"wait_seconds": 0}
     yield "worker.finish", run | {"how": "exited", "exit_code": 0, "done_on_exit": True}
     yield "worker.stop", worker
+
+
+def _reviews(known: dict[str, int], name: str) -> Tour:
+    """The board's side of a project that another host has. `landing.py` times the Git side."""
+    own = {"title": name, "assigned_to_agent": CALLER}
+    task = {"task_id": (yield "task_create", own | {"project": "here"}, "in a project")["id"]}
+    yield "task_worktree", task
+    yield "task_diff", task
+    yield "task_status", task | {"status": "done"}
+    project, clone, commit = {"project": "elsewhere"}, {"clone": name}, {"commit": "0" * 40}
+    task = {"task_id": (yield "task_create", own | project | {"reviewer": "human"}, "in a project")["id"]}
+    branch = (yield "landing.open", task | clone)["branch"]
+    yield "landing.commit", commit | {"run_id": 1}
+    for ending in ("task_reject", "landing.return", "landing.finish"):
+        yield "task_status", task | {"status": "done"}, "to review"
+        review = {"review_id": (yield "landing.task", task)["review"]["id"]}
+        yield "landing.submit", review | clone | commit | {"files": 1, "insertions": 1, "deletions": 0}
+        if ending == "task_reject":
+            yield ending, task | {"reason": "Not yet"}, "for another"
+            continue
+        yield "task_approve", task, "for another"
+        yield "landing.wait", project
+        yield "landing.queue", project
+        if ending == "landing.return":
+            yield ending, review | {"reason": "A conflict"}
+    yield "landing.begin", clone | {"review_ids": [review["review_id"]]}
+    yield "landing.finish", {"landed": [review | commit], "branch": "taskctl/landed"}
+    yield "landing.report", project | {"review_ids": []}
+    yield "landing.tasks", project | {"branches": [branch]}
+    yield "landing.forget", task | clone
 
 
 def _managed(tool: str, fields: dict, while_it_exists: Tour | None = None) -> Tour:

@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from tests.harness import TASKCTL, Fleet, eventually
 from tests.postgres import PostgresServer, find_binaries
+from tests.shop import NO_SETTINGS, Shop
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -18,6 +19,7 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith(("TASKCTL_", "OPENCLAW_"))]:
     del os.environ[name]
 os.environ |= {"TASKCTL_WARM": "0", "TZ": "UTC", "PATH": f"{Path(TASKCTL).parent}{os.pathsep}{os.environ['PATH']}"}
+os.environ |= NO_SETTINGS
 
 _numbers = itertools.count()
 
@@ -116,3 +118,8 @@ def _helpers_under(folder):
 def _no_helper_left(tmp_path_factory):
     yield
     eventually(lambda: not _helpers_under(tmp_path_factory.getbasetemp()), seconds=20)
+
+
+@pytest.fixture
+def shop(sqlite_fleet):
+    return Shop(sqlite_fleet)

@@ -62,7 +62,9 @@ def remove_agent(tx: Tx, agent_id: str, actor: str) -> list[int]:
     tx.get(agents, agent_id, "agent")
     its_tasks = sa.select(*MOVE_COLUMNS).where(IS_OPEN, tasks.c.assigned_to_agent == agent_id)
     held = tx.rows_as(Task, its_tasks.order_by(tasks.c.id))
-    reassign(tx, [Move(task, "todo", None, actor, f"{agent_id} was deregistered") for task in held])
+    note = f"{agent_id} was deregistered"
+    # Finished work stays where it is.
+    reassign(tx, [Move(it, "review" if it["status"] == "review" else "todo", None, actor, note) for it in held])
     expire_agent_timeouts(tx, [agent_id])
     tx.delete(agents, agent_id)
     tx.emit("agent.deregistered", {"agent_id": agent_id})

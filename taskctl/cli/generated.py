@@ -11,6 +11,7 @@ import typer
 from taskctl.cli.arguments import Command
 from taskctl.cli.names import with_names_resolved
 from taskctl.cli.output import call_and_show
+from taskctl.config.host import load_config
 from taskctl.errors import Invalid, did_you_mean
 from taskctl.formats.jsonio import Json, loads
 from taskctl.tools.declaration import Action, Usage
@@ -163,7 +164,10 @@ def _check_empty(action: Action, parameter: Parameter) -> None:
 
 
 def with_environment(action: Action, arguments: Json) -> Json:
-    return {name: os.environ[key] for name, key in action.environment.items() if os.environ.get(key)} | arguments
+    defaults = {name: os.environ[key] for name, key in action.environment.items() if os.environ.get(key)}
+    if "default_project" in action.environment.keys() - defaults.keys() and (project := load_config().project_here()):
+        defaults["default_project"] = project
+    return defaults | arguments
 
 
 def _document(path: str) -> Json:

@@ -90,6 +90,7 @@ class WorkerConfig(Input):
     args: list[str] = Field([], repr=False)
     instructions: str | None = None
     cwd: str | None = None
+    project: ProjectName | None = None
     concurrency: int = Field(1, ge=1, le=100)
     time_limit: Span = 60
     lease: Annotated[Span, Field(ge=1 / 60)] = 5
@@ -172,9 +173,31 @@ class HostConfig:
         """A relative one is found beside `config.toml`."""
         return (self.path.parent / os.path.expanduser(typed)).resolve()
 
-    def argv(self, command: list[str]) -> list[str]:
-        """A program given as a relative path is found beside `config.toml`."""
+    @property
+    def worktrees_folder(self) -> Path:
+        return self.default_database.parent.resolve() / "worktrees"
+
+    def project_here(self) -> str | None:
+        """The project in whose folder, or in a worktree of which, this process is."""
+        if not (projects := self.file.projects):
+            return None
+        try:
+            here = Path.cwd()
+        except OSError:
+            return None
+        by_folder = {self.folder(project.path): name for name, project in projects.items()}
+        for folder in (here, *here.parents):
+            if folder in by_folder:
+                return by_folder[folder]
+            if folder.parent == self.worktrees_folder and (name := folder.name.rpartition("-")[0]) in projects:
+                return name
+        return None
+
+    def argv(self, command: list[str], first: Path | None = None) -> list[str]:
+        """A program given as a relative path is found in the folder `first`, or else beside `config.toml`."""
         program = os.path.expanduser(command[0])
+        if first and os.sep in program and (first / program).exists():
+            return [str(first / program), *command[1:]]
         return [str(self.path.parent / program) if os.sep in program else program, *command[1:]]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from taskctl.dispatch import wake_message
+from taskctl.dispatch import reviews, wake_message
 from taskctl.escalation import alerts
 from taskctl.outbox import PROBE, drop
 from taskctl.runs import updates
@@ -32,6 +32,7 @@ def _while_agent_is_silent(tx: Tx, message: Row) -> str | None:
 _CURRENT_TEXT: dict[str, Callable[[Tx, Row], str | None]] = {
     wake_message.KIND: wake_message.current_text,
     **dict.fromkeys(alerts.KINDS, alerts.current_text),
+    reviews.KIND: reviews.current_text,
     updates.KIND: updates.current_text,
     "handoff": _while_handoff_waits,
     PROBE: _while_agent_is_silent,

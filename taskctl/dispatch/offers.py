@@ -6,11 +6,13 @@ import sqlalchemy as sa
 
 from taskctl.dispatch import wake_message
 from taskctl.dispatch.plan import Allocation, make_plan
+from taskctl.dispatch.reviews import wake_reviewers
 from taskctl.dispatch.snapshot import Candidate, take_snapshot
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.runs.caps import block_runaways
+from taskctl.runs.reviews import ask_the_person
 from taskctl.store.constructs import among
 from taskctl.store.tables.messages import messages, offers
 from taskctl.store.tables.tasks import tasks
@@ -31,6 +33,8 @@ _DROP_EMPTIED = (
 
 
 def dispatch(tx: Tx, urgent_only: bool) -> Json:
+    # About reviews whose program ended without a word, as when its worker was killed.
+    ask_the_person(tx)
     if tx.settings.paused:
         return {"paused": True, "agents": []}
     snapshot = take_snapshot(tx)
@@ -43,7 +47,8 @@ def dispatch(tx: Tx, urgent_only: bool) -> Json:
     for message_id in tx.values(_DROP_EMPTIED, finished_at=tx.now):
         tx.emit("message.dropped", {"id": message_id}, actor=SYSTEM)
     reports = [_report(allocation) for allocation in plan]
-    return {"agents": [report for report in reports if len(report) > 1], "errors": snapshot.errors}
+    reviews = {"reviews": woken} if not urgent_only and (woken := wake_reviewers(tx, snapshot.agents)) else {}
+    return {"agents": [report for report in reports if len(report) > 1], "errors": snapshot.errors} | reviews
 
 
 def note_delivered(tx: Tx, message_ids: list[int]) -> None:

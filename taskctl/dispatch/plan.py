@@ -70,7 +70,8 @@ def make_plan(snapshot: Snapshot, urgent_only: bool = False) -> dict[str, Alloca
 
 def can_take_unassigned(state: AgentState, task: Task) -> bool:
     capable = set(task["requires"]) <= set(state.agent["capabilities"])
-    return capable and state.may_work_on(task) and task["id"] not in state.exhausted
+    reviews_it = task["reviewer"] == state.agent_id
+    return capable and state.may_work_on(task) and task["id"] not in state.exhausted and not reviews_it
 
 
 def _with_a_free_slot(plan: dict[str, Allocation], task: Candidate) -> Allocation | None:

@@ -83,7 +83,7 @@ class Snapshot:
     errors: list[str]
 
 
-_FIELDS = "id title untrusted assigned_to_agent priority original_priority deadline after_hours_auth"
+_FIELDS = "id project reviewer title untrusted assigned_to_agent priority original_priority deadline after_hours_auth"
 _COLUMNS = [tasks.c[name] for name in f"{_FIELDS} created_at last_activity_at not_before parent_task_id".split()]
 
 
@@ -137,7 +137,7 @@ _NEXT_IN_QUEUE = _best_of_each_agent(order=QUEUE_ORDER)
 _CHALLENGERS = _best_of_each_agent(
     tasks.c.original_priority < sa.bindparam("to_beat"), order=(tasks.c.original_priority, *QUEUE_ORDER)
 )
-_needs = (sa.cast(tasks.c.requires, sa.Text()), tasks.c.after_hours_auth)
+_needs = (sa.cast(tasks.c.requires, sa.Text()), tasks.c.after_hours_auth, tasks.c.reviewer)
 _ranked = (
     sa.select(tasks.c.id, sa.func.row_number().over(partition_by=_needs, order_by=QUEUE_ORDER).label("place"))
     .where(IS_READY, IS_UP_FOR_GRABS, tasks.c.original_priority <= sa.bindparam("lowest"))

@@ -3,6 +3,7 @@
 `task why`, `doctor`, health and the watchdog all read this.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -12,17 +13,19 @@ import sqlalchemy as sa
 
 from taskctl.agents.hours import next_shift
 from taskctl.dispatch.plan import Allocation, can_take_unassigned, make_plan
+from taskctl.dispatch.reviews import review_waits
 from taskctl.dispatch.snapshot import AgentState, Candidate, take_snapshot
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count, one_line
 from taskctl.formats.values import HUMAN
 from taskctl.store.rows import Task
+from taskctl.store.tables.runs import pullers
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.holds import HOLD, HeldTask, Wait, holds_on
 from taskctl.tasks.wording import task_numbers
 
-_READ = "id status status_note assigned_to_agent requires after_hours_auth not_before unblocks_itself"
+_READ = "id status status_note assigned_to_agent requires after_hours_auth not_before unblocks_itself project reviewer"
 WAITING = sa.select(*(tasks.c[name] for name in _READ.split()), HOLD)
 
 
@@ -48,7 +51,11 @@ def waits_for(tx: Tx, *conditions: sa.ColumnElement[bool]) -> dict[int, Wait]:
 def waits_of(tx: Tx, chosen: Sequence[HeldTask], room: "Room") -> dict[int, Wait]:
     """For rows of `WAITING`."""
     holds = holds_on(tx, [task for task in chosen if task["status"] in ("todo", "blocked")])
-    return {task["id"]: _from_the_task(task, holds.get(task["id"])) or room.wait(task) for task in chosen}
+    reviews = review_waits(tx, [task["id"] for task in chosen if task["status"] == "review"], room.wait_to_review)
+    return {
+        task["id"]: reviews.get(task["id"]) or _from_the_task(task, holds.get(task["id"])) or room.wait(task)
+        for task in chosen
+    }
 
 
 def _from_the_task(task: HeldTask, hold: Wait | None) -> Wait | None:
@@ -91,17 +98,52 @@ class Room:
             return Wait("next_cycle", f"is ready, and goes to {agent} in the next scheduler cycle", "scheduler", agent)
         if task["id"] in self._ever_offered:
             return self._find(task)
-        kind = (task["assigned_to_agent"], task["after_hours_auth"], *task["requires"])
+        kind = (
+            task["assigned_to_agent"],
+            task["after_hours_auth"],
+            task["project"],
+            task["reviewer"],
+            *task["requires"],
+        )
         if kind not in self._by_kind:
             self._by_kind[kind] = self._find(task)
         return self._by_kind[kind]
 
+    def wait_to_review(self, agent: str, task: Task) -> Wait | None:
+        if agent not in self.plan:
+            return Wait(
+                "unregistered_reviewer", f"is waiting for review by {agent}, which is not registered", "nobody", agent
+            )
+        return _why_away(self._tx, self.plan[agent].state, task) or self._out_of_scope(agent, task)
+
+    @cached_property
+    def _scopes(self) -> dict[str, list[list[str] | None]]:
+        """The projects that each of an agent's workers takes."""
+        found = defaultdict(list)
+        for puller in self._tx.rows(pullers.select().where(pullers.c.expires_at > self._tx.now)):
+            found[puller["agent_id"]].append(puller["projects"])
+        return found
+
+    def _out_of_scope(self, agent: str, task: Task) -> Wait | None:
+        scopes = self._scopes.get(agent)
+        if not scopes or any(scope is None or (task["project"] or "") in scope for scope in scopes):
+            return None
+        kind = f"of project {task['project']}" if task["project"] else "without a project"
+        words = f"is waiting for a worker that takes tasks {kind}, which none that could have it does"
+        return Wait("no_project_host", words, "nobody", agent)
+
     def _find(self, task: Task) -> Wait:
         if (agent := task["assigned_to_agent"]) is None:
-            return _unassigned(self._tx, [allocation.state for allocation in self.plan.values()], task)
+            others = [name for name in self.plan if name != task["reviewer"]]
+            lacking = {name: wait for name in others if (wait := self._out_of_scope(name, task))}
+            if others and len(lacking) == len(others):
+                return replace(lacking[others[0]], agent=None)
+            if self.plan and not others:
+                return Wait("only_its_reviewer", "is unassigned, and the only agent is its reviewer", "nobody")
+            return _unassigned(self._tx, [self.plan[name].state for name in others if name not in lacking], task)
         if agent not in self.plan:
             return Wait("unregistered_agent", f"is assigned to {agent}, which is not registered", "nobody", agent)
-        return _assigned(self._tx, self.plan[agent], task)
+        return self._out_of_scope(agent, task) or _assigned(self._tx, self.plan[agent], task)
 
 
 def _unassigned(tx: Tx, states: Sequence[AgentState], task: Task) -> Wait:

@@ -16,7 +16,7 @@ from taskctl.tasks.wording import command_for, task_line
 
 KIND = "dispatch"
 _AGENT = sa.bindparam("agent", type_=tasks.c.assigned_to_agent.type)
-_ITS_TASKS = sa.select(tasks.c.id, tasks.c.title, tasks.c.untrusted, tasks.c.parent_task_id).where(
+_ITS_TASKS = sa.select(tasks.c.id, tasks.c.title, tasks.c.untrusted, tasks.c.parent_task_id, tasks.c.project).where(
     tasks.c.assigned_to_agent == _AGENT
 )
 _ITS_OFFERS = sa.select(offers.c.task_id).where(offers.c.agent_id == _AGENT, offers.c.exhausted_at.is_(None))
@@ -37,15 +37,17 @@ def compose(agent: str, start: Sequence[Task], pause: Sequence[Task], active: Se
     for task in pause:
         note = command_for(agent, f'task comment {task["id"]} "where you stopped"')
         lines += ["", f"Stop working on task {task['id']}; it will come back to you.", f"  {note}"]
-    for task_id, parent in ((task["id"], task["parent_task_id"]) for task in start):
+    for task_id, parent, project in ((task["id"], task["parent_task_id"], task["project"]) for task in start):
         steps = (
             f"task get {task_id}",
             f"task status {task_id} in_progress",
+            *([f"task worktree {task_id}"] if project else []),
             f'task status {task_id} done --note "what you did"',
             f'task status {task_id} blocked --note "what you need"',
         )
         whole = f" (a part of task {parent}, whose purpose it shows)" if parent else ""
-        lines += ["", f"Read task {task_id}{whole}, start it, then report it done or blocked:"]
+        where = " work only in the folder that `task worktree` gives," if project else ""
+        lines += ["", f"Read task {task_id}{whole}, start it,{where} then report it done or blocked:"]
         lines += [f"  {command_for(agent, step)}" for step in steps]
     return "\n".join(lines)
 

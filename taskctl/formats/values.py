@@ -14,7 +14,8 @@ from taskctl.formats.inputs import Kind
 HUMAN = "human"
 SYSTEM = "system"
 PRIORITY_NAMES = {1: "urgent", 2: "high", 3: "normal", 4: "low"}
-OPEN_STATUSES = ("todo", "in_progress", "blocked")
+NO_PROJECT = "none"
+OPEN_STATUSES = ("todo", "in_progress", "blocked", "review")
 CLOSED_STATUSES = ("done", "cancelled")
 STATUSES = OPEN_STATUSES + CLOSED_STATUSES
 MAX_MINUTES = 10 * 366 * 24 * 60

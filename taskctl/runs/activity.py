@@ -14,7 +14,8 @@ def note_activity(tx: Tx, task: Task, actor: str, minutes: int | None = None) ->
     changes = {"updated_at": tx.now, "actual_minutes": task["actual_minutes"] + (minutes or 0)}
     if actor == task["assigned_to_agent"]:
         changes |= {"last_activity_at": tx.now, "waiting_since": tx.now}
-        renew_claims(tx, [live_run(tx, task)])
+        if task["status"] != "review":
+            renew_claims(tx, [live_run(tx, task)])
     tx.update(tasks, task["id"], changes)
     return changed(task, changes)
 

@@ -10,6 +10,7 @@ from taskctl.formats.inputs import Flags, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, Ids, Minutes, Name, Names, Status, Text
 from taskctl.formats.versions import Guarded
+from taskctl.runs.reviews import follow_edit
 from taskctl.runs.updates import tell_of_edit
 from taskctl.store.calls import Outcome
 from taskctl.store.constructs import among
@@ -21,6 +22,7 @@ from taskctl.tasks.create import require_tasks
 from taskctl.tasks.dependencies import add_dependency
 from taskctl.tasks.edit import edit_task
 from taskctl.tasks.fields import TaskFields, get_task, public
+from taskctl.tasks.projects import with_warnings
 from taskctl.tasks.subtasks import open_subtasks_of, warn_of_open_subtasks
 from taskctl.tasks.versions import require_unchanged
 
@@ -102,6 +104,7 @@ def edit_tasks(tx: Tx, change: BulkEdit) -> Outcome:
         if fields := wanted | _retagged(task, change):
             before, task = task, edit_task(tx, task, fields, actor, change.note)
             tell_of_edit(tx, before, task, actor)
+            task = follow_edit(tx, before, task)
             lost_tags |= set(before["tags"]) - set(change.tags or before["tags"])
         if "assigned_to_agent" in change.model_fields_set:
             task = assign_task(tx, task, change.assigned_to_agent, actor, change.note)
@@ -117,7 +120,7 @@ def edit_tasks(tx: Tx, change: BulkEdit) -> Outcome:
         return _noting_lost(outcome, lost_tags)
     for task_id in change.ids if change.status else ():
         _report_among_others(tx, task_id, report)
-    return _noting_lost(_result(tx, change.ids, change.status), lost_tags)
+    return _noting_lost(with_warnings(tx, _result(tx, change.ids, change.status), [wanted]), lost_tags)
 
 
 def _retagged(task: Task, change: BulkEdit) -> Row:

@@ -14,12 +14,13 @@ from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.holds import Wait
+from taskctl.tasks.queue import IS_IN_REVIEW
 from taskctl.tasks.transitions import Move, last_ordinal, move_task
 
 _counted = runs.alias("counted")
 _RUN_COUNT = sa.select(sa.func.count()).where(_counted.c.task_id == tasks.c.id, _counted.c.counted).scalar_subquery()
 # These take the values of `limits`.
-IS_RUNAWAY = (sa.bindparam("most_runs", type_=INTEGER) <= _RUN_COUNT).label("is_runaway")
+IS_RUNAWAY = (~IS_IN_REVIEW & (sa.bindparam("most_runs", type_=INTEGER) <= _RUN_COUNT)).label("is_runaway")
 _HOURLY_CAP = sa.func.coalesce(agents.c.max_runs_per_hour, sa.bindparam("hourly_cap", type_=INTEGER))
 _RUNAWAYS = tasks.select().where(among(tasks.c.id, "ids"), IS_RUNAWAY).order_by(tasks.c.id)
 

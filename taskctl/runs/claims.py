@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 from typing import Annotated
@@ -16,17 +16,20 @@ from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import HUMAN, MAX_MINUTES, SYSTEM, AgentId, Id, Seconds, Span
 from taskctl.runs import polling
-from taskctl.runs.admission import AgentLoad, Choice, agent_loads, choose, choose_best, registered
+from taskctl.runs.admission import AgentLoad, Choice, Projects, agent_loads, choose, choose_best, registered
 from taskctl.runs.caps import block_runaway
 from taskctl.runs.leases import release_lapsed
 from taskctl.store.board import Board
 from taskctl.store.calls import Call, Outcome
+from taskctl.store.rows import Task
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.context import task_contexts
-from taskctl.tasks.transitions import Move, move_tasks
-from taskctl.tasks.wording import command_for
+from taskctl.tasks.fields import changed
+from taskctl.tasks.transitions import Move, move_tasks, open_runs
+from taskctl.tasks.wording import command_for, verdict_commands
 
 LEASE_MINUTES = 30
+_REVIEW = {"role": "review", "counted": False}
 
 
 class Claim(Input):
@@ -44,6 +47,7 @@ class Request:
     task_id: int | None = None
     # More columns of its run.
     run: Row = field(default_factory=dict)
+    projects: Projects = None
 
 
 # The task with its context, the reason that there is none for now, or a refusal that waiting would not change.
@@ -89,7 +93,12 @@ def _independent(requests: Sequence[Request]) -> Sequence[Request]:
     seen = set()
     for position, request in enumerate(requests):
         # What a context shows depends on whether the operator is asking.
-        if request.task_id or request.tx.is_operator or request.agent_id in seen:
+        if (
+            request.task_id
+            or request.tx.is_operator
+            or request.agent_id in seen
+            or request.projects != requests[0].projects
+        ):
             return requests[: max(position, 1)]
         seen.add(request.agent_id)
     return requests
@@ -100,7 +109,9 @@ def _give_to_some(requests: Sequence[Request]) -> list[Answer]:
     tx, task_id = requests[0].tx, requests[0].task_id
     claimants = _loads(requests)
     try:
-        choices = [choose(tx, claimants[0], task_id)] if task_id else list(choose_best(tx, claimants))
+        choices = (
+            [choose(tx, claimants[0], task_id)] if task_id else list(choose_best(tx, claimants, requests[0].projects))
+        )
     except TaskctlError as refusal:
         return [refusal]
     for position, choice in enumerate(choices):
@@ -128,9 +139,20 @@ def _start(tx: Tx, requests: Sequence[Request], choices: list[Choice]) -> list[A
         for request, choice in zip(requests, choices, strict=False)
         if choice.task
     ]
-    contexts = task_contexts(tx, move_tasks(tx, moves), with_live_run=False) if moves else []
+    contexts = task_contexts(tx, _begin(tx, moves), with_live_run=False) if moves else []
     started = (with_run(context, move.run["lease_expires_at"]) for context, move in zip(contexts, moves, strict=True))
     return [next(started) if choice.task else choice.reason for choice in choices]
+
+
+def _begin(tx: Tx, starts: list[Move]) -> list[Task]:
+    """A review is a run too, but its task stays as it is, and it does not count toward the task's cap."""
+    reviews = [replace(it, run=it.run | _REVIEW) for it in starts if it.task["status"] == "review"]
+    work = [move for move in starts if move.task["status"] != "review"]
+    begun: dict[int, Task] = {task["id"]: task for task in (move_tasks(tx, work) if work else ())}
+    for move, run_id in zip(reviews, open_runs(tx, reviews).values(), strict=True):
+        tx.log(move.task["id"], "review", move.actor, f"{move.actor} began its review")
+        begun[move.task["id"]] = changed(move.task, {"run_id": run_id})
+    return [begun[move.task["id"]] for move in starts]
 
 
 def _run_columns(request: Request, agent: AgentLoad) -> Row:
@@ -149,8 +171,12 @@ def with_run(context: Json, lease_expires_at: object) -> Json:
         "handoff": f'handoff create --task {task} --to AGENT --done "SO FAR" --next-action "NEXT" {held}',
         "escalate": f'escalation trigger {task} --reason "QUESTION"',
         "heartbeat": "agent heartbeat",
-    }
+    } | ({"worktree": f"task worktree {task}"} if context["project"] else {})
+    role = "review" if context["status"] == "review" else "work"
+    if role == "review":
+        agent_id, commands = context["review"]["reviewer"], verdict_commands(task, context["review"]["commit"])
     return context | {
+        "role": role,
         "lease_expires_at": lease_expires_at,
         "commands": {name: command_for(agent_id, words) for name, words in commands.items()},
     }
@@ -182,5 +208,5 @@ def _wait_and_claim(board: Board, agent_id: str, wanted: Claim) -> Json:
             polling.remove_puller(tx, puller_id, agent_id)
 
 
-def worth_claiming(tx: Tx, agent_id: str, task_id: int | None = None) -> bool:
-    return tx.has_lapsed_lease or choose(tx, registered(tx, agent_id), task_id).task is not None
+def worth_claiming(tx: Tx, agent_id: str, task_id: int | None = None, projects: Projects = None) -> bool:
+    return tx.has_lapsed_lease or choose(tx, registered(tx, agent_id), task_id, projects).task is not None

@@ -9,12 +9,13 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from taskctl.errors import Conflict, TaskctlError, Unavailable
-from taskctl.escalation.raising import raise_escalation
-from taskctl.expiry import OPEN_STATUSES
+from taskctl.escalation.raising import raise_alert, raise_escalation
+from taskctl.expiry import OPEN_STATUSES, expire_where
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.values import Id, Seconds, Text, one_of
 from taskctl.runs.reports import StatusReport, report_status
-from taskctl.runs.workers import FAILED_OUTCOMES, RELEASES, give_back, own_run
+from taskctl.runs.reviews import ask_the_person, release_review
+from taskctl.runs.workers import RELEASES, give_back, own_run
 from taskctl.store.board import Board
 from taskctl.store.rows import Run, Task
 from taskctl.store.tables.agents import agents
@@ -25,7 +26,7 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tasks.holds import blockers
-from taskctl.tasks.transitions import Move, move_task
+from taskctl.tasks.transitions import FAILED_OUTCOMES, Move, move_task
 
 ATTEMPTS = 3
 _RATE_LIMITED = Unavailable.exit_code
@@ -50,7 +51,7 @@ _FAILURES = sa.select(sa.func.count()).where(
 
 class ProgramEnding(Input):
     run_id: Id = required("The run")
-    how: Annotated[str, one_of("exited", "timed_out", *RELEASES)] = required("What ended the program")
+    how: Annotated[str, one_of("exited", "timed_out", "no_workspace", *RELEASES)] = required("What ended the program")
     exit_code: Annotated[int, Field(ge=-255, le=255)] | None = optional("Negative for a signal")
     stdout: Text = optional("The end of its output", "")
     stderr: Text = optional("The end of its errors", "")
@@ -75,9 +76,18 @@ def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
         # The status that the program or anyone else has set stands.
         return _close(tx, run, ending)
     task = get_task(tx, run["task_id"])
-    asked = tx.rows(_ESCALATED, task_id=run["task_id"], agent_id=run["agent_id"], since=run["started_at"])
-    ended_well = (ending.how, ending.exit_code) == ("exited", 0)
-    if waiting_for := _awaited_answer(tx, run, asked):
+    # A reviewer's program can only give a verdict, or fail to.
+    is_work = run["role"] == "work"
+    since = {"task_id": run["task_id"], "agent_id": run["agent_id"], "since": run["started_at"]}
+    asked = tx.rows(_ESCALATED, **since) if is_work else []
+    ended_well = is_work and (ending.how, ending.exit_code) == ("exited", 0)
+    if ending.how == "no_workspace":
+        give_back(tx, run, ending.stderr, ending.how)
+        # The project's other tasks get their turn, in case the fault is this one's alone.
+        tx.update(tasks, task["id"], {"not_before": tx.now + timedelta(seconds=12 * ending.backoff_seconds)})
+        problem = f"No program can start on {task['project']}: {ending.stderr}"
+        raise_alert(tx, "landing", f"{task['project']}/workspace", problem, task=task)
+    elif is_work and (waiting_for := _awaited_answer(tx, run, asked)):
         move_task(tx, Move(task, "blocked", tx.caller, tx.caller, waiting_for, run_outcome="blocked"))
     elif asked:
         # The program stopped to wait, and has not seen the answer.
@@ -140,11 +150,15 @@ def _failure(ending: ProgramEnding) -> str:
 
 
 def _fail(tx: Tx, run: Run, ending: ProgramEnding, failure: str) -> None:
+    outcome = "timed_out" if ending.how == "timed_out" else "failed"
+    if run["role"] == "review":
+        failure = "The program exited 0 without a verdict" if ending.exit_code == 0 else failure
+        release_review(tx, run["task_id"], outcome, failure, ending.backoff_seconds)
+        return
     task = get_task(tx, run["task_id"])
     # Each answer to the escalation brings a new set of attempts.
     attempt = tx.value(_FAILURES, task_id=task["id"]) % ATTEMPTS + 1
     note = f"Attempt {attempt} of {ATTEMPTS} failed. {failure}"
-    outcome = "timed_out" if ending.how == "timed_out" else "failed"
     if attempt < ATTEMPTS:
         give_back(tx, run, note, outcome)
         retry_at = tx.now + timedelta(seconds=ending.backoff_seconds * 2 ** (attempt - 1))
@@ -170,11 +184,18 @@ def _pause_agent(tx: Tx, run: Run, backoff_seconds: float) -> None:
 def _close(tx: Tx, run: Run, ending: ProgramEnding) -> Row:
     tx.update(runs, run["id"], {"slot": None, "exit_code": ending.exit_code, "output": ending.output or None})
     tx.emit("run.recorded", {"id": run["id"], "exit_code": ending.exit_code}, task_id=run["task_id"])
-    return _summary(tx, run)
+    summary = _summary(tx, run)
+    if summary["status"] == "review":
+        ask_the_person(tx)
+    if summary["project"] and ending.how != "no_workspace":
+        cause = f"landing:{summary['project']}/workspace"
+        expire_where(tx, escalations.c.cause == cause, escalations.c.task_id == run["task_id"])
+    return summary
 
 
 _SUMMARY = (
     sa.select(runs.c.task_id, runs.c.outcome, runs.c.exit_code, tasks.c.status, tasks.c.status_note.label("note"))
+    .add_columns(tasks.c.project)
     .join(tasks, tasks.c.id == runs.c.task_id)
     .where(runs.c.id == sa.bindparam("run_id"))
 )

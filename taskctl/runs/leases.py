@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from taskctl.errors import Conflict
 from taskctl.formats.values import SYSTEM
+from taskctl.runs.reviews import release_review
 from taskctl.store.columns import constant
 from taskctl.store.rows import Run, Task
 from taskctl.store.tables.runs import runs
@@ -89,9 +90,13 @@ def release_lapsed(tx: Tx) -> list[int]:
     if not tx.has_lapsed_lease:
         return []
     lapsed = tx.rows_as(_Lapsed, _LAPSED, now=tx.now)
+    in_review = [task for task in lapsed if task["status"] == "review"]
+    for task in in_review:
+        release_review(tx, task["id"], "lapsed", f"The lease of run {task['live_run_id']} lapsed")
     moves = [
         Move(task, "todo", task["previous_assignee"], SYSTEM, note, housekeeping=True, run_outcome="lapsed")
         for task in lapsed
+        if task["status"] != "review"
         for note in [f"The lease of run {task['live_run_id']} lapsed"]
     ]
-    return [task["id"] for task in move_tasks(tx, moves)]
+    return [task["id"] for task in (*in_review, *move_tasks(tx, moves))]

@@ -23,8 +23,10 @@ _RENEW = pullers.update().where(pullers.c.id == sa.bindparam("_id"))
 _REMOVE = pullers.delete().where(pullers.c.id == sa.bindparam("id"), pullers.c.agent_id == sa.bindparam("agent_id"))
 
 
-def note_puller(tx: Tx, puller_id: str, agent_id: str) -> None:
-    row = {"agent_id": agent_id, "expires_at": tx.now + _LIFETIME}
+def note_puller(tx: Tx, puller_id: str, agent_id: str, projects: list[str] | None = None) -> None:
+    row = {"agent_id": agent_id, "expires_at": tx.now + _LIFETIME} | (
+        {} if projects is None else {"projects": projects}
+    )
     if not tx.execute(_RENEW, _id=puller_id, **row):
         tx.execute(pullers.delete().where(pullers.c.expires_at <= tx.now))
         tx.insert_many(pullers, [row | {"id": puller_id}])

@@ -1,7 +1,7 @@
 """Callers' reports of a task's status: ownership, the run, holds, and the gates before done."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, cast
 
@@ -17,6 +17,7 @@ from taskctl.runs.activity import note_activity
 from taskctl.runs.admission import Claimable, require_within_hourly_cap
 from taskctl.runs.claims import LEASE_MINUTES, Request, claimant, give_tasks
 from taskctl.runs.leases import require_run
+from taskctl.runs.reviews import Inspection, approve, ask_the_person, hand_in, reject
 from taskctl.runs.updates import refusal_for_unseen
 from taskctl.store.calls import Call, Outcome
 from taskctl.store.columns import constant
@@ -29,6 +30,8 @@ from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import ActingOnTask, changed, public
 from taskctl.tasks.holds import HOLD, holds_on
 from taskctl.tasks.ownership import require_assignee, require_owner
+from taskctl.tasks.projects import project_of
+from taskctl.tasks.review_state import latest_review
 from taskctl.tasks.subtasks import warn_of_open_subtasks
 from taskctl.tasks.transitions import FLAGS, Move, move_tasks, require_transition
 from taskctl.tasks.versions import require_unchanged
@@ -90,19 +93,24 @@ class _Report:
         task, run = self.task, self.last_run
         is_own = task["status"] == "in_progress" and task["assigned_to_agent"] == self.tx.caller != HUMAN
         has_no_ties = not (task["hold"] or task["unblocks_itself"] or (run and run["unseen_updates"]))
-        return is_own and has_no_ties and self.args.status in ("done", "blocked", "cancelled")
+        return (
+            is_own
+            and has_no_ties
+            and not (task["reviewer"] or task["project"])
+            and self.args.status in ("done", "blocked", "cancelled")
+        )
 
 
-def report_status(tx: Tx, report: StatusReport, passed_check: str | None = None) -> Outcome:
-    return report_statuses([Call(tx, report)], passed_check)[0]
+def report_status(tx: Tx, report: StatusReport, inspected: Inspection | None = None) -> Outcome:
+    return report_statuses([Call(tx, report)], inspected)[0]
 
 
-def report_statuses(calls: Sequence[Call[StatusReport]], passed_check: str | None = None) -> list[Outcome]:
+def report_statuses(calls: Sequence[Call[StatusReport]], inspected: Inspection | None = None) -> list[Outcome]:
     """Reports that cannot affect each other share their statements."""
     outcomes: list[Outcome] = []
     while rest := calls[len(outcomes) :]:
         reports = _independent(rest)
-        outcomes += _apply(reports, passed_check) if reports else [NotFound(f"There is no task {rest[0].args.task_id}")]
+        outcomes += _apply(reports, inspected) if reports else [NotFound(f"There is no task {rest[0].args.task_id}")]
     return outcomes
 
 
@@ -128,15 +136,17 @@ def _independent(calls: Sequence[Call[StatusReport]]) -> list[_Report]:
     return reports
 
 
-def _apply(reports: list[_Report], passed_check: str | None) -> list[Outcome]:
+def _apply(reports: list[_Report], inspected: Inspection | None) -> list[Outcome]:
     decisions: list[Move | Outcome] = []
     for report in reports:
         try:
-            decisions.append(_decide(report, passed_check))
+            decisions.append(_decide(report, inspected))
         except TaskctlError as refusal:
             decisions.append(refusal)
     moved = iter(move_tasks(reports[0].tx, [decision for decision in decisions if isinstance(decision, Move)]))
     outcomes = [public(next(moved)) if isinstance(decision, Move) else decision for decision in decisions]
+    if any(isinstance(decision, Move) and decision.status == "review" for decision in decisions):
+        ask_the_person(reports[0].tx)
     succeeded = [(it, result) for it, result in zip(reports, outcomes, strict=True) if isinstance(result, dict)]
     for report, result in succeeded:
         if report.args.status == "cancelled":
@@ -145,10 +155,14 @@ def _apply(reports: list[_Report], passed_check: str | None) -> list[Outcome]:
     return outcomes
 
 
-def _decide(report: _Report, passed_check: str | None) -> Move | Outcome:
+def _decide(report: _Report, inspected: Inspection | None) -> Move | Outcome:
     """It writes nothing before it raises."""
-    tx, args, task = report.tx, report.args, report.task
-    actor = tx.actor(args.agent_id)
+    tx, task = report.tx, report.task
+    actor = tx.actor(report.args.agent_id)
+    if task["status"] == "review" and (verdict := _as_a_verdict(report)):
+        return public(verdict)
+    report = _with_meant_status(report)
+    args = report.args
     _authorise(report)
     if args.status == task["status"]:
         run = {"run_id": task["live_run_id"]} if task["live_run_id"] else {}
@@ -162,10 +176,34 @@ def _decide(report: _Report, passed_check: str | None) -> Move | Outcome:
             run_columns["ordinal"] = require_within_hourly_cap(tx, assignee)["last_ordinal"] + 1
             if task["is_runaway"]:
                 return Conflict(caps.block_runaway(tx, task))
-    if args.status == "done" and (instead := _gates_before_done(report, actor, passed_check)):
+    if args.status == "done" and (instead := _gates_before_done(report, actor, inspected)):
         return instead
-    minutes = args.time_spent_minutes
-    return Move(task, args.status, assignee, actor, args.note, minutes, run=run_columns, caller=tx.caller)
+    status = args.status
+    if status == "done" and hand_in(tx, task, assignee or actor, args.note, inspected or Inspection()):
+        status = "review"
+    return Move(task, status, assignee, actor, args.note, args.time_spent_minutes, run=run_columns, caller=tx.caller)
+
+
+def _as_a_verdict(report: _Report) -> Task | None:
+    """From its reviewer or the operator, done approves a task in review, and reopening rejects it."""
+    tx, args, task = report.tx, report.args, report.task
+    review = latest_review(tx, task["id"])
+    if review is None or not (tx.is_operator or tx.caller == review["reviewer"]):
+        return None
+    if args.status == "done" and review["reviewer"]:
+        return approve(tx, task, args.note, None)
+    return reject(tx, task, (args.note or "").strip() or "It was reopened") if args.status == "todo" else None
+
+
+def _with_meant_status(report: _Report) -> _Report:
+    """To an author, done and review are the same report."""
+    task, status = report.task, report.args.status
+    if status not in ("done", "review") or (status == "review") == (task["status"] == "review"):
+        return report
+    if status == "review" and not (task["reviewer"] or task["project"]):
+        advice = f"Give it one first: taskctl task update {task['id']} --reviewer WHO"
+        raise Conflict(f"Task {task['id']} has no reviewer, so it cannot go to review", advice)
+    return replace(report, args=report.args.model_copy(update={"status": "review" if status == "done" else "done"}))
 
 
 def _authorise(report: _Report) -> None:
@@ -201,7 +239,7 @@ def _obey_holds(report: _Report) -> None:
         raise refusal
 
 
-def _gates_before_done(report: _Report, actor: str, passed_check: str | None) -> Outcome | None:
+def _gates_before_done(report: _Report, actor: str, inspected: Inspection | None) -> Outcome | None:
     """A check comes back as a callable, because no transaction stays open while a command runs."""
     tx, task, run = report.tx, report.task, report.last_run
     if task["has_contradiction"] and (found := tx.row(_OPEN_CONTRADICTION, task_id=task["id"])):
@@ -211,13 +249,21 @@ def _gates_before_done(report: _Report, actor: str, passed_check: str | None) ->
         )
     if run and run["unseen_updates"] and run["ended_at"] is None and run["agent_id"] == tx.caller:
         return refusal_for_unseen(tx, run)
-    if task["check"] and report.args.override:
-        tx.log(task["id"], "check", actor, f"The operator overrode the check {task['check']}")
-    elif task["check"] not in (None, passed_check):
+    is_inspected = inspected and (inspected.check, inspected.project) == (task["check"], task["project"])
+    if _needs_its_host(report) and not is_inspected:
         from taskctl.runs.checks import finish_after_check
 
         return partial(finish_after_check, tx.board, task, report.args)
+    if task["check"] and report.args.override:
+        tx.log(task["id"], "check", actor, f"The operator overrode the check {task['check']}")
     return None
+
+
+def _needs_its_host(report: _Report) -> bool:
+    """To run a check, or to look at a worktree."""
+    task, project = report.task, project_of(report.tx, report.task)
+    has_check = task["check"] or (project and project.check and not project.worktrees)
+    return bool(task["branch"] or (has_check and not report.args.override))
 
 
 def _repeat(tx: Tx, task: Task, args: StatusReport, actor: str) -> Task:

@@ -6,29 +6,34 @@ import sqlalchemy as sa
 
 from taskctl.agents.registry import save_agent
 from taskctl.errors import Forbidden, Invalid, TaskctlError
+from taskctl.formats.inputs import Input, optional
 from taskctl.formats.values import SYSTEM
 from taskctl.runs import admission
 from taskctl.runs.claims import Request, give_tasks, with_run, worth_claiming
 from taskctl.runs.leases import IS_LIVE, renew
 from taskctl.runs.polling import note_puller, remove_puller
-from taskctl.store.columns import BOOLEAN
+from taskctl.runs.reviews import release_review
+from taskctl.store.columns import BOOLEAN, TIME, constant
+from taskctl.store.constructs import among
 from taskctl.store.rows import Run
 from taskctl.store.tables.agents import agents
-from taskctl.store.tables.runs import runs
+from taskctl.store.tables.reviews import reviews
+from taskctl.store.tables.runs import pullers, runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.context import task_contexts
 from taskctl.tasks.fields import get_task
 from taskctl.tasks.holds import EDGE_TABLES, IS_IN_SLOT, IS_READY, WAITS_FOR_A_PROGRAM, WAITS_FOR_TASKS
-from taskctl.tasks.queue import IS_TODO, NOW
-from taskctl.tasks.transitions import Move, move_task
+from taskctl.tasks.queue import IS_RUNNING, IS_TODO, NOW
+from taskctl.tasks.review_state import AWAITS_A_VERDICT, IS_OPEN_REVIEW, LANDING_MINUTES
+from taskctl.tasks.transitions import FAILED_OUTCOMES, Move, move_task
 
-FAILED_OUTCOMES = ("failed", "timed_out")
 RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}
 
 _OF_WORKER = (runs.c.worker_id == sa.bindparam("worker_id")) & (runs.c.agent_id == sa.bindparam("agent_id"))
 _HELD = runs.select().where(IS_IN_SLOT, _OF_WORKER)
-_SUITS = (admission.IS_OWN | admission.IS_OPEN_TO_AGENT) & admission.FITS_HOURS
+_MAY_TAKE = admission.IS_OWN | (admission.IS_OPEN_TO_AGENT & admission.IS_NOT_ITS_TO_REVIEW)
+_SUITS = _MAY_TAKE & admission.FITS_HOURS & admission.FITS_PROJECTS
 _HAS_FAILED = sa.exists().where(runs.c.task_id == tasks.c.id, runs.c.outcome.in_(FAILED_OUTCOMES))
 _PREREQUISITE_IS_RUNNING = sa.or_(
     *(
@@ -48,6 +53,43 @@ _MORE_IS_COMING = sa.select(
     | sa.exists().where(IS_TODO, tasks.c.not_before > NOW, _SUITS, _HAS_FAILED)
     | (_PREREQUISITE_IS_RUNNING & sa.exists().where(IS_TODO | tasks.c.unblocks_itself, _SUITS, WAITS_FOR_TASKS))
 )
+_OTHER_WORKERS = sa.select(pullers.c.agent_id).where(
+    pullers.c.expires_at > NOW, pullers.c.agent_id != sa.bindparam("agent_id")
+)
+_IN_ITS_PROJECTS = (tasks.c.id == reviews.c.task_id) & admission.FITS_PROJECTS
+_IS_ABOUT_TO_LAND = sa.and_(
+    IS_OPEN_REVIEW,
+    reviews.c.status != constant("pending"),
+    reviews.c.waiting.is_(None),
+    tasks.c.last_activity_at > sa.bindparam("overdue_before", type_=TIME),
+)
+_IS_WITH_A_WORKER = AWAITS_A_VERDICT & (reviews.c.reviewer.in_(_OTHER_WORKERS))
+_WILL_REVIEW = (tasks.c.reviewer == sa.bindparam("agent_id")) & admission.FITS_PROJECTS & admission.FITS_HOURS
+_MORE_AFTER_REVIEW = sa.select(
+    # Landing frees other tasks, and either it or a reviewer may send work back.
+    sa.exists().where(_IN_ITS_PROJECTS, _IS_ABOUT_TO_LAND | _IS_WITH_A_WORKER)
+    | sa.exists().where(admission.IS_ITS_TO_REVIEW, _WILL_REVIEW, WAITS_FOR_A_PROGRAM | (tasks.c.not_before > NOW))
+    | (_OTHER_WORKERS.exists() & sa.exists().where(_WILL_REVIEW, IS_RUNNING | IS_TODO))
+)
+_BUSY_PROJECTS = (
+    sa.select(tasks.c.project)
+    .join(runs, runs.c.task_id == tasks.c.id)
+    .where(IS_IN_SLOT, among(tasks.c.project, "projects"))
+)
+
+
+class Scope(Input):
+    projects: list[str] | None = optional('Those whose tasks it takes, with "" for tasks that have none')
+    one_at_a_time: list[str] = optional("Those of them that have no worktrees", [])
+    resting: list[str] = optional("Those of them that it cannot take for now", [])
+
+    @property
+    def usable(self) -> admission.Projects:
+        return None if self.projects is None else tuple(name for name in self.projects if name not in self.resting)
+
+    def free(self, tx: Tx) -> admission.Projects:
+        busy = tx.values(_BUSY_PROJECTS, projects=self.one_at_a_time, now=tx.now) if self.one_at_a_time else []
+        return None if self.usable is None else tuple(name for name in self.usable if name not in busy)
 
 
 def start_worker(tx: Tx, worker_id: str, concurrency: int) -> Row:
@@ -72,16 +114,21 @@ def stop_worker(tx: Tx, worker_id: str) -> list[int]:
 
 def give_back(tx: Tx, run: Run, note: str, outcome: str = "released") -> None:
     """The task is todo again, assigned as it was before the claim."""
+    if run["role"] == "review":
+        return release_review(tx, run["task_id"], outcome, note)
     # Only a failure is the agent's own doing, which the dispatcher holds against the task.
     actor = tx.caller if outcome in FAILED_OUTCOMES else SYSTEM
     move_task(
         tx, Move(get_task(tx, run["task_id"]), "todo", run["previous_assignee"], actor, note, run_outcome=outcome)
     )
+    return None
 
 
-def claim_for_slot(tx: Tx, worker_id: str, slot: int, lease_minutes: float, time_limit_minutes: float) -> Row:
+def claim_for_slot(
+    tx: Tx, worker_id: str, slot: int, lease_minutes: float, time_limit_minutes: float, scope: Scope
+) -> Row:
     admission.registered(tx, tx.caller)
-    note_puller(tx, worker_id, tx.caller)
+    note_puller(tx, worker_id, tx.caller, scope.projects)
     for run in _held(tx, worker_id):
         if run["slot"] == slot and run["ended_at"] is None:
             # The answer to an earlier claim was lost.
@@ -90,7 +137,7 @@ def claim_for_slot(tx: Tx, worker_id: str, slot: int, lease_minutes: float, time
             lease_expires_at = tx.get(runs, run["id"], "run")["lease_expires_at"]
             return {"task": with_run(context | {"run_id": run["id"]}, lease_expires_at)}
     columns = {"worker_id": worker_id, "slot": slot, "time_limit_at": tx.now + timedelta(minutes=time_limit_minutes)}
-    [answer] = give_tasks([Request(tx, tx.caller, lease_minutes, run=columns)])
+    [answer] = give_tasks([Request(tx, tx.caller, lease_minutes, run=columns, projects=scope.free(tx))])
     if isinstance(answer, TaskctlError):
         raise answer
     return {"task": None, "reason": answer} if isinstance(answer, str) else {"task": answer}
@@ -112,25 +159,27 @@ def renew_run(tx: Tx, run: Run) -> Row:
     return {"outcome": run["outcome"], "is_taken_away": bool(is_taken_away)}
 
 
-def outlook(tx: Tx, worker_id: str, drain: bool) -> str | None:
+def outlook(tx: Tx, worker_id: str, drain: bool, scope: Scope) -> str | None:
     """`ready` when a claim is worth trying, `drained` when a drain is over, and otherwise None."""
-    if worth_claiming(tx, tx.caller):
+    if worth_claiming(tx, tx.caller, projects=scope.free(tx)):
         return "ready"
-    return "drained" if drain and not _more_is_coming(tx, worker_id) else None
+    return "drained" if drain and not _more_is_coming(tx, worker_id, scope) else None
 
 
-def _more_is_coming(tx: Tx, worker_id: str) -> bool:
+def _more_is_coming(tx: Tx, worker_id: str, scope: Scope) -> bool:
     """A drain waits for what passes by itself within a run or a backoff, but not for people, hours or caps."""
     agent = admission.registered(tx, tx.caller)
     if tx.settings.paused or admission.obstacle(tx, agent | {"paused_until": None}):
         return False
+    asked = admission.eligibility(tx, agent, scope.usable)
+    if tx.value(_MORE_AFTER_REVIEW, overdue_before=tx.minutes_ago(LANDING_MINUTES), **asked):
+        return True
     if tx.board.config.fixed_now:
         # No backoff passes on a clock that stands still.
         return bool(_held(tx, worker_id))
     rate_limited = (agent["paused_until"] or tx.now) > tx.now
-    return bool(
-        tx.value(_MORE_IS_COMING, worker_id=worker_id, rate_limited=rate_limited, **admission.eligibility(tx, agent))
-    )
+    folder_is_busy = scope.free(tx) != scope.usable
+    return folder_is_busy or bool(tx.value(_MORE_IS_COMING, worker_id=worker_id, rate_limited=rate_limited, **asked))
 
 
 def _held(tx: Tx, worker_id: str) -> list[Run]:

@@ -9,6 +9,8 @@ from taskctl.delivery.person import held_until
 from taskctl.delivery.sender import Sender
 from taskctl.errors import Conflict, Forbidden, as_taskctl_error
 from taskctl.formats.text import printable
+from taskctl.projects.lander import landing_in_background
+from taskctl.runs.landings import direct
 from taskctl.scheduler.cycle import decide
 from taskctl.scheduler.monitor import Monitor
 from taskctl.scheduler.report import next_report_at
@@ -49,6 +51,11 @@ _NEXT_TIMES = sa.select(
 
 def run_loop(board: Board) -> None:
     """Blocks until `board.stop` is set. It outlasts a failing database, but not a board that it may not write to."""
+    with landing_in_background(board.config, direct(board)):
+        _cycle_until_stopped(board)
+
+
+def _cycle_until_stopped(board: Board) -> None:
     sender, monitor = Sender(board), Monitor(board)
     last_problems: list[str] = []
     while not board.stop.is_set():

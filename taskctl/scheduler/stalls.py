@@ -24,7 +24,7 @@ from taskctl.tasks.holds import QUESTIONS, HeldTask, Wait
 from taskctl.tasks.queue import IS_OPEN
 
 _OPEN = WAITING.add_columns(tasks.c.original_priority, tasks.c.created_at, tasks.c.assigned_at).where(IS_OPEN)
-_HOLDS_A_SLOT = ("in_progress", "offered", "undeliverable", "next_cycle")
+_HOLDS_A_SLOT = ("in_progress", "offered", "undeliverable", "next_cycle", "reviewing")
 
 
 class Survey:
@@ -81,6 +81,9 @@ class Survey:
         task, code = self.tasks[ids[0]], wait.code
         if wait.mover == "task":
             self._followers.append((ids, wait.tasks, len(wait.tasks) if code == "no_free_slot" else 1))
+        elif code in ("reviewing", "cannot_land"):
+            # The first has a lease, and the second an alert of its own.
+            return
         elif code == "cancelled_blocker":
             self._add(code, ids, subject=f"of {wait.tasks[0]}", cancelled=wait.tasks[0])
         elif task["status"] in ("in_progress", "blocked"):

@@ -19,6 +19,7 @@ from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.dependencies import PREREQUISITES
 from taskctl.tasks.fields import OUTSIDE_TEXT_NOTICE, public
 from taskctl.tasks.holds import WAITS_FOR_TASKS
+from taskctl.tasks.review_state import latest_review
 
 _Select = sa.Select[*tuple[Any, ...]]
 _edges, _other = task_dependencies.c, tasks.alias("other")
@@ -54,7 +55,7 @@ _PARTS = {
     "handoffs": _latest(
         handoffs, "id created_at from_agent to_agent status done not_done decisions constraints next_action reason", 20
     ),
-    "runs": _latest(runs, "id agent_id started_at ended_at outcome exit_code output", 5, _is_listed),
+    "runs": _latest(runs, "id agent_id role started_at ended_at outcome exit_code output", 5, _is_listed),
     "escalations": _latest(escalations, "id trigger_condition to_agent status reason response_received", 10),
     "contradictions": _latest(contradictions, "id key status accepted_value note", 20),
     "history": _latest(work_logs, "id created_at agent_id action status_from status_to time_spent_minutes notes", 20),
@@ -93,6 +94,7 @@ def task_contexts(tx: Tx, wanted: Sequence[Task], *, with_live_run: bool = True)
     for task in wanted:
         parts, parent = {name: found[name, task["id"]] for name in _ROWS}, parents.get(task["parent_task_id"])
         context = public(task) | {"is_blocked": present[task["id"]]["is_blocked"], "parent": parent} | parts
+        context["review"] = latest_review(tx, task["id"]) if task["reviewer"] or task["branch"] else None
         if any(row.get("untrusted") for rows in ([context, parent or {}], *parts.values()) for row in rows):
             context["notice"] = OUTSIDE_TEXT_NOTICE
         contexts.append(context)

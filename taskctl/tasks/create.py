@@ -7,7 +7,7 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from taskctl.errors import Conflict, Forbidden, Invalid, NotFound
-from taskctl.formats.values import CLOSED_STATUSES
+from taskctl.formats.values import CLOSED_STATUSES, NO_PROJECT
 from taskctl.store.constructs import among
 from taskctl.store.rows import Task
 from taskctl.store.search import index_tasks
@@ -15,6 +15,7 @@ from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import NewTask, changed
 from taskctl.tasks.ownership import require_may_add_subtasks, require_may_authorise_after_hours
+from taskctl.tasks.projects import Inheritance
 
 # Of the keys that taskctl makes itself. A caller who took one first would suppress a scheduled task.
 OWN_KEY_PREFIX = "taskctl:"
@@ -54,6 +55,7 @@ def new_row(tx: Tx, new: NewTask, creator: str, *, untrusted: bool = False) -> R
     return row | {
         "uuid": str(uuid4()),
         "original_priority": new.priority,
+        "project": None if new.project == NO_PROJECT else new.project,
         "created_by_agent": creator,
         "assigned_to_agent": assignee,
         "assigned_at": tx.now if assignee else None,
@@ -69,7 +71,9 @@ def create_task(tx: Tx, new: NewTask, creator: str, *, untrusted: bool = False, 
     """With `duplicate` where its key gives an earlier task."""
     parents = [new.parent_task_id] if new.parent_task_id else []
     require_tasks(tx, [*new.depends_on, *parents])
-    [(task, is_new)] = insert_tasks(tx, [new_row(tx, new, creator, untrusted=untrusted)], note)
+    inheritance = Inheritance(tx, new.default_project)
+    inherited = inheritance.for_task(new, inheritance.of_task(new.parent_task_id))
+    [(task, is_new)] = insert_tasks(tx, [new_row(tx, new, creator, untrusted=untrusted) | inherited], note)
     if not is_new:
         require_repeat(task, new, creator)
         return changed(task, {"duplicate": True})

@@ -3,7 +3,7 @@
 from taskctl.errors import Forbidden, Invalid
 from taskctl.formats import limits
 from taskctl.formats.jsonio import dumps, plain
-from taskctl.formats.values import PRIORITY_NAMES
+from taskctl.formats.values import NO_PROJECT, PRIORITY_NAMES
 from taskctl.store.hierarchy import relink
 from taskctl.store.rows import Task
 from taskctl.store.search import SEARCHED_FIELDS, reindex_tasks
@@ -13,6 +13,7 @@ from taskctl.tasks.create import adopt, require_tasks
 from taskctl.tasks.cycles import refuse_parent_cycle
 from taskctl.tasks.fields import changed
 from taskctl.tasks.ownership import require_may_authorise_after_hours, require_owner
+from taskctl.tasks.projects import require_may_change
 from taskctl.tasks.transitions import unblock_freed
 
 _OWN_ACTIONS = {"original_priority": "priority_change", "deadline": "deadline_change"}
@@ -24,6 +25,8 @@ def edit_task(tx: Tx, task: Task, wanted: Row, actor: str, note: str | None) -> 
         wanted = wanted | {"original_priority": wanted["priority"]}
     if "metadata" in wanted:
         wanted = wanted | {"metadata": _merged(task["metadata"], wanted["metadata"])}
+    if wanted.get("project") == NO_PROJECT:
+        wanted = wanted | {"project": None}
     before = dict(task)
     changes = {name: value for name, value in wanted.items() if dumps(value) != dumps(before[name])}
     if not changes:
@@ -62,6 +65,8 @@ def _check(tx: Tx, task: Task, changes: Row) -> None:
         require_may_authorise_after_hours(tx)
     if "check" in changes and task["check"] and not tx.is_operator:
         raise Forbidden(f"Only the operator may change or remove the check of task {task['id']}")
+    if changes.keys() & {"project", "reviewer"}:
+        require_may_change(tx, task, changes)
     if parent := changes.get("parent_task_id"):
         require_tasks(tx, [parent])
         refuse_parent_cycle(tx, task["id"], parent)

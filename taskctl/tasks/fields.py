@@ -2,7 +2,7 @@
 
 from typing import Annotated, cast
 
-from taskctl.formats.inputs import Flags, Input, optional, required
+from taskctl.formats.inputs import Flags, Input, optional, required, seldom
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import (
     AgentId,
@@ -15,6 +15,7 @@ from taskctl.formats.values import (
     Name,
     Names,
     Priority,
+    ProjectName,
     StartTime,
     Status,
     Text,
@@ -26,7 +27,9 @@ from taskctl.store.transaction import Row, Tx
 
 LONG_FIELDS = ("description", "metadata", "status_note")
 # What a person is shown of a task that they have just changed.
-BRIEF = "id title status priority assigned_to_agent deadline not_before tags requires check status_note"
+BRIEF = (
+    "id title status priority assigned_to_agent deadline not_before tags requires check project reviewer status_note"
+)
 _PRIVATE = ("waiting_since", "unblocks_itself")
 PUBLIC_COLUMNS = [column for column in tasks.c if column.name not in _PRIVATE]
 _SHOWN = frozenset(("run_id", "duplicate", *(column.name for column in PUBLIC_COLUMNS)))
@@ -49,6 +52,8 @@ class TaskFields(Input):
     requires: Capabilities = optional("Capabilities its agent needs", [])
     not_before: StartTime | None = optional("Not ready until then")
     check: Name | None = optional("A host check that must pass before done")
+    project: ProjectName | None = optional("The repository it works on, or none")
+    reviewer: AgentId | None = optional("human or an agent, who must approve it")
     triage: bool = optional("Held until someone assigns it", False)
 
 
@@ -59,6 +64,7 @@ class NewTask(TaskFields):
     created_by_agent: AgentId | None = optional("Default: the caller")
     depends_on: Annotated[Ids, Flags("--after")] = optional("Tasks that must be done first", [])
     idempotency_key: Annotated[Name | None, Flags("--key")] = optional("A repeat returns the first task")
+    default_project: Annotated[ProjectName | None, Flags("")] = seldom("For a task that inherits no project")
 
 
 class TaskRef(Input):

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from taskctl.errors import Conflict, Invalid, did_you_mean
 from taskctl.formats.inputs import Input, optional
-from taskctl.formats.values import Name, split_commas
+from taskctl.formats.values import AgentId, Name, ProjectName, split_commas
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.create import (
@@ -21,6 +21,7 @@ from taskctl.tasks.create import (
     require_tasks,
 )
 from taskctl.tasks.fields import NewTask
+from taskctl.tasks.projects import Inheritance
 
 MAX_TASKS = 100_000
 _SYNONYMS = {"assign": "assigned_to_agent", "assignee": "assigned_to_agent", "id": "key", "due": "deadline"}
@@ -47,6 +48,9 @@ class PlannedTask(NewTask):
 
 class Plan(Input):
     tasks: list[PlannedTask] = Field(min_length=1, max_length=MAX_TASKS, description="The tasks")
+    project: ProjectName | None = optional("For those that name none, and have no parent with one")
+    reviewer: AgentId | None = optional("For those that name none")
+    default_project: ProjectName | None = optional("For those that inherit no project")
 
 
 def create_plan(tx: Tx, plan: Plan) -> list[Row]:
@@ -58,7 +62,8 @@ def create_plan(tx: Tx, plan: Plan) -> list[Row]:
     _refuse_cycle("dependencies", ((task.key, [*task.depends_on, *task.follows]) for task in planned))
     _refuse_cycle("parents", ((task.key, [task.parent]) for task in planned if task.parent))
 
-    rows = [new_row(tx, task, authorised_creator(tx, task)) for task in planned]
+    inherited = _inherited(tx, plan, positions, ids)
+    rows = [new_row(tx, task, authorised_creator(tx, task)) | inherited[at] for at, task in enumerate(planned)]
     created = insert_tasks(tx, rows, "From a plan")
     for task, row, (first, is_new) in zip(planned, rows, created, strict=True):
         if not is_new:
@@ -80,6 +85,22 @@ def create_plan(tx: Tx, plan: Plan) -> list[Row]:
         {"key": task.key, "created": is_new} | row
         for task, row, (_, is_new) in zip(planned, stored, created, strict=True)
     ]
+
+
+def _inherited(tx: Tx, plan: Plan, positions: dict[str, int], ids: dict[str, int]) -> dict[int, Row]:
+    """By position. Parents come first, wherever they stand."""
+    inheritance, found = Inheritance(tx, plan.default_project), dict[int, Row]()
+    parents = {at: [positions[task.parent]] for at, task in enumerate(plan.tasks) if task.parent in positions}
+    for at in (*TopologicalSorter(parents).static_order(), *range(len(plan.tasks))):
+        if at not in found:
+            task = plan.tasks[at]
+            existing = ids.get(task.parent or "", task.parent_task_id)
+            parent = found[parents[at][0]] if at in parents else inheritance.of_task(existing)
+            if plan.project or plan.reviewer:
+                project = task.project or (None if parent["project"] else plan.project)
+                task = task.model_copy(update={"project": project, "reviewer": task.reviewer or plan.reviewer})
+            found[at] = inheritance.for_task(task, parent)
+    return found
 
 
 def _positions(planned: list[PlannedTask]) -> dict[str, int]:

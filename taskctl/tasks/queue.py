@@ -15,6 +15,7 @@ NOW = sa.bindparam("now", type_=TIME)
 
 IS_OPEN = tasks.c.status.in_([constant(status) for status in OPEN_STATUSES])
 IS_TODO = tasks.c.status == constant("todo")
+IS_IN_REVIEW = tasks.c.status == constant("review")
 IS_RUNNING = tasks.c.status == constant("in_progress")
 IS_BLOCKED = tasks.c.status == constant("blocked")
 IS_UP_FOR_GRABS = tasks.c.assigned_to_agent.is_(None) & ~tasks.c.triage

@@ -19,6 +19,7 @@ from taskctl.store.rows import Task
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import offers
+from taskctl.store.tables.reviews import reviews
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
@@ -34,8 +35,9 @@ TRANSITIONS = {
     "done": ("todo",),
     "cancelled": ("todo",),
 }
+FAILED_OUTCOMES = ("failed", "timed_out")
 # Through no fault of the task, so they do not count toward its caps.
-UNCOUNTED_OUTCOMES = ("preempted", "rate_limited")
+UNCOUNTED_OUTCOMES = ("preempted", "rate_limited", "no_workspace")
 
 
 class FlaggedTask(Task):
@@ -70,6 +72,11 @@ _FREED = (
     .where(sa.case((IS_BLOCKED, ~WAITS_FOR_TASKS & ~WAITS_FOR_AN_ANSWER)))
 )
 _FORGIVE_RUNS = runs.update().where(among(runs.c.task_id, "ids")).values(counted=False)
+_WITHDRAW_REVIEW = (
+    reviews.update()
+    .where(reviews.c.task_id == sa.bindparam("_task"), reviews.c.ended_at.is_(None))
+    .values(status="withdrawn", waiting=None)
+)
 _WITHDRAW_OFFERS = offers.delete().where(among(offers.c.task_id, "ids"))
 _PENDING_HANDOFFS = handoffs.select().where(among(handoffs.c.task_id, "ids"), _IS_PENDING).order_by(handoffs.c.id)
 _FAILURE_ALERTS = sa.select(escalations.c.id).where(
@@ -142,6 +149,10 @@ def move_tasks(tx: Tx, moves: Sequence[Move]) -> list[MovedTask]:
 
     real = [move for move in moves if move.changes_status or move.changes_assignee]
     _end_runs(tx, [(run_id, move) for move in real if (run_id := flags[move.task["id"]]["live_run_id"])])
+    for move in real:
+        if move.task["status"] == "review" and move.changes_status:
+            tx.execute(_WITHDRAW_REVIEW, _task=move.task["id"], ended_at=tx.now, reason=move.note)
+            expiry.expire_where(tx, escalations.c.cause == f"review:{move.task['id']}")
     if afresh := [move.task["id"] for move in real if _gives_a_fresh_start(move)]:
         tx.execute(_FORGIVE_RUNS, ids=afresh)
     run_ids = open_runs(tx, [move for move in real if move.status == "in_progress"])

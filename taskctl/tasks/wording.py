@@ -24,3 +24,12 @@ def task_numbers(ids: Sequence[int]) -> str:
 def command_for(agent: str, words: str) -> str:
     """Agent ids hold no character that a shell would read."""
     return f"taskctl {words}" if agent == HUMAN else f"taskctl {words} --as {agent}"
+
+
+def verdict_commands(task_id: int, commit: str | None) -> dict[str, str]:
+    """What a reviewer types."""
+    reading = {"diff": f"task diff {task_id}", "worktree": f"task worktree {task_id}"} if commit else {}
+    return reading | {
+        "approve": f"task approve {task_id}" + (f" --commit {commit[:12]}" if commit else ""),
+        "reject": f'task reject {task_id} --reason "WHAT MUST CHANGE"',
+    }

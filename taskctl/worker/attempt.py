@@ -14,12 +14,16 @@ from taskctl.client.connect import RELAY_VARIABLE
 from taskctl.config.host import HostConfig
 from taskctl.errors import Invalid, TaskctlError, Unavailable
 from taskctl.formats.jsonio import Json, dumps
+from taskctl.formats.limits import storable
 from taskctl.programs.capture import STDERR, Capture
 from taskctl.programs.guarded import Ending, Guarded
 from taskctl.programs.own_process import own_command
+from taskctl.projects.git import in_words
+from taskctl.projects.workspaces import Workspace
 from taskctl.worker.briefing import Briefing
 from taskctl.worker.options import Options
 from taskctl.worker.output import RUNNERS, Output
+from taskctl.worker.projects import Projects
 from taskctl.worker.relay import Relay
 from taskctl.worker.runner import Start
 
@@ -36,7 +40,13 @@ _BOARD_CREDENTIALS = ("TASKCTL_TOKEN", "TASKCTL_SERVER", "TASKCTL_DATABASE_URL")
 
 class Attempt:
     def __init__(
-        self, call: Callable[..., Json], config: HostConfig, options: Options, claimed: Json, output: Output
+        self,
+        call: Callable[..., Json],
+        config: HostConfig,
+        options: Options,
+        claimed: Json,
+        output: Output,
+        projects: Projects,
     ) -> None:
         """`claimed` is the answer to `worker.claim`, with the time at which it was `asked_at`."""
         self._call, self._config, self._options, self._output = call, config, options, output
@@ -44,29 +54,52 @@ class Attempt:
         self._deadline = options.deadline(claimed["asked_at"])
         self._limit_at = time.monotonic() + options.time_limit * 60
         self._program: Guarded | None = None
-        self._is_stopped = self._was_offline = False
+        self._projects, self._stopped = projects, threading.Event()
+        self._workspace: Workspace | None = None
+        self._was_offline = False
         # Set once the ending is on the board. Until then the lease is renewed, also through a check.
         self.is_recorded = threading.Event()
 
     def run(self, agent: str, instructions: str) -> Json:
         """Returns how it ended, as `worker.finish` takes it."""
         threading.Thread(target=self._supervise, daemon=True).start()
+        if self._task["project"] and (failure := self._open_workspace()):
+            return failure
         try:
             ending = self._run(Briefing(self._task, agent, instructions))
         except OSError as error:
             # A full disk is no fault of the task's. As after a rate limit, it goes back and the agent pauses.
             reason = f"The worker cannot use its temporary files: {error.strerror}"
             return {"how": "exited", "exit_code": Unavailable.exit_code, "stderr": reason}
+        # Past its deadline, the worktree may be another program's.
+        if self._workspace and self._task["role"] == "work" and time.time() < self._deadline:
+            self._projects.commit(self._workspace, self._task["run_id"])
         return self._described(ending)
 
+    def _open_workspace(self) -> Json | None:
+        """Gives the run's ending if that fails."""
+        try:
+            self._workspace = workspace = self._projects.open(self._task, self._stopped)
+            self._task = self._task | {"branch": workspace.task["branch"]}
+            if self._task["role"] == "review":
+                self._task |= self._projects.changes(workspace)
+        except Unavailable:
+            return {"how": "stopped" if self._stopped.is_set() else "abandoned"}
+        except (TaskctlError, OSError) as error:
+            return {"how": "no_workspace", "stderr": storable(self._output.redactor.redact(in_words(error)))}
+        return None
+
     def stop(self) -> None:
-        self._is_stopped = True
+        self._stopped.set()
         if self._program:
             self._program.stop()
 
     def _run(self, briefing: Briefing) -> Ending:
         task, options = self._task, self._options
         identity = {"TASKCTL_AGENT": briefing.agent, "TASKCTL_TASK": task["id"], "TASKCTL_RUN": task["run_id"]}
+        identity |= {"TASKCTL_PROJECT": task["project"] or "", "TASKCTL_ROLE": task["role"]}
+        if workspace := self._workspace:
+            identity |= workspace.variables | {"PWD": workspace.folder}
         variables = os.environ | {name: str(value) for name, value in identity.items()}
         if not options.runner:
             prompt = dumps(task).decode() + "\n" if options.json_input else briefing.fresh()
@@ -94,8 +127,10 @@ class Attempt:
 
     def _check_commands(self) -> list[str]:
         """Those that this host defines, and that hold no secret."""
-        check = self._config.file.checks.get(self._task["check"] or "")
-        commands = [shlex.join(self._config.argv(check.command))] if check else []
+        file, folder = self._config.file, self._workspace.folder if self._workspace else None
+        project = file.projects.get(self._task["project"] or "")
+        names = dict.fromkeys([project.check if project else None, self._task["check"]])
+        commands = [shlex.join(self._config.argv(file.checks[it].command, folder)) for it in names if it in file.checks]
         return [
             command for command in commands if len(command) < 1000 and self._output.redactor.redact(command) == command
         ]
@@ -103,7 +138,7 @@ class Attempt:
     def _could_not_resume(self, ending: Ending) -> bool:
         runner = self._output.runner
         has_failed = ending.how == "exited" and ending.exit_code not in (0, Unavailable.exit_code)
-        return has_failed and not (self._is_stopped or self._output.trouble() or (runner and +runner.tokens))
+        return has_failed and not (self._stopped.is_set() or self._output.trouble() or (runner and +runner.tokens))
 
     def _run_process(
         self, command: list[str], prompt: str, variables: dict[str, str], relay: Relay | None = None
@@ -113,7 +148,8 @@ class Attempt:
         with tempfile.TemporaryFile() as stdin, Capture(self._output.redactor) as capture:
             stdin.write(prompt.encode())
             stdin.seek(0)
-            settings: Json = {"cwd": options.cwd, "env": variables, "stdin": stdin, **capture.ends}
+            folder = self._workspace.folder if self._workspace else options.cwd
+            settings: Json = {"cwd": folder, "env": variables, "stdin": stdin, **capture.ends}
             try:
                 self._program = program = Guarded(
                     command,
@@ -122,7 +158,7 @@ class Attempt:
                     grace_seconds=options.grace_seconds,
                     **settings,
                 )
-                if self._is_stopped:
+                if self._stopped.is_set():
                     program.stop()
                 self._follow(program, capture, relay)
                 ending = program.wait()

@@ -10,6 +10,7 @@ from taskctl.tasks.wording import command_for, task_line
 
 PROMPT_BYTES = 32_000
 INSTRUCTIONS_BYTES = 16_000
+DIFF_BYTES = 20_000
 
 _USES = {
     "done": "When it is finished",
@@ -17,6 +18,7 @@ _USES = {
     "escalate": "To ask a person, and then exit",
     "handoff": "To pass it to another agent",
 }
+_VERDICTS = {"approve": "If it does what the task asks, and does it well", "reject": "If it must change"}
 # The board's own bookkeeping would only cost the agent tokens.
 _LEFT_OUT = (
     *("commands", "uuid", "assigned_at", "updated_at", "status_changed_at", "last_activity_at", "lease_expires_at"),
@@ -45,7 +47,7 @@ class Briefing:
     def fresh(self) -> str:
         lines = [self.instructions, ""] if self.instructions else []
         lines += self._orders()
-        if runs := self.task["runs"]:
+        if self.task["role"] == "work" and (runs := self.task["runs"]):
             ended = f"The last attempt ended as {runs[-1]['outcome']}."
             lines += ["", f'{ended} Read "runs" and "history" below before you start.']
         return self._with_task(lines, _filled(self.task))
@@ -62,14 +64,32 @@ class Briefing:
 
     def _orders(self) -> list[str]:
         task = self.task
-        lines = [f"You are {self.agent}, and this task is yours: {task_line(task, 1000)}", ""]
+        duty = "you are the reviewer of this task" if task["role"] == "review" else "this task is yours"
+        lines = [f"You are {self.agent}, and {duty}: {task_line(task, 1000)}", ""]
         if notice := task.get("notice"):
             lines += [notice, ""]
+        if task["role"] == "review":
+            return lines + self._review_orders() + self.advice
         lines += ["Do it, then report with one of these commands. Exiting is not a report."]
         lines += [f"{use}: {self._spelled(task['commands'][name])}" for name, use in _USES.items()]
         if task["check"]:
             lines += ["Reporting it done runs its check. If that fails, fix the cause and report again."]
+        if task["branch"]:
+            lines += [
+                "Work only in this folder, the task's own Git worktree. Leave your changes in it: taskctl commits, "
+                "checks and merges them. Do not push or switch branch."
+            ]
+        if task["review"] and task["review"]["status"] in ("rejected", "returned"):
+            lines += ['Your earlier work came back. Start with the "reason" under "review" below.']
         return lines + self.advice
+
+    def _review_orders(self) -> list[str]:
+        commands = {name: self._spelled(command) for name, command in self.task["commands"].items()}
+        lines = ['The summary is under "review" below. Judge the work, and change nothing.']
+        if "diff" in commands:
+            lines += [f'This folder is a copy of the work. The change is under "diff", and in full: {commands["diff"]}']
+        lines += ["Give your verdict with one of these commands. Exiting is not a verdict."]
+        return lines + [f"{use}: {commands[name]}" for name, use in _VERDICTS.items()]
 
     def _news(self, since: str) -> Json:
         answers = [row for row in self.task["escalations"] if row["response_received"]]

@@ -14,11 +14,13 @@ from taskctl.errors import TaskctlError, Unavailable
 from taskctl.formats.chunks import BATCH_CHARACTERS
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count
+from taskctl.projects.calls import through
 from taskctl.tools.session import Client
 from taskctl.worker.attempt import Attempt
 from taskctl.worker.options import Options, read_instructions
 from taskctl.worker.output import Output
 from taskctl.worker.progress import ProgressSender
+from taskctl.worker.projects import Projects
 
 _LONGEST_RETRY_SECONDS = 5
 _REPORTING_SECONDS = 3
@@ -39,6 +41,7 @@ class Worker:
         self._client, self._config, self._options, self._report = client, config, options, report
         self._instructions, self._redactor = read_instructions(options), redactor_for(config)
         self._progress = ProgressSender(self._call)
+        self._projects = Projects(config, through(client.call), options)
         self._id = str(uuid4())
         self._slots = [_Slot(number) for number in range(options.concurrency)]
         self._stopping = threading.Event()
@@ -60,8 +63,11 @@ class Worker:
             for slot in self._slots:
                 threading.Thread(target=self._serve, args=(slot,), daemon=True).start()
             # After a stop and a continue, any thread may be handed a signal, and that wakes no wait of this one.
-            while not self._stopping.wait(_SIGNAL_SECONDS):
-                pass
+            with self._projects.landing():
+                while not self._stopping.wait(_SIGNAL_SECONDS):
+                    pass
+                if not self._failure:
+                    self._projects.clear_up()
         finally:
             self._shut_down()
         if self._failure:
@@ -88,7 +94,8 @@ class Worker:
                 if reason:
                     if not any(other.attempt for other in self._slots):
                         self._notice("idle", reason)
-                    if self._patiently("idle", worker_id=self._id, drain=self._options.drain)["drained"]:
+                    scope = self._projects.scope()
+                    if self._patiently("idle", worker_id=self._id, drain=self._options.drain, **scope)["drained"]:
                         break
         except Exception as error:
             if not self._stopping.is_set():
@@ -103,14 +110,14 @@ class Worker:
         """Returns the reason if there was nothing to claim."""
         options = self._options
         times = {"lease_minutes": options.lease, "time_limit_minutes": options.time_limit}
-        claimed = self._patiently("claim", worker_id=self._id, slot=slot.number, **times)
+        claimed = self._patiently("claim", worker_id=self._id, slot=slot.number, **times, **self._projects.scope())
         if (task := claimed["task"]) is None:
             return str(claimed["reason"])
         if time.time() > claimed["asked_at"] + options.renewal_gap_seconds:
             # The answer took much of the lease. Asking again renews it, and brings the same task.
             return None
         output = Output(task["run_id"], self._redactor, self._progress.has_used_more)
-        slot.attempt = attempt = Attempt(self._call, self._config, options, claimed, output)
+        slot.attempt = attempt = Attempt(self._call, self._config, options, claimed, output, self._projects)
         try:
             if self._stopping.is_set():
                 return None

@@ -65,7 +65,7 @@ class Relay:
         match call:
             case {"agent": str(agent)} if agent != self._agent:
                 raise Forbidden(f"This program runs as {self._agent}, and cannot act as {agent[:100]}")
-            case {"tool": "worker"}:
+            case {"tool": "worker" | "landing"}:
                 raise Forbidden("Only the worker itself may use that tool")
             case {"tool": str(tool), "arguments": arguments}:
                 return self._client.call(tool, arguments)

@@ -34,6 +34,7 @@ def command(
         str | None, typer.Option(metavar="FILE", help="The agent's role, which is a part of every prompt.")
     ] = None,
     cwd: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where the program runs. Default: here.")] = None,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Take only this project's tasks.")] = None,
     concurrency: Annotated[int | None, typer.Option("--concurrency", "-j", help="Tasks at once. Default: 1.")] = None,
     time_limit: Annotated[
         str | None, _time("--time-limit", "--timeout", help="For one run: minutes, or 90s, 2h. Default: 60.")
@@ -68,7 +69,7 @@ def command(
     from taskctl.worker.options import options_for
 
     flags = {"runner": runner, "instructions": instructions, "cwd": cwd, "concurrency": concurrency}
-    flags |= {"time_limit": time_limit, "lease": lease, "backoff": backoff}
+    flags |= {"project": project, "time_limit": time_limit, "lease": lease, "backoff": backoff}
     flags |= {"drain": drain, "done_on_exit": done_on_exit, "json_input": json_input}
     # Through a server, the token alone may name the agent.
     agent = named_caller(current().agent) or current().call("board_info")["caller"]

@@ -31,6 +31,8 @@ class Review(Stored, table=True):
     created_at: datetime = column(TIME)
     # When its reviewer was last told of it.
     asked_at: datetime | None = column(TIME, null=True)
+    # How often an agent has been woken for it.
+    wakes: int = column(INTEGER, default=0)
     decided_by: str | None = column(TEXT, null=True)
     ended_at: datetime | None = column(TIME, null=True)
     landed_on: str | None = column(TEXT, null=True)

@@ -102,6 +102,8 @@ class Puller(Stored, table=True):
     id: str = column(TEXT, primary_key=True)
     agent_id: str = column(TEXT)
     expires_at: datetime = column(TIME)
+    # Those whose tasks a worker takes, with "" for tasks that have none. Null for any.
+    projects: list[str] | None = column(JSON, null=True)
 
 
 runs = typed_table_of(Run, rows.Run)

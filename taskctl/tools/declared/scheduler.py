@@ -42,9 +42,26 @@ def _run(board: Board, args: Cycle) -> Json:
     with monitor.watching():
         report = decide(board, urgent_only=args.urgent_only)
     report["delivery"] = deliver_all(board)
+    if not args.urgent_only and (rounds := _land(board)):
+        report["landing"] = {"projects": rounds}
+        # Tasks have become ready, or a person is to be told.
+        report["errors"] += decide(board)["errors"]
+        deliver_all(board)
     if not report["errors"] and not args.urgent_only and (failure := monitor.ping()):
         report["heartbeat"] = {"failure": failure}
     return report
+
+
+def _land(board: Board) -> list[Json]:
+    """The rounds in which something happened."""
+    if not board.config.file.projects:
+        return []
+    from taskctl.projects.lander import Lander, landed_projects
+    from taskctl.runs.landings import direct
+
+    landers = [Lander(board.config, name, direct(board), board.stop) for name in landed_projects(board.config)]
+    rounds = [lander.run_round(may_rest=True) for lander in landers]
+    return [vars(one) for one in rounds if one.landed or one.returned or one.obstacle]
 
 
 def _check(tx: Tx, thresholds: dict[str, int | None]) -> Json:

@@ -4,6 +4,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.store.transaction import Tx
 from taskctl.tasks.create import authorised_creator, create_task
 from taskctl.tasks.fields import BRIEF, NewTask, public
+from taskctl.tasks.projects import with_warnings
 from taskctl.tools.declaration import action
 
 
@@ -14,6 +15,7 @@ from taskctl.tools.declaration import action
     'task create "Fix login" --priority high --assign coder',
     'task create "Release" --after 7,8 --due "friday 17:00"',
     columns=BRIEF,
+    environment={"default_project": "TASKCTL_PROJECT"},
 )
 def create(tx: Tx, args: NewTask) -> Json:
     """Create a task."""
@@ -22,4 +24,4 @@ def create(tx: Tx, args: NewTask) -> Json:
         from taskctl.runs.admission import require_may_have_begun
 
         require_may_have_begun(tx, [task])
-    return task
+    return with_warnings(tx, task, [task])

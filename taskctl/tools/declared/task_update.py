@@ -4,12 +4,14 @@ from taskctl.formats.inputs import optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Text
 from taskctl.formats.versions import Guarded
+from taskctl.runs.reviews import follow_edit
 from taskctl.runs.updates import tell_of_edit
 from taskctl.store.rows import Task
 from taskctl.store.transaction import Tx
 from taskctl.tasks.assignment import assign_task
 from taskctl.tasks.edit import edit_task
 from taskctl.tasks.fields import BRIEF, ActingOnTask, TaskFields, get_task, public
+from taskctl.tasks.projects import with_warnings
 from taskctl.tasks.versions import require_unchanged
 from taskctl.tools.declaration import action
 
@@ -38,7 +40,7 @@ def update(tx: Tx, args: TaskEdit) -> Json:
     task, actor = args.task(tx), tx.actor(args.agent_id)
     edited = edit_task(tx, task, wanted, actor, args.note)
     tell_of_edit(tx, task, edited, actor)
-    return public(edited)
+    return with_warnings(tx, public(follow_edit(tx, task, edited)), [wanted])
 
 
 @action(

@@ -23,13 +23,13 @@ class Start(Worker):
     concurrency: Annotated[Count, Field(ge=1, le=10_000)] = optional("The slots of an agent that is new", 1)
 
 
-class SlotClaim(Worker):
+class SlotClaim(Worker, workers.Scope):
     slot: Count = required("Which of its slots is free")
     lease_minutes: Span = required("How long the claim outlasts silence")
     time_limit_minutes: Span = required("How long the program may run")
 
 
-class Idle(Worker):
+class Idle(Worker, workers.Scope):
     drain: bool = optional("Return too when no more work is coming", False)
 
 
@@ -58,7 +58,7 @@ def start(tx: Tx, args: Start) -> Json:
 @action("worker.claim", "tasks_write", "", listed=False)
 def claim(tx: Tx, args: SlotClaim) -> Json:
     """Claim a task for one of a worker's slots, or say why there is none."""
-    claimed = workers.claim_for_slot(tx, args.worker_id, args.slot, args.lease_minutes, args.time_limit_minutes)
+    claimed = workers.claim_for_slot(tx, args.worker_id, args.slot, args.lease_minutes, args.time_limit_minutes, args)
     return claimed | {"session": claimed["task"] and session_to_resume(tx, claimed["task"])}
 
 
@@ -67,7 +67,7 @@ def idle(tx: Tx, args: Idle) -> Outcome:
     """Wait until a claim is worth trying, a drain is over, or it is time to show a sign of life."""
 
     def look(later: Tx) -> str | None:
-        return workers.outlook(later, args.worker_id, args.drain)
+        return workers.outlook(later, args.worker_id, args.drain, args)
 
     return lambda: {"drained": polling.watch(tx.board, polling.ROUND_SECONDS, look) == "drained"}
 

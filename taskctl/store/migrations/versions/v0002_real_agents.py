@@ -64,6 +64,7 @@ def _runs() -> None:
 
 
 def _reviews() -> None:
+    _add("pullers", sa.Column("projects", JSON))
     for table in ("task_templates", "webhook_templates"):
         _add(table, sa.Column("project", TEXT), sa.Column("reviewer", TEXT))
     op.create_table(
@@ -75,6 +76,7 @@ def _reviews() -> None:
         *(sa.Column(name, INTEGER) for name in ("files", "insertions", "deletions")),
         sa.Column("created_at", TIME, nullable=False),
         sa.Column("asked_at", TIME),
+        sa.Column("wakes", INTEGER, nullable=False),
         sa.Column("decided_by", TEXT),
         sa.Column("ended_at", TIME),
         *(sa.Column(name, TEXT) for name in ("landed_on", "landing_clone", "tried_on", "waiting", "check_result")),

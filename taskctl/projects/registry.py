@@ -1,0 +1,87 @@
+"""Adding a project to `config.toml`, and describing those that are there."""
+
+import os
+import shlex
+import tempfile
+from pathlib import Path
+
+from taskctl.config.host import HostConfig, ProjectConfig
+from taskctl.errors import Conflict, Invalid, did_you_mean
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import NO_PROJECT, parse_project_name
+from taskctl.projects.git import Git, GitError, lock
+from taskctl.projects.landing_branch import LandingBranch
+from taskctl.projects.repository import Repository
+
+
+def add_project(config: HostConfig, name: str, given: Json) -> Json:
+    """Repeated for the same folder, it changes the keys given and keeps the others."""
+    try:
+        name = parse_project_name(name)
+    except ValueError as error:
+        raise Invalid(f"name: {error}") from None
+    if name == NO_PROJECT:
+        raise Invalid(f"name: {NO_PROJECT} means that a task has no project")
+    earlier = config.file.projects.get(name)
+    given = {"path": earlier.path if earlier else os.getcwd()} | given
+    folder = config.folder(given["path"])
+    if earlier and config.folder(earlier.path) != folder:
+        raise Conflict(f"Project {name} is already at {earlier.path}", f"To move it, edit {config.path}.")
+    if not folder.is_dir():
+        raise Invalid(f"{folder} is not a folder")
+    settings = ProjectConfig.parse((earlier.given() if earlier else {}) | given)
+    if settings.check and settings.check not in (checks := config.file.checks):
+        advice = did_you_mean(settings.check, checks) if checks else "Add one with the command that tests the project."
+        raise Invalid(f"check: {config.path} has no [checks.{settings.check}]", advice)
+    if settings.worktrees:
+        try:
+            repository = Repository(config, name, settings)
+            if settings.remote and settings.remote not in repository.git("remote").split():
+                raise Invalid(f"remote: {repository.root} has no such remote", "See: git remote")
+            LandingBranch(repository).start()
+        except GitError as error:
+            raise Invalid(error.message, error.hint) from None
+    _write(config.path, name, settings.given() if not earlier else {key: getattr(settings, key) for key in given})
+    return describe(config, name)
+
+
+def _write(path: Path, name: str, values: Json) -> None:
+    """Comments and layout stay as they are, and a reader sees the old file or the new."""
+    import tomlkit
+
+    path = path.resolve()
+    with lock(path.with_name(f".{path.name}.lock")):
+        document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
+        projects = document.setdefault("projects", tomlkit.table(is_super_table=True))
+        spelled = next((key for key in projects if key.strip().lower() == name), name)
+        projects.setdefault(spelled, {}).update(values)
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
+            draft.write(tomlkit.dumps(document))
+            draft.flush()
+            os.fsync(draft.fileno())
+        if path.exists():
+            os.chmod(draft.name, path.stat().st_mode)
+        os.replace(draft.name, path)
+
+
+def describe(config: HostConfig, name: str) -> Json:
+    settings = config.file.projects[name]
+    found = {"name": name, "path": str(config.folder(settings.path))}
+    found |= settings.model_dump(include={"land_on", "follow", "check", "reviewer", "worktrees"})
+    unknown: Json = {"unmerged_commits": None, "merge_command": None, "problem": None}
+    if not settings.worktrees:
+        return found | unknown | {"land_on": None}
+    try:
+        return found | unknown | _unmerged(Repository(config, name, settings))
+    except GitError as error:
+        return found | unknown | {"problem": error.message}
+
+
+def _unmerged(repository: Repository) -> Json:
+    """The landed work that the person has yet to take."""
+    branch, git = LandingBranch(repository), Git(repository.root)
+    tip, own = repository.head_of(branch.name), branch.followed and repository.head_of(branch.followed)
+    own = own or repository.commit_of("HEAD")
+    commits = int(git("rev-list", "--count", "--no-merges", f"{own}..{tip}")) if tip and own else 0
+    command = shlex.join(["git", "-C", str(repository.root), "merge", branch.name])
+    return {"follow": branch.followed, "unmerged_commits": commits, "merge_command": command if commits else None}

@@ -1,0 +1,61 @@
+"""A task's changes, and its reviewer's verdict."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from taskctl.errors import Invalid
+from taskctl.formats.inputs import Flags, optional, required
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import Text
+from taskctl.runs import landings, reviews
+from taskctl.store.transaction import Tx
+from taskctl.tasks.fields import BRIEF, TaskRef, get_task, public
+from taskctl.tools.declaration import Outcome, action
+
+
+class Approval(TaskRef):
+    note: Annotated[Text | None, Flags("-m")] = optional("A remark")
+    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{7,64}$")] | None = optional("Refuse if the work is another commit")
+
+
+class Rejection(TaskRef):
+    reason: Annotated[Text, Flags("-m --note")] = required("What its author must change")
+
+
+@action("task_approve", "tasks_write", "task approve TASK_ID [NOTE]", "task approve 7", columns=BRIEF)
+def approve(tx: Tx, args: Approval) -> Json:
+    """Approve a task that is in review. It is done once its work has landed."""
+    return public(reviews.approve(tx, get_task(tx, args.task_id), args.note, args.commit))
+
+
+@action(
+    "task_reject",
+    "tasks_write",
+    "task reject TASK_ID [REASON]",
+    'task reject 7 --reason "The empty cart is not tested"',
+    columns=BRIEF,
+)
+def reject(tx: Tx, args: Rejection) -> Json:
+    """Return a task that is in review to its author."""
+    if not args.reason.strip():
+        raise Invalid("reason: say what its author must change", fields={"reason": "required"})
+    return public(reviews.reject(tx, get_task(tx, args.task_id), args.reason))
+
+
+@action("task_diff", "tasks_read", "")
+def diff(tx: Tx, args: TaskRef) -> Outcome:
+    """Show a task's changes as a unified diff."""
+    from taskctl.projects.diffs import task_diff
+
+    task = landings.task(tx, args)
+    return lambda: task_diff(tx.board.config, task)
+
+
+@action("task_worktree", "tasks_write", "", writes=False)
+def worktree(tx: Tx, args: TaskRef) -> Outcome:
+    """Give the path of the folder to work in for a project's task, creating it if need be."""
+    from taskctl.projects.workspaces import open_workspace
+
+    board = tx.board
+    return lambda: open_workspace(board.config, landings.direct(board), args.task_id, board.stop).shown()
