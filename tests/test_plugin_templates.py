@@ -49,6 +49,7 @@ def test_text_stays_as_written_where_the_log_shows_that_it_can():
         ("!user.*", "order.paid user/x", "user.created user."),
         ("refs/*", "refs/main", "refs/heads/main refs/.hidden refs/"),
         ("refs/**/v?", "refs/v1 refs/tags/old/v2", "refs/tags/v10"),
+        ("**/log/**", "/var/log/a log/a/b", "var/log /var/log/.a"),
         ("*.created", "a.created", ".created a/b.created"),
         ("build-{08..11}-{a,b{c,d}}", "build-09-a build-11-bd", "build-9-a build-12-a build-10-b"),
         ("@(push|pull)+(.x|.y)", "push.x pull.x.y", "push pushpull.x"),

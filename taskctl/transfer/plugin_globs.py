@@ -61,8 +61,8 @@ def _choices(listed: str | None, start: str | None, end: str, first_letter: str,
 
 def _pattern(glob: str) -> str:
     *folders, last = re.split("/+", glob)
-    pattern = "".join(f"(?:{_NAME}/+)*" if name == "**" else f"{_name(name)}/+" for name in folders)
-    return pattern + (f"(?:{_NAME}/*)*" if last == "**" else _name(last))
+    pattern = "".join(f"(?:{_NAME}/|/)*" if name == "**" else f"{_name(name)}/+" for name in folders)
+    return pattern + (f"(?:{_NAME}|/)*" if last == "**" else _name(last))
 
 
 def _name(glob: str) -> str:
