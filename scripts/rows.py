@@ -7,6 +7,7 @@ from taskctl.store.tables.escalations import Escalation
 from taskctl.store.tables.messages import Message
 from taskctl.store.tables.runs import Run
 from taskctl.store.tables.tasks import Task
+from taskctl.store.tables.usage import Budget
 
 PATH = "taskctl/store/rows.py"
 _HEADING = '''"""The core rows as types that mypy checks. Written from the models by `python -m scripts.rows`."""
@@ -26,7 +27,7 @@ def row_types() -> str:
     classes = [
         f"class {model.__name__}(TypedDict):\n"
         + "".join(f"    {name.rstrip('_')}: {_spelled(kind)}\n" for name, kind in model.__annotations__.items())
-        for model in (Task, Run, Agent, Escalation, Message)
+        for model in (Task, Run, Agent, Escalation, Message, Budget)
     ]
     return "\n\n".join([_HEADING, *classes])
 

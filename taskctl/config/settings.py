@@ -59,6 +59,7 @@ class SchedulerSettings(Input):
     max_runs_per_hour: Annotated[Count, AtLeastOne] = optional(
         "Claims an hour for an agent with no cap of its own", 2000
     )
+    max_spawned_tasks: Count = optional("How many descendants agents may give one task; more wait in triage", 100)
 
 
 class BoardSettings(Input):

@@ -1,4 +1,4 @@
-"""Keeps `implied_dependencies` true to the parents and dependencies that it follows from.
+"""Keeps `implied_dependencies` and `budgeted_tasks` true to the parents and dependencies that they follow from.
 
 A parent waits for its subtasks, and a subtask for its ancestors' prerequisites. An implied dependency that would close
 a cycle is dropped, so that no arrangement of tasks can deadlock: a subtask that waits for its parent does not hold it.
@@ -16,6 +16,7 @@ from taskctl.errors import Invalid
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among, walk
 from taskctl.store.tables.tasks import implied_dependencies, task_dependencies, tasks
+from taskctl.store.tables.usage import budgeted_tasks, budgets
 
 MOST_INHERITED = 1_000_000
 
@@ -33,6 +34,7 @@ IS_SUBTASK_EDGE = _implied.task_id == _implied.parent_task_id
 _ANY_SUBTASK = sa.select(
     sa.exists().where(tasks.c.parent_task_id.is_not(None)) | implied_dependencies.select().exists()
 )
+_ANY_TASK_BUDGET = sa.select(budgeted_tasks.select().exists())
 _given = sa.select(tasks.c.id, tasks.c.parent_task_id).where(among(tasks.c.id, "ids"))
 _down, _up = _given.cte(recursive=True), _given.cte(recursive=True)
 _step = sa.select(tasks.c.id, tasks.c.parent_task_id)
@@ -59,16 +61,46 @@ def relink(connection: sa.Connection, changed: Collection[int], former_prerequis
     """For tasks that have a new parent, or have gained or lost a dependency."""
     if not changed or not connection.execute(_ANY_SUBTASK).scalar():
         return
-    subtree = [task_id for task_id, _ in walk(connection, _DESCENDANTS, ids=list(changed))]
+    subtree = descendants(connection, changed)
+    if connection.execute(_ANY_TASK_BUDGET).scalar():
+        cover_with_budgets(connection, subtree)
     # Whether a parent passes a prerequisite down depends on where in the tree that one is.
     if affected := connection.execute(_PARENTS_WAITING_FOR, {"ids": subtree}).scalars().all():
-        subtree = [task_id for task_id, _ in walk(connection, _DESCENDANTS, ids=[*changed, *affected])]
+        subtree = descendants(connection, [*changed, *affected])
     former = connection.execute(_FORGET, {"ids": subtree}).scalars().all()
     if edges := _implied_for(connection, subtree):
         connection.execute(implied_dependencies.insert(), [edge._asdict() for edge in edges])
     # Any cycle that this made or broke lies among the tasks that these wait for.
     seeds = list({*subtree, *former, *former_prerequisites})
     _drop_cycles(connection, [task_id for (task_id,) in walk(connection, _waited_for(connection), ids=seeds)])
+
+
+def descendants(connection: sa.Connection, ids: Collection[int]) -> list[int]:
+    """With the tasks themselves."""
+    return [task_id for task_id, _ in walk(connection, _DESCENDANTS, ids=list(ids))]
+
+
+def lineages(connection: sa.Connection, ids: list[int]) -> dict[int, list[int]]:
+    """Each task, then its parent, and so on up."""
+    parents = _parents(connection, ids)
+    found = {task_id: [task_id] for task_id in ids}
+    for lineage in found.values():
+        while parent := parents.get(lineage[-1]):
+            lineage.append(parent)
+    return found
+
+
+def cover_with_budgets(connection: sa.Connection, ids: list[int]) -> None:
+    """Derives these tasks' rows of `budgeted_tasks`."""
+    connection.execute(budgeted_tasks.delete().where(among(budgeted_tasks.c.task_id, ids)))
+    parents = _parents(connection, ids)
+    family = list({*ids, *parents.values()})
+    budgeted = set(connection.execute(sa.select(budgets.c.task_id).where(among(budgets.c.task_id, family))).scalars())
+    roots: dict[int | None, list[int]] = defaultdict(list)
+    for task_id in TopologicalSorter({one: filter(None, [parents.get(one)]) for one in family}).static_order():
+        roots[task_id] = roots[parents.get(task_id)] + [task_id] * (task_id in budgeted)
+    if covered := [{"task_id": task_id, "root_id": root} for task_id in ids for root in roots[task_id]]:
+        connection.execute(budgeted_tasks.insert(), covered)
 
 
 def _implied_for(connection: sa.Connection, subtree: list[int]) -> list[Implied]:

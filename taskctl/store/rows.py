@@ -74,6 +74,8 @@ class Run(TypedDict):
     commit: str | None
     unseen_updates: list[str] | None
     refused_calls: list[str] | None
+    allowance_usd: float | None
+    stopped_by_budget: int | None
 
 
 class Agent(TypedDict):
@@ -148,3 +150,19 @@ class Message(TypedDict):
     last_error: str | None
     subject: dict[str, object]
     text: str
+
+
+class Budget(TypedDict):
+    id: int
+    scope: str
+    task_id: int | None
+    per: str
+    usd: float | None
+    tokens: int | None
+    spent_usd: float
+    spent_tokens: int
+    runs_without_cost: int
+    period_end: datetime | None
+    held_until: datetime | None
+    created_at: datetime
+    updated_at: datetime

@@ -68,6 +68,10 @@ class Run(Stored, table=True):
     unseen_updates: list[str] | None = column(JSON, null=True)
     # The tool calls that its program was not allowed to make.
     refused_calls: list[str] | None = column(JSON, null=True)
+    # Its share of what its dollar budgets had left, which its program enforces.
+    allowance_usd: float | None = column(sa.Double(), null=True)
+    # The spent budget for which its worker is to stop its program.
+    stopped_by_budget: int | None = column(INTEGER, null=True)
 
 
 class RunLog(Stored, table=True):

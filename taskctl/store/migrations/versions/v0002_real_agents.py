@@ -22,6 +22,7 @@ def upgrade() -> None:
     _templates()
     _webhook_log()
     _search_index()
+    _usage()
 
 
 def _tasks() -> None:
@@ -154,6 +155,49 @@ def _search_index() -> None:
     if op.get_context().dialect.name == "sqlite":
         # `store/search.py` merges it instead, in smaller steps.
         op.execute("INSERT INTO task_search (task_search, rank) VALUES ('automerge', 0)")
+
+
+def _usage() -> None:
+    def sums() -> list[sa.Column[Any]]:
+        counts = ("runs", "runs_without_cost", "input_tokens", "cached_tokens", "output_tokens")
+        cost = sa.Column("cost_usd", sa.Double(), nullable=False)
+        return [*(sa.Column(name, INTEGER, nullable=False) for name in counts), cost]
+
+    keys = ("date", "agent_id", "project", "model")
+    _add("runs", sa.Column("allowance_usd", sa.Double()), sa.Column("stopped_by_budget", INTEGER))
+    op.create_table(
+        "usage_entries",
+        sa.Column("id", ID, primary_key=True),
+        *(sa.Column(name, INTEGER, nullable=False) for name in ("task_id", "run_id")),
+        sa.Column("used_at", TIME, nullable=False),
+        *(sa.Column(name, TEXT, nullable=False) for name in keys),
+        *sums(),
+    )
+    _index("ix_usage_entries_task", "usage_entries", "task_id")
+    _index("ix_usage_entries_time", "usage_entries", "used_at")
+    op.create_table("usage_days", *(sa.Column(name, TEXT, primary_key=True) for name in keys), *sums())
+    op.create_table(
+        "budgets",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("scope", TEXT, nullable=False),
+        sa.Column("task_id", ID, sa.ForeignKey("tasks.id")),
+        sa.Column("per", TEXT, nullable=False),
+        sa.Column("usd", sa.Double()),
+        sa.Column("tokens", INTEGER),
+        sa.Column("spent_usd", sa.Double(), nullable=False),
+        *(sa.Column(name, INTEGER, nullable=False) for name in ("spent_tokens", "runs_without_cost")),
+        *(sa.Column(name, TIME) for name in ("period_end", "held_until")),
+        *(sa.Column(name, TIME, nullable=False) for name in ("created_at", "updated_at")),
+        sqlite_autoincrement=True,
+    )
+    _index("ix_budgets_scope", "budgets", "scope", "per", unique=True)
+    for name, indexed in {"task": "task_id", "held": "held_until", "period": "period_end"}.items():
+        _index(f"ix_budgets_{name}", "budgets", indexed, where=f"{indexed} IS NOT NULL")
+    op.create_table(
+        "budgeted_tasks",
+        *(sa.Column(name, ID, sa.ForeignKey("tasks.id"), primary_key=True) for name in ("task_id", "root_id")),
+    )
+    _index("ix_budgeted_tasks_root", "budgeted_tasks", "root_id")
 
 
 def _add(table: str, *columns: sa.Column[Any]) -> None:
