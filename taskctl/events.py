@@ -16,6 +16,7 @@ _READERS = {
     **dict.fromkeys(("escalation", "rule"), "escalation_read"),
     **dict.fromkeys(("message", "scheduler"), "scheduler_read"),
     **dict.fromkeys(("config", "board"), "system"),
+    **dict.fromkeys(("usage", "budget"), "worklogs_read"),
     "agent": "agents_read",
     "cron": "cron_read",
     "webhook": "webhook_read",

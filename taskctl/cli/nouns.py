@@ -6,6 +6,8 @@ NOUNS = {
     "worklog": "Record work, and report on time spent.",
     "agent": "Register agents, set their hours, and check their health.",
     "project": "Give agents a Git repository to share.",
+    "usage": "Record and report tokens and cost.",
+    "budget": "Limit what the fleet may spend.",
     "escalation": "Raise and answer calls for help.",
     "rule": "Decide what escalates, to whom, and how often.",
     "handoff": "Pass a task to another agent, with what it needs to know.",

@@ -41,6 +41,11 @@ def raise_alert(
     return True
 
 
+def reword_alert(tx: Tx, trigger: AlertTrigger, key: str | int, text: str) -> None:
+    """Keeps an alert true as its cause changes, and tells nobody again."""
+    tx.execute(escalations.update().where(escalations.c.cause == f"{trigger}:{key}").values(reason=text))
+
+
 def clear_alert(tx: Tx, trigger: AlertTrigger, key: str | int) -> None:
     """Closes the alert, withdraws its message if that has not gone yet, and lets a recurrence be told afresh."""
     expire(tx, tx.values(_BY_CAUSE, cause=f"{trigger}:{key}"))

@@ -12,6 +12,7 @@ from taskctl.escalation.detect import watch
 from taskctl.escalation.notify import remind, tell_due
 from taskctl.escalation.rules import enabled_rules
 from taskctl.formats.jsonio import Json
+from taskctl.runs.budget_states import watch_budgets
 from taskctl.runs.leases import release_lapsed
 from taskctl.scheduler.cleanup import clean_up
 from taskctl.scheduler.report import report_is_due, send_daily_report
@@ -29,6 +30,7 @@ def _steps(tx: Tx, urgent_only: bool, in_loop: bool) -> dict[str, Callable[[], J
     rules = enabled_rules(tx)
     return {
         "leases": lambda: {"released": release_lapsed(tx)},
+        "budgets": lambda: watch_budgets(tx),
         "webhooks": lambda: finish_unprocessed(tx),
         "cron": lambda: fire_due(tx),
         "agents": lambda: watch_agents(tx, rules),

@@ -23,6 +23,7 @@ from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.runs import pullers, runs
 from taskctl.store.tables.tasks import tasks
+from taskctl.store.tables.usage import budgets
 from taskctl.tasks.queue import IS_TODO, NOW
 
 log = logging.getLogger("taskctl.scheduler")
@@ -44,6 +45,8 @@ _NEXT_TIMES = sa.select(
             (runs.c.lease_expires_at, runs.c.slot.is_not(None)),
             (pullers.c.expires_at,),
             (agents.c.paused_until,),
+            (budgets.c.period_end,),
+            (budgets.c.held_until,),
         )
     )
 )

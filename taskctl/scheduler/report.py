@@ -12,15 +12,19 @@ from taskctl.formats.jsonio import Json, plain
 from taskctl.formats.text import one_line
 from taskctl.formats.values import HUMAN
 from taskctl.outbox import Outgoing, send
+from taskctl.runs import ledger
+from taskctl.runs.budget_states import budget_states
 from taskctl.scheduler.report_text import report_text
 from taskctl.scheduler.status import scheduler_status
 from taskctl.scheduler.watchdog import Stalls
 from taskctl.store.board import Board
 from taskctl.store.columns import constant
+from taskctl.store.paging import Period
 from taskctl.store.tables.board import board as board_table
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
+from taskctl.store.tables.usage import usage_entries
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import OUTSIDE_TEXT_NOTICE
 from taskctl.tasks.queue import IS_OPEN, IS_RUNNING
@@ -29,7 +33,13 @@ PERIOD = timedelta(days=1)
 _MOST_ITEMS = 50
 _FAILURES = ("failed", "timed_out", "lapsed")
 _TASK = [tasks.c[name] for name in ("id", "title", "untrusted", "project", "assigned_to_agent")]
-_WAITS = {"blocked": "blocked", "no_free_slot": "waiting for a free slot", "outside_hours": "waiting for working hours"}
+_WAITS = {
+    "blocked": "blocked",
+    "budget": "waiting for a budget",
+    "budget_shared": "waiting for a budget",
+    "no_free_slot": "waiting for a free slot",
+    "outside_hours": "waiting for working hours",
+}
 _MOVERS = {
     **dict.fromkeys(("agent", "scheduler", "nobody"), "waiting for an agent"),
     "task": "waiting for other tasks",
@@ -55,8 +65,8 @@ def make_report(tx: Tx, since: datetime, project: str | None) -> Json:
         "failed": _failed(tx, since, chosen),
         "running": _part(tx, running, tasks.c.status_changed_at, tasks.c.id),
         "waiting": _waiting(stalls, chosen_ids),
-        "cost": _cost(tx, since, chosen),
-        "budgets": [],
+        "cost": _cost(tx, since, project),
+        "budgets": [it for it in budget_states(tx) if not project or it["project"] in (None, project)][:_MOST_ITEMS],
         "warnings": scheduler_status(tx)["warnings"],
     }
     parts = ("needs_you", "finished", "failed", "running")
@@ -128,7 +138,9 @@ def _waiting(stalls: Stalls, chosen_ids: set[int]) -> Json:
 
 def _finished(tx: Tx, since: datetime, chosen: list[Any]) -> Json:
     is_finished = (tasks.c.closed_at >= since, tasks.c.status.concat("") == constant("done"), *chosen)
-    cost = sa.select(sa.func.sum(runs.c.cost_usd)).where(runs.c.task_id == tasks.c.id).scalar_subquery()
+    cost = sa.select(sa.func.nullif(sa.func.sum(usage_entries.c.cost_usd), 0)).where(
+        usage_entries.c.task_id == tasks.c.id
+    )
     found = sa.select(*_TASK, tasks.c.closed_at, tasks.c.landed_commit, cost.label("cost_usd")).where(*is_finished)
     landed = tx.value(sa.select(sa.func.count(tasks.c.landed_commit)).where(*is_finished))
     return _part(tx, found, tasks.c.closed_at.desc(), tasks.c.id.desc()) | {"landed": landed}
@@ -157,16 +169,14 @@ def _failed(tx: Tx, since: datetime, chosen: list[Any]) -> Json:
     return part
 
 
-def _cost(tx: Tx, since: datetime, chosen: list[Any]) -> Json:
-    tokens = ("input_tokens", "cached_tokens", "output_tokens")
-    totals = sa.select(
-        sa.func.count().label("runs"),
-        sa.func.sum(runs.c.cost_usd).label("cost_usd"),
-        (sa.func.count() - sa.func.count(runs.c.cost_usd)).label("runs_without_cost"),
-        *(sa.cast(sa.func.coalesce(sa.func.sum(runs.c[name]), 0), sa.BigInteger()).label(name) for name in tokens),
-    ).where(runs.c.ended_at.is_(None) | (runs.c.ended_at >= since))
-    [cost] = tx.rows(totals.select_from(runs.join(tasks)).where(*chosen) if chosen else totals)
-    return cost
+def _cost(tx: Tx, since: datetime, project: str | None) -> Json:
+    """A run that reported nothing at all is not in the ledger, and has no cost either."""
+    used = ledger.totals(tx, Period.model_construct(date_from=since), project=project)
+    counts = sa.select(sa.func.count().label("runs"), sa.func.count(runs.c.cost_usd).label("priced"))
+    counts = counts.where(runs.c.ended_at.is_(None) | (runs.c.ended_at >= since))
+    [found] = tx.rows(counts.select_from(runs.join(tasks)).where(tasks.c.project == project) if project else counts)
+    unpriced = max(found["runs"] - found["priced"], used["runs_without_cost"])
+    return used | {"runs": max(found["runs"], used["runs"]), "runs_without_cost": unpriced}
 
 
 def next_report_at(tx: Tx) -> datetime | None:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count, one_line
 from taskctl.formats.times import local_text, span_text
+from taskctl.formats.usage import dollars
 
 
 def report_text(report: Json, width: int = 120, for_message: bool = False) -> str:
@@ -49,10 +50,6 @@ def report_text(report: Json, width: int = 120, for_message: bool = False) -> st
         room = 2000 if heading in ("Yours to merge", "Warnings") else width - 2
         lines += [heading, *(f"  {one_line(entry, room)}" for entry in entries)] if entries else []
     return "\n".join(lines)
-
-
-def dollars(amount: float | None) -> str:
-    return "" if amount is None else "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
 
 
 def finished_facts(task: Json) -> list[str]:

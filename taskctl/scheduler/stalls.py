@@ -79,6 +79,9 @@ class Survey:
 
     def _trace(self, wait: Wait, ids: list[int]) -> None:
         task, code = self.tasks[ids[0]], wait.code
+        if code == "budget":
+            # Its own alert has told a person.
+            return
         if wait.mover == "task":
             self._followers.append((ids, wait.tasks, len(wait.tasks) if code == "no_free_slot" else 1))
         elif code in ("reviewing", "cannot_land"):

@@ -18,11 +18,20 @@ from taskctl.formats.times import local_text
 from taskctl.formats.values import HUMAN
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among, checked_per_row
-from taskctl.store.rows import Task
+from taskctl.store.rows import Budget, Task
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import implied_dependencies, task_dependencies, tasks
 from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.budget_holds import (
+    HOLDING_BUDGETS,
+    WAITS_FOR_A_BUDGET,
+    HoldingBudget,
+    amounts,
+    is_spent,
+    name_of,
+    set_command,
+)
 from taskctl.tasks.queue import IS_BLOCKED, IS_TODO, NOW
 from taskctl.tasks.wording import command_for, task_numbers
 
@@ -199,6 +208,23 @@ def _for_programs(tx: Tx, held: list[HeldTask]) -> _Waits:
         yield run["task_id"], Wait("program_running", words, "time", run["agent_id"])
 
 
+def _for_budgets(tx: Tx, held: list[HeldTask]) -> _Waits:
+    for budget in tx.rows_as(HoldingBudget, HOLDING_BUDGETS, ids=[task["id"] for task in held], now=tx.now):
+        yield budget["held"], wait_for_budget(budget)
+
+
+def wait_for_budget(budget: Budget, agent: str | None = None) -> Wait:
+    """The predicate suits a task or an agent."""
+    if not is_spent(budget):
+        return Wait(
+            "budget_shared", f"is held by {name_of(budget)}, as running programs share what is left", "time", agent
+        )
+    words = f"is held by {name_of(budget)}, which is spent ({amounts(budget)})"
+    if budget["period_end"]:
+        return Wait("budget", words, "time", agent, until=budget["period_end"])
+    return Wait("budget", f"{words}; the operator can raise it: {set_command(budget)}", "person", agent)
+
+
 class _Hold(NamedTuple):
     # Never null.
     condition: sa.ColumnElement[bool]
@@ -212,6 +238,7 @@ _HOLDS = {
     "not_before": _Hold(sa.func.coalesce(tasks.c.not_before, NOW) > NOW, _for_the_time),
     "triage": _Hold(tasks.c.triage & tasks.c.assigned_to_agent.is_(None), _for_triage),
     "program": _Hold(WAITS_FOR_A_PROGRAM, _for_programs),
+    "budget": _Hold(WAITS_FOR_A_BUDGET, _for_budgets),
 }
 HOLD = sa.case(*((hold.condition, constant(name)) for name, hold in _HOLDS.items())).label("hold")
 IS_READY = IS_TODO & checked_per_row(*(~hold.condition for name, hold in _HOLDS.items() if name != "question"))

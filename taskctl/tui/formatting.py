@@ -15,8 +15,8 @@ from taskctl.formats.inputs import Clock
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.text import count, one_line, printable
 from taskctl.formats.times import local_text
+from taskctl.formats.usage import dollars
 from taskctl.formats.values import PRIORITY_NAMES
-from taskctl.scheduler.report_text import dollars
 
 MUTED = "bright_black"
 NOTHING: tuple[Any, ...] = (None, "", [], {})

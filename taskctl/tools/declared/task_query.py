@@ -73,11 +73,13 @@ def list_all(tx: Tx, args: TaskFilter) -> Json:
 @action("task_query.get", "tasks_read", "task get ID", "task get 7", fallbacks=("task status",))
 def get(tx: Tx, args: OneTask) -> Outcome:
     """Show a task with all that is needed to work on it."""
+    from taskctl.runs.usage import usage_of_task
     from taskctl.tasks.context import task_context
     from taskctl.tasks.versions import task_version
 
     task = args.fetch(tx)
     context = task_context(tx, task) | {"version": task_version(task)}
+    context |= usage_of_task(tx, task, has_subtasks=bool(context["subtasks"]))
     if task["status"] == "in_progress" and task["assigned_to_agent"] == tx.caller:
         from taskctl.runs.updates import shown_to_holder
 

@@ -1,6 +1,7 @@
 """Counting tasks."""
 
 from taskctl.formats.jsonio import Json
+from taskctl.runs import ledger
 from taskctl.store.paging import Period
 from taskctl.store.transaction import Tx
 from taskctl.tasks.summary import summarise
@@ -9,5 +10,5 @@ from taskctl.tools.declaration import action
 
 @action("task_summary", "tasks_read", "task summary", "task summary --from monday", aliases=("task count|counts",))
 def summary(tx: Tx, args: Period) -> Json:
-    """Count tasks by status, and open ones by priority and agent. Dates select by creation."""
-    return summarise(tx, args)
+    """Count tasks by status, and open ones by priority and agent. Dates select by creation, and usage by its time."""
+    return summarise(tx, args) | {"usage": ledger.totals(tx, args)}

@@ -160,7 +160,7 @@ def _search_index() -> None:
 def _usage() -> None:
     def sums() -> list[sa.Column[Any]]:
         counts = ("runs", "runs_without_cost", "input_tokens", "cached_tokens", "output_tokens")
-        cost = sa.Column("cost_usd", sa.Double(), nullable=False)
+        cost: sa.Column[Any] = sa.Column("cost_usd", sa.Double(), nullable=False)
         return [*(sa.Column(name, INTEGER, nullable=False) for name in counts), cost]
 
     keys = ("date", "agent_id", "project", "model")

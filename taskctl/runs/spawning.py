@@ -1,0 +1,42 @@
+"""The limit on how many descendants agents may give one task, since agents that make tasks can do so without end."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from taskctl.escalation.raising import raise_alert
+from taskctl.formats.values import SYSTEM
+from taskctl.store.rows import Task
+from taskctl.store.tables.tasks import tasks
+from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.fields import get_task
+from taskctl.tasks.spawned import spawned_under
+from taskctl.tasks.transitions import Move, move_tasks
+
+
+def park_excess(tx: Tx, adopted: Sequence[Mapping[str, Any]]) -> dict[int, Row]:
+    """Of tasks that the caller has just given a parent, puts those past the limit in triage. Gives their changes."""
+    most = tx.settings.scheduler.max_spawned_tasks
+    changes: dict[int, Row] = {}
+    new = {task["id"] for task in adopted if task["parent_task_id"] and not tx.is_operator}
+    for root_id, spawned in spawned_under(tx, list(new)).items():
+        # The new ones come last.
+        ordered = sorted(spawned, key=lambda task_id: (task_id in new, task_id))
+        excess = [get_task(tx, task_id) for task_id in ordered[most:] if task_id in new]
+        reason = f"Agents have given task {root_id} over {most} descendants (scheduler.max_spawned_tasks)"
+        if parked := _park(tx, [task for task in excess if not task["closed_at"]], reason):
+            changes |= parked
+            advice = "Further ones wait in triage. To see them: taskctl task list --triage"
+            root = get_task(tx, root_id)
+            raise_alert(
+                tx, "budget", f"spawned:{root_id}", f"{reason}. {advice}", task=None if root["closed_at"] else root
+            )
+    return changes
+
+
+def _park(tx: Tx, excess: list[Task], reason: str) -> dict[int, Row]:
+    move_tasks(tx, [Move(task, "todo", None, SYSTEM, reason) for task in excess])
+    tx.update_many(tasks, {task["id"]: {"triage": True} for task in excess})
+    for task in excess:
+        tx.log(task["id"], "update", SYSTEM, f"{reason}, so it waits in triage")
+    parked = {"status": "todo", "assigned_to_agent": None, "assigned_at": None, "triage": True}
+    return {task["id"]: parked | {"warnings": [f"{reason}, so this one waits in triage"]} for task in excess}
