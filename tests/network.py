@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 from tests.harness import eventually
@@ -14,7 +15,8 @@ from tests.postgres import free_port
 class Link:
     """Relays connections to a port. Those that are silenced stay open, and pass nothing on in either direction."""
 
-    def __init__(self, port):
+    def __init__(self, port, round_trip_seconds=0):
+        self._delay = round_trip_seconds
         self.connections = 0
         self._target = ("127.0.0.1", port)
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -75,6 +77,8 @@ class Link:
                     if end is pair[0] and self._trigger and self._trigger in data:
                         self._trigger = None
                         self._silent.add(pair)
+                    if end is pair[0]:
+                        time.sleep(self._delay)
                     pair[end is pair[0]].sendall(data)
 
 

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from contextlib import closing, suppress
+from functools import partial
 
 from taskctl.delivery.receipts import record_receipt
 from taskctl.delivery.routing import Batch, take_due
@@ -10,20 +11,21 @@ from taskctl.delivery.transports import send_batch
 from taskctl.errors import Unavailable
 from taskctl.formats.jsonio import Json
 from taskctl.store.board import Board
+from taskctl.store.looking import write_if_needed
 
 
 class Sender:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._changed = threading.Condition()
-        # Batchs whose first receipt has not been stored yet.
+        # Batches whose first receipt has not been stored yet.
         self._awaited: list[Batch] = []
         self._outcomes = Counter({"sent": 0, "failed": 0, "still_running": 0})
 
     def send_due(self) -> list[Batch]:
         """Returns at once, with the batches that it started."""
-        with self._board.write() as tx:
-            batches = take_due(tx, forwards_in_flight=sum(batch.transport is None for batch in list(self._awaited)))
+        in_flight = sum(batch.transport is None for batch in list(self._awaited))
+        batches = write_if_needed(self._board, partial(take_due, forwards_in_flight=in_flight))
         with self._changed:
             self._awaited += batches
         for batch in batches:

@@ -57,7 +57,7 @@ class Memory:
 
 
 def recall(tx: Tx) -> Memory:
-    memory = Memory(**tx.value(_MEMORY) or {})
+    memory = Memory(**tx.notes.get("stalls") or tx.value(_MEMORY) or {})
     # Times from a clock that ran fast would put every alert off.
     return memory if memory.at <= tx.now.timestamp() else Memory()
 
@@ -153,7 +153,7 @@ def watch_stalls(tx: Tx, may_rest: bool = False) -> Json:
     tx.flush()
     kept.last_event = tx.value(_LAST_EVENT)
     kept.rest_until = 0 if tx.board.config.fixed_now else now + _REST_FACTOR * (time.perf_counter() - started)
-    tx.update(board, 1, {"stalls": vars(kept)})
+    tx.notes["stalls"] = vars(kept)
     return {"escalated": len(new), "expired": expired, "probed": probed}
 
 

@@ -15,7 +15,8 @@ from taskctl.config.settings import BoardSettings
 from taskctl.errors import Forbidden, NotFound, Unavailable
 from taskctl.formats.values import HUMAN
 from taskctl.store import row_sets
-from taskctl.store.statements import execute, execute_sql
+from taskctl.store.statements import Answer, execute, execute_sql
+from taskctl.store.tables.board import board as board_row
 from taskctl.store.tables.board import events
 from taskctl.store.tables.tasks import work_logs
 
@@ -41,6 +42,8 @@ class Tx:
     caller_last_seen: datetime | None
     # Where set, a list's rows go here in batches instead of into its result.
     sink: RowSink | None = None
+    # Changes to the board's own row that only record what was seen. They are written at the next flush.
+    notes: Row = field(default_factory=dict)
     _logs: list[Row] = field(default_factory=list)
     _events: list[Row] = field(default_factory=list)
 
@@ -86,8 +89,11 @@ class Tx:
     def minutes_ago(self, minutes: float) -> datetime:
         return self.now - timedelta(minutes=minutes)
 
+    def _run(self, statement: sa.Executable, parameters: Row) -> Answer:
+        return execute(self.connection, statement, parameters)
+
     def rows(self, statement: sa.Executable, /, **parameters: Any) -> list[Row]:
-        names, rows, _ = execute(self.connection, statement, parameters)
+        names, rows, _ = self._run(statement, parameters)
         return as_rows(names, rows)
 
     def row(self, statement: sa.Executable, /, **parameters: Any) -> Row | None:
@@ -102,15 +108,15 @@ class Tx:
         return cast("Typed | None", self.row(statement, **parameters))
 
     def value(self, statement: sa.Executable, /, **parameters: Any) -> Any:
-        rows = execute(self.connection, statement, parameters).rows
+        rows = self._run(statement, parameters).rows
         return rows[0][0] if rows else None
 
     def values(self, statement: sa.Executable, /, **parameters: Any) -> list[Any]:
-        return [row[0] for row in execute(self.connection, statement, parameters).rows]
+        return [row[0] for row in self._run(statement, parameters).rows]
 
     def execute(self, statement: sa.Executable, /, **parameters: Any) -> int:
         """Returns how many rows it changed."""
-        return execute(self.connection, statement, parameters).rows_changed
+        return self._run(statement, parameters).rows_changed
 
     @overload
     def find(self, table: "TableOf[Typed]", key: int | str) -> Typed | None: ...  # type: ignore[overload-overlap]
@@ -186,11 +192,13 @@ class Tx:
         """Happens at the commit. Call it sooner only to read back this transaction's own history."""
         self.insert_many(work_logs, self._logs)
         self.insert_many(events, self._events)
+        self.update_many(board_row, {1: dict(self.notes)} if self.notes else {})
         self._forget()
 
     def _forget(self) -> None:
         self._logs.clear()
         self._events.clear()
+        self.notes.clear()
 
     def attempt(self, work: Callable[[], Result]) -> Result | Exception:
         """Runs work that may fail without stopping the rest. A lost database stops everything."""

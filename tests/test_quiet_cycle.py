@@ -1,0 +1,20 @@
+"""A cycle with nothing to do leaves the write lock to others."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from taskctl.delivery.sender import deliver_all
+from taskctl.scheduler.cycle import decide
+
+
+def test_a_loops_quiet_cycle_needs_no_lock(fleet):
+    fleet.agent("coder")
+    fleet.status(fleet.task(), "in_progress", by="coder")
+    fleet.task(assigned_to_agent="coder")
+    fleet.cycle()
+    fleet.cycle()
+    with ThreadPoolExecutor() as pool:
+        with fleet.board().write():
+            assert pool.submit(decide, fleet.board(), in_loop=True).result(timeout=20)["errors"] == []
+            assert pool.submit(deliver_all, fleet.board()).result(timeout=20)["sent"] == 0
+        fleet.status(1, "done", by="coder")
+        assert decide(fleet.board(), in_loop=True)["dispatch"]["agents"] == [{"agent_id": "coder", "start": [2]}]
