@@ -255,3 +255,14 @@ def test_status_says_when_no_cycle_has_run_lately(fleet):
     fleet.advance(minutes=12)
     health = fleet.call("task_system_health")
     assert (health["warnings"][0][:37], health["pool"]["in_use"]) == ("No scheduler cycle has run for 12 min", 1)
+
+
+def test_an_inbox_whose_answer_was_lost_can_be_read_again(fleet):
+    for agent in ("coder", "other"):
+        fleet.agent(agent)
+    for title in ("Earlier", "Lost"):
+        fleet.advance(minutes=1)
+        for agent in ("coder", "other"):
+            fleet.status(fleet.task(title, by=agent), "done")
+        lost, _ = fleet.inbox("coder"), fleet.inbox("other")
+    assert (len(lost), fleet.inbox("coder"), fleet.inbox("coder", again=True)) == (1, [], lost)

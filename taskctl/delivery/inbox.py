@@ -1,5 +1,7 @@
 """Messages that their recipient fetches, and messages that are sent again."""
 
+import sqlalchemy as sa
+
 from taskctl.delivery.refresh import refresh, relayed
 from taskctl.dispatch.offers import note_delivered
 from taskctl.errors import Conflict
@@ -8,6 +10,8 @@ from taskctl.outbox import UNDELIVERED
 from taskctl.runs import updates
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
+
+_SHOWN = ("id", "kind", "created_at", "text")
 
 
 def read_inbox(tx: Tx, peek: bool, run_id: int | None = None) -> list[Row]:
@@ -25,7 +29,15 @@ def read_inbox(tx: Tx, peek: bool, run_id: int | None = None) -> list[Row]:
             tx.emit("message.read", {"id": row["id"]})
             if row["kind"] == updates.KIND:
                 updates.mark_seen(tx, row["subject"]["run_id"], row["subject"]["news"])
-    return [{name: row[name] for name in ("id", "kind", "created_at", "text")} for row in rows]
+    return [{name: row[name] for name in _SHOWN} for row in rows]
+
+
+def read_again(tx: Tx) -> list[Row]:
+    """What the caller was last given, for when that answer was lost on its way."""
+    was_read = (messages.c.recipient == tx.caller) & (messages.c.status == "read")
+    last_time = sa.select(sa.func.max(messages.c.finished_at)).where(was_read).correlate(None).scalar_subquery()
+    shown = sa.select(*(messages.c[name] for name in _SHOWN))
+    return tx.rows(shown.where(was_read, messages.c.finished_at == last_time).order_by(messages.c.id))
 
 
 def _unread(tx: Tx, recipient: str) -> list[Row]:

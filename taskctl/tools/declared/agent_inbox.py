@@ -9,6 +9,7 @@ from taskctl.tools.declaration import action
 
 class Inbox(Input):
     peek: bool = optional("Leave them unread", False)
+    again: bool = optional("Give the last ones read once more, if that answer was lost", False)
     run_id: Id | None = seldom("The caller's run")
 
 
@@ -23,6 +24,6 @@ class Inbox(Input):
 )
 def inbox(tx: Tx, args: Inbox) -> Json:
     """Read the caller's messages that no transport has delivered, and mark them read."""
-    from taskctl.delivery.inbox import read_inbox
+    from taskctl.delivery.inbox import read_again, read_inbox
 
-    return {"items": read_inbox(tx, args.peek, args.run_id), "next_offset": None}
+    return {"items": read_again(tx) if args.again else read_inbox(tx, args.peek, args.run_id), "next_offset": None}
