@@ -109,6 +109,8 @@ def _coordination(known: dict[str, int], name: str) -> Tour:
     yield "report", {}
     yield "task_bulk_update", {"task_ids": [task["task_id"]], "add_tags": "toured"}
     yield "task_history", task
+    yield "task_delete", {"task_ids": [(yield "task_create", {"title": "A mistake"})["id"]]}
+    yield "db_compact", {}
     yield "task_bulk_status", {"task_ids": [(yield "task_create", {"title": "Spare"})["id"]], "status": "cancelled"}
     yield "escalation_trigger", task | {"reason": "And then?"}
     yield "task_answer", task | {"message": "Go on"}

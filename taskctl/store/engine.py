@@ -108,6 +108,10 @@ class Engine(ABC):
         """None, and no transaction, if the lock stayed taken for `LOCK_TRY_SECONDS`."""
 
     @abstractmethod
+    def compact(self) -> str | None:
+        """Clears out what deleted rows have left behind, outside any transaction. Says so if some may remain."""
+
+    @abstractmethod
     def lock_holder(self, connection: sa.Connection) -> Holder | None:
         """Who has the write lock now."""
 

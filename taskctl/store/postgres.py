@@ -93,6 +93,14 @@ class PostgresEngine(Engine):
             return Holder(f"the session of PostgreSQL's process {backend}", backend, turn)
         return None
 
+    def compact(self) -> str | None:
+        from taskctl.store.tables import all_tables
+
+        # The planner's statistics hold samples of the text.
+        with self.connect() as connection:
+            connection.exec_driver_sql(f"VACUUM (ANALYZE) task_search, {', '.join(all_tables().tables)}")
+        return "PostgreSQL keeps deleted text in its own files, log and replicas until it overwrites them."
+
     def insert(self, table: sa.Table) -> Any:
         return insert(table)
 

@@ -61,6 +61,13 @@ def reindex_tasks(tx: Tx, rows: list[Row]) -> None:
     index_tasks(tx, rows)
 
 
+def forget_tasks(tx: Tx, ids: list[int]) -> None:
+    tx.execute(task_search.delete().where(among(task_search.c.rowid, ids)))
+    if tx.board.engine.name == "sqlite":
+        # Until its segments are merged, FTS5 keeps a deleted row's trigrams, and adds them again to mark them deleted.
+        tx.execute(sa.text("INSERT INTO task_search (task_search) VALUES ('optimize')"))
+
+
 def rebuild_index(connection: sa.Connection) -> None:
     connection.execute(task_search.delete())
     searched = sa.select(tasks.c.id, *(tasks.c[name] for name in SEARCHED_FIELDS)).order_by(tasks.c.id).limit(_BATCH)

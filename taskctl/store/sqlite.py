@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
 from taskctl.errors import TaskctlError, Unavailable
-from taskctl.store.engine import ENGINE_OPTIONS, LOCK_TRY_SECONDS, LOCK_WAIT_SECONDS, Engine, Values
+from taskctl.store.engine import ENGINE_OPTIONS, LOCK_TRY_SECONDS, LOCK_WAIT_SECONDS, STALL_SECONDS, Engine, Values
 from taskctl.store.lock_holder import Holder, file_lock_holders
 from taskctl.store.statements import driver_of, execute_sql
 
@@ -116,6 +116,20 @@ class SqliteEngine(Engine):
                 source.execute("VACUUM INTO ?", [str(empty_file)])
         except driver.Error as error:
             raise Unavailable(f"Cannot copy the board at {self.path}: {error}", "Nothing was saved.") from None
+
+    def compact(self) -> str | None:
+        """Free pages, the gaps within pages and the log all hold old versions of rows, so the file is rebuilt."""
+        try:
+            with closing(self._open()) as connection:
+                connection.execute("VACUUM")
+                # Writers wait for as long as this does.
+                connection.execute(f"PRAGMA busy_timeout={STALL_SECONDS * 1000}").close()
+                if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+                    return None
+                reason = "another process is in the middle of a long read"
+        except driver.Error as error:
+            reason = str(error)
+        return f"Deleted text is still in the board's files ({reason}). Run this later: taskctl db compact"
 
     def insert(self, table: sa.Table) -> Any:
         return insert(table)

@@ -55,6 +55,7 @@ class Escalation(Stored, table=True):
         partial_index("ix_escalations_due", "due_at", where="due_at IS NOT NULL"),
         sa.Index("ix_escalations_task", "task_id"),
         sa.Index("ix_escalations_status", "status", "to_agent"),
+        NEVER_REUSE_IDS,
     )
 
     id: int = serial()

@@ -9,6 +9,7 @@ from taskctl.store.columns import (
     BOOLEAN,
     INTEGER,
     JSON,
+    NEVER_REUSE_IDS,
     TEXT,
     TIME,
     Stored,
@@ -28,6 +29,7 @@ class Run(Stored, table=True):
         sa.Index("ix_runs_task", "task_id", "id"),
         sa.Index("ix_runs_agent", "agent_id", "ordinal"),
         partial_index("ix_runs_in_slot", "lease_expires_at", where="slot IS NOT NULL"),
+        NEVER_REUSE_IDS,
     )
 
     id: int = serial()

@@ -10,6 +10,7 @@ from taskctl.store.columns import (
     BOOLEAN,
     INTEGER,
     JSON,
+    NEVER_REUSE_IDS,
     TEXT,
     TIME,
     Stored,
@@ -53,6 +54,7 @@ class Task(Stored, table=True):
             "id",
             where="status = 'todo'",
         ),
+        NEVER_REUSE_IDS,
     )
 
     id: int = serial()

@@ -11,6 +11,11 @@ revision = "0002"
 down_revision = "0001"
 
 _STATUSES = "status IN ('todo', 'in_progress', 'blocked', 'review', 'done', 'cancelled')"
+# A deleted task's ids must not be given out again.
+_NEVER_REUSE_IDS = {
+    "\tPRIMARY KEY (id), \n": "",
+    "\tid INTEGER NOT NULL": "\tid INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT",
+}
 
 
 def upgrade() -> None:
@@ -27,7 +32,7 @@ def upgrade() -> None:
 
 def _tasks() -> None:
     if op.get_context().dialect.name == "sqlite":
-        _rebuild("tasks", {"'blocked', 'done'": "'blocked', 'review', 'done'"})
+        _rebuild("tasks", {"'blocked', 'done'": "'blocked', 'review', 'done'"} | _NEVER_REUSE_IDS)
     else:
         op.drop_constraint("ck_tasks_status", "tasks")
         op.create_check_constraint("ck_tasks_status", "tasks", _STATUSES)
@@ -49,7 +54,7 @@ def _tasks() -> None:
 def _runs() -> None:
     if op.get_context().dialect.name == "sqlite":
         leases = ("lease_seconds BIGINT", "lease_expires_at DATETIME")
-        _rebuild("runs", {f"{column} NOT NULL": column for column in leases})
+        _rebuild("runs", {f"{column} NOT NULL": column for column in leases} | _NEVER_REUSE_IDS)
     else:
         op.alter_column("runs", "lease_seconds", nullable=True)
         op.alter_column("runs", "lease_expires_at", nullable=True)
@@ -116,6 +121,8 @@ def _workers() -> None:
 
 
 def _alerts() -> None:
+    if op.get_context().dialect.name == "sqlite":
+        _rebuild("escalations", _NEVER_REUSE_IDS)
     _add("escalations", sa.Column("cause", TEXT), sa.Column("options", JSON))
     _index("ix_escalations_cause", "escalations", "cause", where="cause IS NOT NULL", unique=True)
     _add("board", sa.Column("last_report_at", TIME), sa.Column("stalls", JSON))
