@@ -1,6 +1,7 @@
 """A deleted task leaves none of its text, and the board goes on."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -10,6 +11,7 @@ from taskctl.errors import Conflict, Forbidden, NotFound
 from taskctl.store import sqlite
 from taskctl.store.search import task_search
 from taskctl.store.tables import all_tables
+from tests.shop import Shop
 
 SECRET = "qzjxkvw"
 
@@ -46,7 +48,7 @@ def test_a_secret_is_gone_from_every_table_and_file(live_fleet):
     fleet.cycle()
     fleet.call("agent_heartbeat", by="coder")
     fleet.call("handoff", action="create", task_id=doomed, to_agent="ops", next_action=SECRET, run_id=1, by="coder")
-    assert fleet.run("work", "--as", "ops", "--drain", "--", "cat").returncode == 0
+    assert fleet.run("work", "--as", "ops", "--drain", "--done-on-exit", "--", "cat").returncode == 0
     fleet.call("task_update", task_id=doomed, title="Harmless now", description=None)
     holders = {name for name, rows in everything(fleet).items() if SECRET in rows}
     assert holders >= {"events", "messages", "runs", "run_logs", "work_logs", "webhook_log", "escalations", "handoffs"}
@@ -97,9 +99,20 @@ def test_what_waited_goes_on_and_subtasks_remain_unless_taken(fleet):
 def test_a_task_is_not_deleted_under_its_running_program(sqlite_fleet):
     fleet = sqlite_fleet
     fleet.task()
+    fleet.agent("coder")
     fleet.call("worker", action="claim", worker_id="w", slot=0, lease_minutes=5, time_limit_minutes=5, by="coder")
     with pytest.raises(Conflict, match="program is running"):
         fleet.call("task_delete", task_ids=1)
+
+
+def test_a_worktree_is_not_left_behind(sqlite_fleet):
+    Shop(sqlite_fleet)
+    sqlite_fleet.json("task", "worktree", sqlite_fleet.task(project="shop"))
+    refusal = sqlite_fleet.cli("task", "delete", 1).stderr
+    first, second = re.findall("`taskctl (.*?)`", refusal)
+    for command in (first, second):
+        sqlite_fleet.json(*command.split())
+    assert "taskctl/" in sqlite_fleet.json("task", "delete", 1)["warnings"][0]
 
 
 def test_a_reader_that_keeps_the_old_pages_is_reported(sqlite_fleet, monkeypatch):

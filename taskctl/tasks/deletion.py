@@ -14,7 +14,7 @@ from taskctl.store.search import forget_tasks
 from taskctl.store.tables import all_tables
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.board import events
-from taskctl.store.tables.reviews import reviews
+from taskctl.store.tables.reviews import reviews, worktrees
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Tx
@@ -56,6 +56,11 @@ def _require_idle(tx: Tx, ids: list[int]) -> None:
     is_landing = reviews.c.landing_clone.is_not(None)
     if landing := tx.value(sa.select(reviews.c.task_id).where(is_landing, among(reviews.c.task_id, ids))):
         raise Conflict(f"The work of task {landing} is being landed", "Delete the task once that is over.")
+    if checked_out := tx.value(sa.select(worktrees.c.task_id).where(among(worktrees.c.task_id, ids))):
+        hint = (
+            f"First remove that, with `taskctl task cancel {checked_out}` if it is open, and `taskctl project clean`."
+        )
+        raise Conflict(f"Task {checked_out} has a worktree, which nothing would ever clean up", hint)
 
 
 def _move_subtasks_up(tx: Tx, doomed: list[Task]) -> list[int]:
@@ -93,4 +98,4 @@ def _warnings(doomed: list[Task], orphans: list[int], waiting: list[int]) -> Ite
     if waiting:
         yield f"These tasks no longer wait for what was deleted: {task_numbers(waiting)}."
     if in_git := [name for task in doomed for name in (task["branch"], task["landed_commit"]) if name]:
-        yield f"Git was not changed, and any worktree is still there. Look at: {listed(in_git)}."
+        yield f"Git was not changed. For a secret, look at: {listed(in_git)}."
