@@ -102,10 +102,8 @@ def edit_tasks(tx: Tx, change: BulkEdit) -> Outcome:
     for task_id in change.ids:
         task = get_task(tx, task_id)
         if fields := wanted | _retagged(task, change):
-            before, task = task, edit_task(tx, task, fields, actor, change.note)
-            tell_of_edit(tx, before, task, actor)
-            task = follow_edit(tx, before, task)
-            lost_tags |= set(before["tags"]) - set(change.tags or before["tags"])
+            lost_tags |= set(task["tags"]) - set(change.tags or task["tags"])
+            task = update_task(tx, task, fields, actor, change.note)
         if "assigned_to_agent" in change.model_fields_set:
             task = assign_task(tx, task, change.assigned_to_agent, actor, change.note)
         for prerequisite in change.depends_on:
@@ -117,10 +115,17 @@ def edit_tasks(tx: Tx, change: BulkEdit) -> Outcome:
             raise outcome
         if not isinstance(outcome, dict):
             return outcome
-        return _noting_lost(outcome, lost_tags)
+        return _noting_lost(with_warnings(tx, outcome, [wanted]), lost_tags)
     for task_id in change.ids if change.status else ():
         _report_among_others(tx, task_id, report)
     return _noting_lost(with_warnings(tx, _result(tx, change.ids, change.status), [wanted]), lost_tags)
+
+
+def update_task(tx: Tx, task: Task, wanted: Row, actor: str, note: str | None) -> Task:
+    """An edit, and what it means for the task's run and its review."""
+    edited = edit_task(tx, task, wanted, actor, note)
+    tell_of_edit(tx, task, edited, actor)
+    return follow_edit(tx, task, edited)
 
 
 def _retagged(task: Task, change: BulkEdit) -> Row:

@@ -57,9 +57,7 @@ def _require_idle(tx: Tx, ids: list[int]) -> None:
     if landing := tx.value(sa.select(reviews.c.task_id).where(is_landing, among(reviews.c.task_id, ids))):
         raise Conflict(f"The work of task {landing} is being landed", "Delete the task once that is over.")
     if checked_out := tx.value(sa.select(worktrees.c.task_id).where(among(worktrees.c.task_id, ids))):
-        hint = (
-            f"First remove that, with `taskctl task cancel {checked_out}` if it is open, and `taskctl project clean`."
-        )
+        hint = f"Remove it first: `taskctl task cancel {checked_out}` if it is open, then `taskctl project clean`."
         raise Conflict(f"Task {checked_out} has a worktree, which nothing would ever clean up", hint)
 
 

@@ -4,12 +4,10 @@ from taskctl.formats.inputs import optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Text
 from taskctl.formats.versions import Guarded
-from taskctl.runs.reviews import follow_edit
-from taskctl.runs.updates import tell_of_edit
+from taskctl.runs.bulk import update_task
 from taskctl.store.rows import Task
 from taskctl.store.transaction import Tx
 from taskctl.tasks.assignment import assign_task
-from taskctl.tasks.edit import edit_task
 from taskctl.tasks.fields import BRIEF, ActingOnTask, TaskFields, get_task, public
 from taskctl.tasks.projects import with_warnings
 from taskctl.tasks.versions import require_unchanged
@@ -37,10 +35,8 @@ class Assignment(Explained):
 def update(tx: Tx, args: TaskEdit) -> Json:
     """Edit a task. Metadata merges, and null clears a field or key."""
     wanted = args.given(*Explained.model_fields)
-    task, actor = args.task(tx), tx.actor(args.agent_id)
-    edited = edit_task(tx, task, wanted, actor, args.note)
-    tell_of_edit(tx, task, edited, actor)
-    return with_warnings(tx, public(follow_edit(tx, task, edited)), [wanted])
+    edited = update_task(tx, args.task(tx), wanted, tx.actor(args.agent_id), args.note)
+    return with_warnings(tx, public(edited), [wanted])
 
 
 @action(
