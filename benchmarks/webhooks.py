@@ -44,7 +44,7 @@ def measure(bench: Bench) -> Iterator[Row]:
                 bench.postgres.execute("ANALYZE", fleet.url.rpartition("/")[2])
             rate, p99 = _load(server, bench.scratch(), _SECONDS)
             yield Row("signed webhook to task, 9.5 kB, 16 connections", label, rate, "/s", "target", 1600)
-            yield Row("the same, p99", label, p99, "ms", "plugin", 38)
+            yield Row("the same, p99", label, p99, "ms", "target", 19)
             large = median_ms(partial(server.hook, "ci", _body(24_000_000)), runs=3, warm_ups=0)
             yield Row("one 24 MB webhook", label, large, "ms")
             client = RemoteClient(server.url, token_for(fleet, "coder"))

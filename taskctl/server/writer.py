@@ -1,7 +1,7 @@
 """The server's one writer. Waiting webhooks and calls share a transaction, and are answered after its commit."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from taskctl.webhooks.arrivals import Arrival, Request
 _MOST_OF_A_KIND = 256
 _MOST_BYTES = 8 * 1024 * 1024
 _GATHER_SECONDS = 0.003
+_WRITES_PER_CHECKPOINT = 32
 
 
 class _Signed(NamedTuple):
@@ -32,6 +33,9 @@ class Writer:
         self._hooks: list[tuple[Request, asyncio.Future[Any]]] = []
         self._calls: list[tuple[_Signed, asyncio.Future[Any]]] = []
         self._thread = ThreadPoolExecutor(1, "writer")
+        self._checkpointer = ThreadPoolExecutor(1, "checkpoints")
+        self._checkpoint: Future[None] | None = None
+        self._writes = 0
         self._writing: asyncio.Task[None] | None = None
         self._expected = 0
         self._gathered = asyncio.Event()
@@ -46,6 +50,7 @@ class Writer:
         if self._writing:
             await self._writing
         self._thread.shutdown()
+        self._checkpointer.shutdown()
 
     @property
     def _waiting(self) -> int:
@@ -66,11 +71,18 @@ class Writer:
             answers = await asyncio.get_running_loop().run_in_executor(
                 self._thread, self._write, [hook for hook, _ in hooks], [call for call, _ in calls]
             )
+            self._checkpoint_after(len(answers))
             for (_, answered), answer in zip([*hooks, *calls], answers, strict=True):
                 if not answered.done():
                     answered.set_result(answer)
             await self._gather(len(answers) + self._waiting)
         self._writing = None
+
+    def _checkpoint_after(self, writes: int) -> None:
+        """Otherwise one commit in ten copies SQLite's log to the file, which doubles its batch's time."""
+        self._writes += writes
+        if self._writes >= _WRITES_PER_CHECKPOINT and (self._checkpoint is None or self._checkpoint.done()):
+            self._writes, self._checkpoint = 0, self._checkpointer.submit(self._board.engine.checkpoint)
 
     async def _gather(self, senders: int) -> None:
         """Busy senders come back at once. A moment's wait for them saves a commit, which costs more."""

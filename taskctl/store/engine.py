@@ -73,6 +73,9 @@ class Engine(ABC):
         """For a process that is ending."""
         self.pool.dispose()
 
+    def checkpoint(self) -> None:  # noqa: B027
+        """Does now, without holding up writers, the housekeeping that a later commit would otherwise wait for."""
+
     def stalled_writer(self, connection: sa.Connection) -> Locked | None:
         """What a writer would be told, if one transaction keeps the lock. Finding out may take `STALL_SECONDS`."""
         give_up_at = time.monotonic() + STALL_SECONDS

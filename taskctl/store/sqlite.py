@@ -86,6 +86,10 @@ class SqliteEngine(Engine):
                 while connection.execute("PRAGMA wal_checkpoint").fetchall()[0][0] and time.monotonic() < give_up_at:
                     time.sleep(0.01)
 
+    def checkpoint(self) -> None:
+        with self.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+
     def lock_holder(self, connection: sa.Connection) -> Holder | None:
         # The caller's connection may be in a snapshot.
         with closing(driver.connect(self.path, timeout=0, isolation_level=None)) as probe:
