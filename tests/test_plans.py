@@ -1,4 +1,8 @@
+import json
+
 import pytest
+
+from tests.test_import_csv import stored
 
 PLAN = """\
 tasks:
@@ -55,3 +59,58 @@ def test_a_bad_plan_creates_nothing(fleet, plan, exit_code, words):
     result = fleet.cli("task", "plan", "-", input=plan)
     assert (result.exit_code, words in result.stderr) == (exit_code, True), result.stderr
     assert fleet.items("task_query", action="list") == []
+
+
+def test_defaults_apply_to_tasks_that_give_none_of_their_own(sqlite_fleet):
+    plan = """
+    defaults: {assign: coder, priority: high, parent: epic, tags: [night]}
+    tasks: [{key: epic, title: Epic, assignee: null}, Plain, {title: Own, priority: low, tags: []}]
+    """
+    sqlite_fleet.json("task", "plan", "-", "--assignee", "writer", input=plan)
+    assert stored(sqlite_fleet, "assigned_to_agent", "priority", "parent_task_id", "tags") == [
+        (None, 2, None, ["night"]),
+        ("writer", 2, 1, ["night"]),
+        ("writer", 4, 1, []),
+    ]
+    refused = sqlite_fleet.cli("task", "plan", "-", input="{defaults: {priorty: high}, tasks: [A, B]}")
+    assert "defaults: unknown key 'priorty'" in refused.stderr
+
+
+def test_a_dry_run_checks_the_whole_plan_and_creates_nothing(fleet):
+    assert fleet.cli("task", "plan", "-", "--dry-run", input=PLAN).exit_code == 3
+    fleet.task("Existing")
+    events = fleet.board().last_event_id()
+    ship = fleet.json("task", "plan", "-", "--dry-run", input=PLAN)["items"][0]
+    assert (ship["id"], ship["parent"], ship["depends_on"]) == (None, "epic", ["build", "#1"])
+    assert (stored(fleet, "title"), fleet.board().last_event_id()) == ([("Existing",)], events)
+
+
+def task_master(number, status="pending", after=(), **more):
+    return {"id": number, "title": f"Step {number}", "status": status, "dependencies": list(after)} | more
+
+
+@pytest.mark.parametrize("is_tagged", [True, False])
+def test_task_masters_file_is_a_plan(sqlite_fleet, tmp_path, is_tagged):
+    parts = [task_master(1, "done"), task_master(2, after=[1]), task_master(3, after=["3.2", 9])]
+    listed = [
+        task_master(1, "done", subtasks=[task_master(1)]),
+        task_master(2, "cancelled"),
+        task_master(3, "in-progress", [1, 2], subtasks=parts, priority="high", details="Use it", testStrategy="Run it"),
+        task_master(4, "deferred", subtasks=[task_master(1)], complexity=7),
+    ]
+    document = {"tasks": listed, "metadata": {"created": "2027-01-01"}}
+    path = tmp_path / "tasks.json"
+    path.write_text(json.dumps({"master": document, "spike": {"tasks": listed[:1]}} if is_tagged else document))
+    result = sqlite_fleet.json("task", "plan", path)
+    assert [(task["title"], task["priority"]) for task in sqlite_fleet.items("task_query", action="ready")] == [
+        ("Step 2", 2)
+    ]
+    assert stored(sqlite_fleet, "external_ref_id", "status", "triage")[1::3] == [
+        ("1.1", "done", False),
+        ("3.1", "done", False),
+        ("4", "todo", True),
+    ]
+    assert sqlite_fleet.get(4)["description"] == "## Details\n\nUse it\n\n## How to test it\n\nRun it"
+    assert [edge["depends_on_task_id"] for edge in sqlite_fleet.get(6)["dependencies"]] == [5]
+    assert all(words in " ".join(result["warnings"]) for words in ("3.3 on 9", "complexity", *["spike"] * is_tagged))
+    assert not any(task["created"] for task in sqlite_fleet.json("task", "plan", path)["items"])

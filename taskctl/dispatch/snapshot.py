@@ -11,7 +11,7 @@ from taskctl.agents.hours import duty_roster
 from taskctl.agents.liveness import ALL_AGENTS, agents_in_turn, pulling_agents, transport_name
 from taskctl.config.settings import SchedulerSettings
 from taskctl.runs.admission import obstacle
-from taskctl.runs.caps import CappedAgent, cap_counts_from, limits
+from taskctl.runs.caps import CappedAgent, cap_columns, limits
 from taskctl.store.constructs import among, checked_per_row, in_subquery
 from taskctl.store.rows import Task
 from taskctl.store.tables.agents import agents
@@ -98,7 +98,7 @@ def _slot_times(moment: Any) -> tuple[Any, Any]:
     return moment.label("slot_since"), sa.case((is_aged, _log_row_at(tasks, moment))).label("slot_row")
 
 
-_AGENTS = ALL_AGENTS.add_columns(cap_counts_from(agents.c.agent_id))
+_AGENTS = ALL_AGENTS.add_columns(*cap_columns(agents.c.agent_id))
 _UNREADABLE = "has hours or a zone that cannot be read"
 _RUNNING = sa.select(*_COLUMNS, *_slot_times(tasks.c.status_changed_at)).where(IS_RUNNING)
 _OFFERED = sa.select(
@@ -149,7 +149,7 @@ _UNASSIGNED = _UNASSIGNED.where(_ranked.c.place <= sa.bindparam("most"))
 
 
 def take_snapshot(tx: Tx) -> Snapshot:
-    registered = tx.rows_as(CappedAgent, _AGENTS, **limits(tx))
+    registered = tx.rows_as(CappedAgent, _AGENTS, now=tx.now, **limits(tx))
     roster, transports = duty_roster(registered, tx.now, tx.zone), tx.board.config.file.transports
     pulling, in_turn = pulling_agents(tx), agents_in_turn(tx)
     states = {

@@ -156,6 +156,8 @@ def _unassigned(tx: Tx, states: Sequence[AgentState], task: Task) -> Wait:
         # The agent that is likeliest to come back says who can end the wait.
         away = [_why_away(tx, state, task) or _exhausted(state.agent_id) for state in capable]
         soonest = min(away, key=lambda wait: (wait.until is None, wait.until, wait.mover != "person"))
+        if soonest.code.startswith("budget"):
+            return soonest
         words = "is unassigned, and every agent that could do it is off or has ignored it"
         return replace(soonest, code="no_agent_available", predicate=words, takers=_names(capable))
     if not (reached := [state for state in able if state.has_transport or state.pulling]):

@@ -77,7 +77,7 @@ _LOADS = sa.select(
     agents.c.agent_id.is_not(None).label("is_registered"),
     (_RUNNING + _REVIEWING + _STOPPING.scalar_subquery()).label("taken_slots"),
     last_ordinal(_name).label("last_ordinal"),
-    caps.cap_counts_from(_name),
+    *caps.cap_columns(_name),
     sa.exists().where(offers.c.agent_id == _name, _IS_LIVE_OFFER).label("any_offered"),
     sa.exists().where(IS_TODO, tasks.c.assigned_to_agent == _name).label("any_own"),
     sa.exists().where(_ITS_REVIEWS).label("any_review"),
@@ -163,10 +163,10 @@ def require_may_have_begun(tx: Tx, created: Sequence[Row]) -> None:
     if begun:
         require_unheld(tx, [task["id"] for task in begun])
     for agent_id in {task["assigned_to_agent"] for task in begun if task["status"] == "in_progress"}:
-        require_within_hourly_cap(tx, agent_id, already_begun=1)
+        require_within_caps(tx, agent_id, already_begun=1)
 
 
-def require_within_hourly_cap(tx: Tx, agent_id: str, already_begun: int = 0) -> AgentLoad:
+def require_within_caps(tx: Tx, agent_id: str, already_begun: int = 0) -> AgentLoad:
     """The part of an agent's room that also binds a start which nobody offered it."""
     [agent] = tx.rows_as(AgentLoad, _LOADS, agents=[agent_id], now=tx.now, **caps.limits(tx, already_begun))
     if capped := caps.why_capped(tx, agent):

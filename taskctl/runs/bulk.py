@@ -11,6 +11,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, Ids, Minutes, Name, Names, Status, Text
 from taskctl.formats.versions import Guarded
 from taskctl.runs.reviews import follow_edit
+from taskctl.runs.spawning import park_if_moved
 from taskctl.runs.updates import tell_of_edit
 from taskctl.store.calls import Outcome
 from taskctl.store.constructs import among
@@ -125,7 +126,7 @@ def update_task(tx: Tx, task: Task, wanted: Row, actor: str, note: str | None) -
     """An edit, and what it means for the task's run and its review."""
     edited = edit_task(tx, task, wanted, actor, note)
     tell_of_edit(tx, task, edited, actor)
-    return follow_edit(tx, task, edited)
+    return park_if_moved(tx, task, follow_edit(tx, task, edited))
 
 
 def _retagged(task: Task, change: BulkEdit) -> Row:

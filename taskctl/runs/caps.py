@@ -1,6 +1,7 @@
-"""The caps on runs, since each is a paid turn: so many for a task, and so many an hour for an agent."""
+"""The caps on runs, since each is a paid turn: so many for a task, so many an hour for an agent, and its budget."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,8 +13,10 @@ from taskctl.store.rows import Agent, Task
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
+from taskctl.store.tables.usage import budgets
 from taskctl.store.transaction import Tx
-from taskctl.tasks.holds import Wait
+from taskctl.tasks.budget_holds import budget_holding
+from taskctl.tasks.holds import Wait, wait_for_budget
 from taskctl.tasks.queue import IS_IN_REVIEW
 from taskctl.tasks.transitions import Move, last_ordinal, move_task
 
@@ -26,12 +29,17 @@ _RUNAWAYS = tasks.select().where(among(tasks.c.id, "ids"), IS_RUNAWAY).order_by(
 
 
 class CappedAgent(Agent):
-    """As selected with `cap_counts_from`."""
+    """As selected with `cap_columns`."""
 
     cap_counts_from: datetime | None
+    holding_budget: int | None
 
 
-def cap_counts_from(agent_id: sa.ColumnElement[str]) -> sa.Label[datetime]:
+def cap_columns(agent_id: sa.ColumnElement[str]) -> tuple[sa.Label[Any], ...]:
+    return _cap_counts_from(agent_id), budget_holding(agent_id)
+
+
+def _cap_counts_from(agent_id: sa.ColumnElement[str]) -> sa.Label[datetime]:
     """When the earliest run began of as many as the agent may have in an hour."""
     earliest = runs.c.ordinal == last_ordinal(agent_id) - _HOURLY_CAP - sa.bindparam(
         "already_begun", type_=INTEGER
@@ -50,6 +58,8 @@ def limits(tx: Tx, already_begun: int = 0) -> dict[str, int]:
 
 def why_capped(tx: Tx, agent: CappedAgent) -> Wait | None:
     """The predicate follows the agent's name."""
+    if agent["holding_budget"]:
+        return wait_for_budget(tx.get(budgets, agent["holding_budget"], "budget"), agent["agent_id"])
     if agent["cap_counts_from"] and (until := agent["cap_counts_from"] + timedelta(hours=1)) > tx.now:
         cap = agent["max_runs_per_hour"] or tx.settings.scheduler.max_runs_per_hour
         return Wait("hourly_cap", f"has reached its max_runs_per_hour of {cap}", "time", agent["agent_id"], until=until)

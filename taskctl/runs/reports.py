@@ -14,7 +14,7 @@ from taskctl.formats.values import CLOSED_STATUSES, HUMAN, Id, Minutes, Status, 
 from taskctl.formats.versions import Guarded
 from taskctl.runs import caps
 from taskctl.runs.activity import note_activity
-from taskctl.runs.admission import Claimable, require_within_hourly_cap
+from taskctl.runs.admission import Claimable, require_within_caps
 from taskctl.runs.claims import LEASE_MINUTES, Request, claimant, give_tasks
 from taskctl.runs.leases import require_run
 from taskctl.runs.reviews import Inspection, approve, ask_the_person, hand_in, reject
@@ -173,7 +173,7 @@ def _decide(report: _Report, inspected: Inspection | None) -> Move | Outcome:
     if not tx.is_operator:
         _obey_holds(report)
         if assignee and args.status == "in_progress":
-            run_columns["ordinal"] = require_within_hourly_cap(tx, assignee)["last_ordinal"] + 1
+            run_columns["ordinal"] = require_within_caps(tx, assignee)["last_ordinal"] + 1
             if task["is_runaway"]:
                 return Conflict(caps.block_runaway(tx, task))
     if args.status == "done" and (instead := _gates_before_done(report, actor, inspected)):

@@ -8,7 +8,7 @@ from taskctl.formats.values import SYSTEM
 from taskctl.store.rows import Task
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.fields import get_task
+from taskctl.tasks.fields import changed, get_task
 from taskctl.tasks.spawned import spawned_under
 from taskctl.tasks.transitions import Move, move_tasks
 
@@ -18,7 +18,7 @@ def park_excess(tx: Tx, adopted: Sequence[Mapping[str, Any]]) -> dict[int, Row]:
     most = tx.settings.scheduler.max_spawned_tasks
     changes: dict[int, Row] = {}
     new = {task["id"] for task in adopted if task["parent_task_id"] and not tx.is_operator}
-    for root_id, spawned in spawned_under(tx, list(new)).items():
+    for root_id, spawned in (spawned_under(tx, list(new)) if new else {}).items():
         # The new ones come last.
         ordered = sorted(spawned, key=lambda task_id: (task_id in new, task_id))
         excess = [get_task(tx, task_id) for task_id in ordered[most:] if task_id in new]
@@ -31,6 +31,12 @@ def park_excess(tx: Tx, adopted: Sequence[Mapping[str, Any]]) -> dict[int, Row]:
                 tx, "budget", f"spawned:{root_id}", f"{reason}. {advice}", task=None if root["closed_at"] else root
             )
     return changes
+
+
+def park_if_moved(tx: Tx, before: Task, after: Task) -> Task:
+    """After an edit, which may have given it a parent."""
+    is_moved = before["parent_task_id"] != after["parent_task_id"]
+    return changed(after, park_excess(tx, [after]).get(after["id"], {})) if is_moved else after
 
 
 def _park(tx: Tx, excess: list[Task], reason: str) -> dict[int, Row]:

@@ -9,7 +9,7 @@ from taskctl.store.constructs import among
 from taskctl.store.rows import Budget
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.tables.usage import budgeted_tasks, budgets
-from taskctl.tasks.queue import NOW
+from taskctl.tasks.queue import IS_IN_REVIEW, NOW
 
 BOARD = "board"
 ALL_TIME = "all"
@@ -21,7 +21,7 @@ _OVER_ITS_LINEAGE = (budgeted_tasks.c.task_id == tasks.c.id) & (budgets.c.task_i
 _WAYS = (_OVER_ITS_PROJECT, _OVER_ITS_LINEAGE)
 # Worked out once for a statement, so that a board on which no budget holds pays nothing for each task.
 _ANY_HOLDS = sa.exists().where(IS_HOLDING).correlate(None)
-_IS_AN_AGENTS = sa.func.coalesce(tasks.c.assigned_to_agent, constant("")) != constant(HUMAN)
+_IS_AN_AGENTS = IS_IN_REVIEW | (sa.func.coalesce(tasks.c.assigned_to_agent, constant("")) != constant(HUMAN))
 _IS_COVERED = sa.or_(*(sa.exists().where(IS_HOLDING, way).correlate(tasks) for way in _WAYS))
 WAITS_FOR_A_BUDGET = sa.case((_ANY_HOLDS, _IS_AN_AGENTS & _IS_COVERED), else_=sa.false())
 # The one that holds longest comes last.

@@ -14,6 +14,7 @@ from taskctl.tasks.cycles import refuse_parent_cycle
 from taskctl.tasks.fields import changed
 from taskctl.tasks.ownership import require_may_authorise_after_hours, require_owner
 from taskctl.tasks.projects import require_may_change
+from taskctl.tasks.spawned import require_budgets_kept, require_may_release
 from taskctl.tasks.transitions import unblock_freed
 
 _OWN_ACTIONS = {"original_priority": "priority_change", "deadline": "deadline_change"}
@@ -67,6 +68,10 @@ def _check(tx: Tx, task: Task, changes: Row) -> None:
         raise Forbidden(f"Only the operator may change or remove the check of task {task['id']}")
     if changes.keys() & {"project", "reviewer"}:
         require_may_change(tx, task, changes)
+    if changes.keys() & {"project", "parent_task_id"}:
+        require_budgets_kept(tx, task, changes)
+    if changes.keys() & {"triage", "parent_task_id"}:
+        require_may_release(tx, task)
     if parent := changes.get("parent_task_id"):
         require_tasks(tx, [parent])
         refuse_parent_cycle(tx, task["id"], parent)

@@ -9,6 +9,7 @@ from taskctl.store.rows import Task
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks, work_logs
 from taskctl.store.transaction import Tx
+from taskctl.tasks.spawned import require_may_release
 
 
 def is_owner(tx: Tx, task: Task) -> bool:
@@ -44,7 +45,9 @@ def require_may_give(tx: Tx, task: Task, assignee: str | None, doing: str) -> No
     """Anyone may give out a task that is free to take, to an agent that could have claimed it."""
     if task["assigned_to_agent"] is not None:
         require_owner(tx, task, doing)
-    elif assignee and not is_owner(tx, task):
+    elif assignee and is_owner(tx, task):
+        require_may_release(tx, task)
+    elif assignee:
         if task["triage"]:
             raise Forbidden(f"Task {task['id']} is waiting for triage, so only its creator or an admin may assign it")
         if assignee != HUMAN:

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from taskctl.errors import Conflict, Invalid, did_you_mean
 from taskctl.formats.inputs import Input, optional
-from taskctl.formats.values import AgentId, Name, ProjectName, split_commas
+from taskctl.formats.jsonio import Json
+from taskctl.formats.values import AgentId, JsonObject, Name, ProjectName, split_commas
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.create import (
@@ -39,11 +40,29 @@ class PlannedTask(NewTask):
     def _as_people_write_it(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return {"title": data} if isinstance(data, str) else data
-        spelled = ["_".join(key.lower().replace("-", " ").split()) for key in data]
-        renamed = {_SYNONYMS.get(key, key): value for key, value in zip(spelled, data.values(), strict=True)}
-        if len(renamed) < len(data):
-            raise ValueError(f"two of these keys mean the same: {', '.join(data)}")
-        return renamed
+        return with_usual_keys(data)
+
+
+def with_usual_keys(data: Json) -> Json:
+    spelled = ["_".join(key.lower().replace("-", " ").split()) for key in data]
+    renamed = {_SYNONYMS.get(key, key): value for key, value in zip(spelled, data.values(), strict=True)}
+    if len(renamed) < len(data):
+        raise ValueError(f"two of these keys mean the same: {', '.join(data)}")
+    return renamed
+
+
+def _with_defaults(task: Any, defaults: Json) -> Any:
+    if not isinstance(task, dict | str):
+        return task
+    own = {"title": task} if isinstance(task, str) else with_usual_keys(task)
+    # The task that all the others are part of, or wait for, is in the same list.
+    is_itself = [own["key"]] if "key" in own else None
+    links = {name for name in ("parent", "depends_on", "follows") if _names(defaults.get(name)) == _names(is_itself)}
+    return {name: value for name, value in defaults.items() if name not in links} | own
+
+
+def _names(value: Any) -> list[str]:
+    return list(map(str, value if isinstance(value, list) else [value]))
 
 
 class Plan(Input):
@@ -51,6 +70,26 @@ class Plan(Input):
     project: ProjectName | None = optional("For those that name none, and have no parent with one")
     reviewer: AgentId | None = optional("For those that name none")
     default_project: ProjectName | None = optional("For those that inherit no project")
+    defaults: JsonObject = optional("Parameters for the tasks that do not give their own", {})
+    dry_run: bool = optional("Check the plan and show its tasks, and create nothing", False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_defaults(cls, data: Any, info: ValidationInfo) -> Any:
+        if not (
+            isinstance(data, dict) and isinstance(data.get("defaults"), dict) and isinstance(data.get("tasks"), list)
+        ):
+            return data
+        defaults = with_usual_keys(data["defaults"])
+        if unique := sorted(defaults.keys() & {"key", "title", "idempotency_key"}):
+            raise ValueError(f"defaults: each task has its own {unique[0]}")
+        try:
+            PlannedTask.parse(defaults | {"title": "Any"}, info.context)
+        except Invalid as fault:
+            raise ValueError(f"defaults: {fault.message}") from None
+        # A parent's project and reviewer come before these two.
+        inheritable = {name: defaults.pop(name) for name in ("project", "reviewer") if name in defaults}
+        return inheritable | data | {"tasks": [_with_defaults(task, defaults) for task in data["tasks"]]}
 
 
 def create_plan(tx: Tx, plan: Plan) -> list[Row]:

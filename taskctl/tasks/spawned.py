@@ -5,7 +5,6 @@ import sqlalchemy as sa
 from taskctl.errors import Forbidden
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.constructs import among
-from taskctl.store.hierarchy import descendants, lineages
 from taskctl.store.rows import Task
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.tables.usage import budgeted_tasks, budgets
@@ -19,6 +18,8 @@ _ROOTS = sa.select(budgeted_tasks.c.root_id).where(budgeted_tasks.c.task_id == s
 
 def spawned_under(tx: Tx, ids: list[int]) -> dict[int, list[int]]:
     """For the topmost ancestor of each of these, which has the most, its descendants that agents made."""
+    from taskctl.store.hierarchy import descendants, lineages
+
     roots = sorted({lineage[-1] for lineage in lineages(tx.connection, ids).values()})
     families = {root: descendants(tx.connection, [root]) for root in roots}
     return {root: tx.values(_MADE_BY_AGENTS, ids=family, people=[HUMAN, SYSTEM]) for root, family in families.items()}

@@ -10,9 +10,11 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, Text, one_of
 from taskctl.handoffs.create import NewHandoff, create_handoff
 from taskctl.handoffs.respond import accept_handoff, reject_handoff
+from taskctl.runs.spawning import park_excess
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.fields import get_task
 from taskctl.tools.declaration import action
 
 
@@ -58,7 +60,10 @@ class Handoffs(Listing):
 )
 def create(tx: Tx, args: NewHandoff) -> Json:
     """Pass a task, or a new one, to another agent with what it needs to know."""
-    return create_handoff(tx, args)
+    handoff = create_handoff(tx, args)
+    if args.parent_task_id and (parked := park_excess(tx, [get_task(tx, handoff["task_id"])])):
+        return tx.get(handoffs, handoff["id"], "handoff") | {"warnings": parked[handoff["task_id"]]["warnings"]}
+    return handoff
 
 
 @action("handoff.accept", "tasks_write", "handoff accept ID", "handoff accept 3 --as reviewer")

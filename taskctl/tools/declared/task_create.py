@@ -20,6 +20,10 @@ from taskctl.tools.declaration import action
 def create(tx: Tx, args: NewTask) -> Json:
     """Create a task."""
     task = public(create_task(tx, args, authorised_creator(tx, args)))
+    if args.parent_task_id and not tx.is_operator and "duplicate" not in task:
+        from taskctl.runs.spawning import park_excess
+
+        task |= park_excess(tx, [task]).get(task["id"], {})
     if args.status != "todo" and "duplicate" not in task:
         from taskctl.runs.admission import require_may_have_begun
 
