@@ -81,6 +81,7 @@ def _agents(known: dict[str, int], name: str) -> Tour:
     yield "agent_register", other | {"role": "guest"}
     yield "agent_availability_set", other | {"working_days": "mon-fri"}
     yield "agent_status_update", other | {"status": "off_duty"}
+    yield "agent_resume", other
     yield "agent_query.get", other
     yield "agent_deregister", other
     for tool in ("agent_heartbeat", "agent_query.list", "agent_query.who_is_available", "agent_health_check"):

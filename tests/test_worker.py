@@ -152,7 +152,8 @@ def test_exit_75_costs_no_attempt_and_pauses_the_agent_for_longer_each_time(flee
     fleet.set(max_runs_per_task=2)
     fleet.task()
     for pause in (60, 120, 240, 480):
-        assert work(fleet, "exit 75", backoff="10s")[-1]["message"] == "coder is rate-limited"
+        with pytest.raises(Unavailable, match="coder is rate-limited"):
+            work(fleet, "exit 75", backoff="10s")
         until = fleet.call("agent_query", action="get", agent_id="coder")["paused_until"]
         assert until == f"{fleet.now + timedelta(seconds=pause):%FT%TZ}"
         fleet.advance(seconds=pause)
@@ -347,7 +348,8 @@ def test_a_worker_outlives_a_full_disk_under_its_temporary_files_and_its_log(sql
         {"command": ["true"], "concurrency": 1, "time_limit": 1, "lease": 1, "backoff": 1}
         | {"drain": True, "done_on_exit": True, "json_input": False}
     )
-    Worker(sqlite_fleet.session("coder"), sqlite_fleet.config, options, full).run()
+    with pytest.raises(Unavailable, match="No space left"):
+        Worker(sqlite_fleet.session("coder"), sqlite_fleet.config, options, full).run()
     [run] = sqlite_fleet.items("run_query")
     assert (sqlite_fleet.get(task)["status"], run["outcome"]) == ("todo", "rate_limited")
     assert "No space left on device" in run["output"]

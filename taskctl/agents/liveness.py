@@ -20,6 +20,14 @@ from taskctl.tasks.holds import Wait
 from taskctl.tasks.queue import IS_RUNNING, NOW
 
 DEFAULT_TRANSPORT = "default"
+TROUBLES = {
+    "limit": "has reached its usage limit",
+    "rate_limit": "is rate-limited",
+    "login": "is not logged in",
+    "billing": "has no credit",
+    "outage": "cannot reach its model",
+    "failing": "fails on one task after another",
+}
 ALL_AGENTS = agents.select().order_by(agents.c.agent_id)
 _FRESH_SINCE = sa.bindparam("fresh_since", type_=TIME)
 _HEARD = (
@@ -83,8 +91,15 @@ def why_not_working(tx: Tx, agent: Agent) -> Wait | None:
     if agent["timed_out_at"]:
         return Wait("agent_unavailable", "has timed out, and gets no work until it is heard from", "nobody", name)
     if agent["paused_until"] and agent["paused_until"] > tx.now:
-        return Wait("agent_unavailable", "is rate-limited", "time", name, until=agent["paused_until"])
+        return Wait(
+            "agent_unavailable", TROUBLES[agent["trouble"] or "rate_limit"], "time", name, until=agent["paused_until"]
+        )
     return None
+
+
+def slots_of(agent: Agent) -> int:
+    """After a pause it tries one task at a time."""
+    return 1 if agent["trouble"] else agent["max_concurrent_tasks"]
 
 
 def transport_name(agent: Agent) -> str:

@@ -6,7 +6,7 @@ from typing import cast
 import sqlalchemy as sa
 
 from taskctl.agents.hours import on_duty, within_hours
-from taskctl.agents.liveness import ALL_AGENTS, why_not_working
+from taskctl.agents.liveness import ALL_AGENTS, slots_of, why_not_working
 from taskctl.errors import Conflict, Forbidden, Invalid
 from taskctl.expiry import expire_agent_timeouts
 from taskctl.formats.jsonio import plain
@@ -20,6 +20,9 @@ from taskctl.tasks.queue import IS_OPEN, IS_RUNNING
 from taskctl.tasks.transitions import MOVE_COLUMNS, Move
 
 _RUNNING = sa.select(tasks.c.assigned_to_agent, tasks.c.id).where(IS_RUNNING).order_by(tasks.c.id)
+
+
+_BOOKKEEPING = ("trouble_alert_at", "pauses", "failed_runs", "suspect_tasks")
 
 
 def subject_agent(tx: Tx, named: str | None) -> str:
@@ -106,8 +109,8 @@ def shown_channel(tx: Tx, channel: str | None, owner: str | None = None) -> str 
 def _described(tx: Tx, agent: Agent, running: list[int], holders: dict[int, str | None]) -> Row:
     # The task that it named stays its current one until that closes or goes to another agent.
     named_still_holds = holders.get(agent["current_task_id"] or 0, HUMAN) in (None, agent["agent_id"])
-    has_room = len(running) < agent["max_concurrent_tasks"]
-    return dict(agent) | {
+    has_room = len(running) < slots_of(agent)
+    return {name: value for name, value in agent.items() if name not in _BOOKKEEPING} | {
         "channel": shown_channel(tx, agent["channel"], agent["agent_id"]),
         "current_task_id": agent["current_task_id"] if named_still_holds else next(iter(running), None),
         "active_tasks": running,

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskctl.agents.hours import duty_roster
-from taskctl.agents.liveness import ALL_AGENTS, agents_in_turn, pulling_agents, transport_name
+from taskctl.agents.liveness import ALL_AGENTS, agents_in_turn, pulling_agents, slots_of, transport_name
 from taskctl.config.settings import SchedulerSettings
 from taskctl.runs.admission import obstacle
 from taskctl.runs.caps import CappedAgent, cap_columns, limits
@@ -64,7 +64,7 @@ class AgentState:
 
     @property
     def capacity(self) -> int:
-        return self.agent["max_concurrent_tasks"]
+        return slots_of(self.agent)
 
     @property
     def can_be_woken(self) -> bool:

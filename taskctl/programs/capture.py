@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from typing import Self
+from typing import Any, Self
 
 from taskctl.formats.redaction import Redactor
 from taskctl.programs.guarded import Guarded
@@ -29,7 +29,7 @@ class Capture:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._streams: dict[int, _Stream] = {}
-        self.ends: dict[str, int] = {}
+        self.ends: dict[str, Any] = {}
 
     def __enter__(self) -> Self:
         with ExitStack() as opened:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from taskctl.agents.hours import on_duty
-from taskctl.agents.liveness import why_not_working
+from taskctl.agents.liveness import slots_of, why_not_working
 from taskctl.errors import Conflict, Forbidden, NotFound
 from taskctl.formats.text import count
 from taskctl.runs import caps
@@ -58,6 +58,7 @@ IS_NOT_ITS_TO_REVIEW = sa.func.coalesce(tasks.c.reviewer, constant("")) != sa.bi
 IS_OWN = tasks.c.assigned_to_agent == sa.bindparam("agent_id", type_=TEXT)
 IS_OPEN_TO_AGENT = IS_UP_FOR_GRABS & all_within(tasks.c.requires, sa.bindparam("capabilities", type_=JSON))
 FITS_HOURS = sa.bindparam("on_duty", type_=BOOLEAN) | tasks.c.after_hours_auth
+SUITS_AGENT = (IS_OWN | (IS_OPEN_TO_AGENT & IS_NOT_ITS_TO_REVIEW)) & FITS_HOURS & FITS_PROJECTS
 # As opposed to ended by its own report, after which a program may wind down.
 IS_TAKEN_AWAY = (runs.c.ended_by != runs.c.agent_id) | runs.c.outcome.in_(
     [constant("cancelled"), constant("reassigned")]
@@ -237,7 +238,7 @@ def _own_tasks(
 
 
 def _why_no_room(tx: Tx, agent: AgentLoad) -> str | None:
-    name, slots = agent["agent_id"], agent["max_concurrent_tasks"]
+    name, slots = agent["agent_id"], slots_of(agent)
     if tx.settings.paused:
         return "The board is paused"
     if found := obstacle(tx, agent):
@@ -275,7 +276,7 @@ def _why_not_for(tx: Tx, agent: AgentLoad, task: Claimable) -> str | None:
     if not (kind.on_duty or task["after_hours_auth"]):
         return f"{name} is outside its working hours"
     offered = sorted(_own_tasks(tx, _OFFERED, {name: kind} if agent["any_offered"] else {})[name], key=queue_position)
-    is_full = agent["taken_slots"] + len(offered) >= agent["max_concurrent_tasks"]
+    is_full = agent["taken_slots"] + len(offered) >= slots_of(agent)
     if is_full and all(other["id"] != task["id"] for other in offered):
         return f"The free slot of {name} is held for task {offered[0]['id']}"
     return None

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from itertools import takewhile
 from typing import Annotated
 
 import sqlalchemy as sa
 from pydantic import Field
 
+from taskctl.agents.liveness import TROUBLES
 from taskctl.errors import Conflict, TaskctlError, Unavailable
 from taskctl.escalation.raising import raise_alert, raise_escalation
 from taskctl.expiry import OPEN_STATUSES, expire_where
@@ -15,9 +15,11 @@ from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.values import Id, Seconds, Text, one_of
 from taskctl.runs.reports import StatusReport, report_status
 from taskctl.runs.reviews import ask_the_person, release_review
+from taskctl.runs.streaks import add_to_streak, causes_outages, forgive_streak, note_success
+from taskctl.runs.trouble import Trouble, pause_agent
 from taskctl.runs.workers import RELEASES, give_back, own_run
 from taskctl.store.board import Board
-from taskctl.store.rows import Run, Task
+from taskctl.store.rows import Agent, Run, Task
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.coordination import contradictions
 from taskctl.store.tables.escalations import escalations
@@ -29,10 +31,6 @@ from taskctl.tasks.holds import blockers
 from taskctl.tasks.transitions import FAILED_OUTCOMES, Move, move_task
 
 ATTEMPTS = 3
-_RATE_LIMITED = Unavailable.exit_code
-# The first pause for a rate limit, in backoffs.
-_RATE_LIMIT_FACTOR = 6
-_LONGEST_PAUSE_SECONDS = 3600
 
 _ESCALATED = (
     sa.select(escalations.c.id, escalations.c.reason, escalations.c.status)
@@ -55,6 +53,7 @@ class ProgramEnding(Input):
     exit_code: Annotated[int, Field(ge=-255, le=255)] | None = optional("Negative for a signal")
     stdout: Text = optional("The end of its output", "")
     stderr: Text = optional("The end of its errors", "")
+    trouble: Trouble | None = optional("The provider's error with which it ended")
     done_on_exit: bool = optional("Exit 0 finishes a task that has no check", False)
     backoff_seconds: Seconds = optional("The wait before the first retry", 10)
 
@@ -69,9 +68,9 @@ def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
     run = own_run(tx, ending.run_id)
     if run["slot"] is None:
         return _summary(tx, run)
-    rate_limited = (ending.how, ending.exit_code) == ("exited", _RATE_LIMITED)
-    if rate_limited:
-        _pause_agent(tx, run, ending.backoff_seconds)
+    agent = tx.find(agents, tx.caller)
+    if trouble := agent and _pause_for_trouble(tx, agent, run, ending):
+        ending = ending.model_copy(update={"trouble": trouble})
     if run["ended_at"] is not None:
         # The status that the program or anyone else has set stands.
         return _close(tx, run, ending)
@@ -92,10 +91,14 @@ def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
     elif asked:
         # The program stopped to wait, and has not seen the answer.
         give_back(tx, run, f"Escalation {asked[-1]['id']} was answered before the program ended")
+    elif trouble:
+        outcome = "rate_limited" if trouble.kind.endswith("limit") else "interrupted"
+        give_back(tx, run, f"{tx.caller} {TROUBLES[trouble.kind]}", outcome)
+        if trouble.kind == "outage" and run["output_tokens"]:
+            # It got somewhere and cost something, so the cap on a task's runs still holds.
+            tx.update(runs, run["id"], {"counted": True})
     elif ending.how in RELEASES:
-        give_back(tx, run, RELEASES[ending.how])
-    elif rate_limited:
-        give_back(tx, run, f"{tx.caller} is rate-limited", "rate_limited")
+        give_back(tx, run, RELEASES[ending.how], "over_budget" if ending.how == "over_budget" else "released")
     elif ended_well and (reason := _why_unfinished(tx, task, run)):
         give_back(tx, run, reason)
     elif ended_well and (task["check"] or ending.done_on_exit):
@@ -151,8 +154,15 @@ def _failure(ending: ProgramEnding) -> str:
 
 def _fail(tx: Tx, run: Run, ending: ProgramEnding, failure: str) -> None:
     outcome = "timed_out" if ending.how == "timed_out" else "failed"
+    if run["role"] == "review" and ending.exit_code == 0:
+        failure = "The program exited 0 without a verdict"
+    if add_to_streak(tx, agent := tx.get(agents, tx.caller, "agent"), run):
+        give_back(tx, run, f"{failure}. That costs no attempt, because {tx.caller} {TROUBLES['failing']}", outcome)
+        forgive_streak(tx, tx.caller, ending.backoff_seconds)
+        words = f"{ending.output[-300:]} ({failure})".strip()
+        pause_agent(tx, agent, Trouble(kind="failing", words=words), ending.backoff_seconds)
+        return
     if run["role"] == "review":
-        failure = "The program exited 0 without a verdict" if ending.exit_code == 0 else failure
         release_review(tx, run["task_id"], outcome, failure, ending.backoff_seconds)
         return
     task = get_task(tx, run["task_id"])
@@ -165,20 +175,23 @@ def _fail(tx: Tx, run: Run, ending: ProgramEnding, failure: str) -> None:
         tx.update(tasks, task["id"], {"not_before": retry_at})
         return
     blocked = move_task(tx, Move(task, "blocked", tx.caller, tx.caller, note, run_outcome=outcome))
-    reason = f"{note}. See its output: taskctl task runs {task['id']}"
+    reason = f"{note}. See its output: taskctl task logs {task['id']}"
     raise_escalation(tx, task=blocked, trigger="run_failed", reason=reason, from_agent=tx.caller)
 
 
-def _pause_agent(tx: Tx, run: Run, backoff_seconds: float) -> None:
-    agent = tx.find(agents, tx.caller)
-    if agent is None or (agent["paused_until"] and agent["paused_until"] > tx.now):
-        return
-    earlier = sa.select(runs.c.exit_code).where(runs.c.agent_id == tx.caller, runs.c.ordinal < run["ordinal"])
-    exit_codes = tx.values(earlier.where(runs.c.exit_code.is_not(None)).order_by(runs.c.ordinal.desc()).limit(20))
-    in_a_row = len(list(takewhile(lambda code: code == _RATE_LIMITED, exit_codes)))
-    seconds = min(_LONGEST_PAUSE_SECONDS, _RATE_LIMIT_FACTOR * backoff_seconds * 2**in_a_row)
-    tx.update(agents, tx.caller, {"paused_until": tx.now + timedelta(seconds=seconds)})
-    tx.emit("agent.rate_limited", {"agent_id": tx.caller, "seconds": seconds})
+def _pause_for_trouble(tx: Tx, agent: Agent, run: Run, ending: ProgramEnding) -> Trouble | None:
+    trouble = ending.trouble
+    if not trouble and (ending.how, ending.exit_code) == ("exited", Unavailable.exit_code):
+        trouble = Trouble(kind="rate_limit", words=ending.output)
+    if trouble and trouble.kind == "outage":
+        if causes_outages(agent, run):
+            return None
+        if agent["pauses"]:
+            # So that the next retry is with another task.
+            add_to_streak(tx, agent, run)
+    if trouble:
+        pause_agent(tx, agent, trouble, ending.backoff_seconds)
+    return trouble
 
 
 def _close(tx: Tx, run: Run, ending: ProgramEnding) -> Row:
@@ -190,6 +203,10 @@ def _close(tx: Tx, run: Run, ending: ProgramEnding) -> Row:
     if summary["project"] and ending.how != "no_workspace":
         cause = f"landing:{summary['project']}/workspace"
         expire_where(tx, escalations.c.cause == cause, escalations.c.task_id == run["task_id"])
+    has_worked = (ending.how, ending.exit_code) == ("exited", 0) or run["ended_by"] == tx.caller
+    has_failed = ending.trouble or summary["outcome"] in FAILED_OUTCOMES
+    if has_worked and not has_failed and (agent := tx.find(agents, tx.caller)):
+        note_success(tx, agent, run)
     return summary
 
 

@@ -8,6 +8,7 @@ from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.usage import Usage
 from taskctl.formats.values import Id, Name
 from taskctl.runs.logs import append_output
+from taskctl.runs.trouble import note_first_reply
 from taskctl.runs.usage import record_usage
 from taskctl.store.constructs import among
 from taskctl.store.rows import Run
@@ -39,5 +40,7 @@ def record_progress(tx: Tx, reports: Sequence[Progress]) -> Row:
         if report.refused_calls:
             tx.update(runs, report.run_id, {"refused_calls": report.refused_calls})
         if report.usage:
+            if report.usage.output_tokens and not own[report.run_id]["output_tokens"]:
+                note_first_reply(tx, own[report.run_id])
             limits += record_usage(tx, own[report.run_id], report.usage)
     return {"stop": tx.values(_TO_STOP, ids=ids) if limits else []}

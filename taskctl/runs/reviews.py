@@ -34,6 +34,7 @@ _LAST_WORK = sa.select(sa.func.max(runs.c.id)).where(runs.c.task_id == _OF_TASK,
 _REVIEW_OUTCOMES = sa.select(runs.c.outcome).where(
     runs.c.task_id == _OF_TASK,
     runs.c.role == constant("review"),
+    runs.c.counted,
     runs.c.id > sa.func.coalesce(_LAST_WORK.correlate(None).scalar_subquery(), constant(0)),
 )
 _END_RUN = runs.update().where(runs.c.task_id == sa.bindparam("_task"), runs.c.ended_at.is_(None))

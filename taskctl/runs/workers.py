@@ -1,5 +1,6 @@
 """The board's side of a worker: its claims, its leases, and whether a drain is over."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -13,6 +14,8 @@ from taskctl.runs.claims import Request, give_tasks, with_run, worth_claiming
 from taskctl.runs.leases import IS_LIVE, renew
 from taskctl.runs.polling import note_puller, remove_puller
 from taskctl.runs.reviews import release_review
+from taskctl.runs.streaks import task_to_try
+from taskctl.runs.trouble import alert_is_due, explained, stops_a_drain, tell_of_trouble
 from taskctl.store.columns import BOOLEAN, TIME, constant
 from taskctl.store.constructs import among
 from taskctl.store.rows import Run
@@ -29,11 +32,11 @@ from taskctl.tasks.review_state import AWAITS_A_VERDICT, IS_OPEN_REVIEW, LANDING
 from taskctl.tasks.transitions import FAILED_OUTCOMES, Move, move_task
 
 RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}
+RELEASES["over_budget"] = "Its run has used up its share of a budget"
 
 _OF_WORKER = (runs.c.worker_id == sa.bindparam("worker_id")) & (runs.c.agent_id == sa.bindparam("agent_id"))
 _HELD = runs.select().where(IS_IN_SLOT, _OF_WORKER)
-_MAY_TAKE = admission.IS_OWN | (admission.IS_OPEN_TO_AGENT & admission.IS_NOT_ITS_TO_REVIEW)
-_SUITS = _MAY_TAKE & admission.FITS_HOURS & admission.FITS_PROJECTS
+_SUITS = admission.SUITS_AGENT
 _HAS_FAILED = sa.exists().where(runs.c.task_id == tasks.c.id, runs.c.outcome.in_(FAILED_OUTCOMES))
 _PREREQUISITE_IS_RUNNING = sa.or_(
     *(
@@ -41,14 +44,13 @@ _PREREQUISITE_IS_RUNNING = sa.or_(
         for edges in EDGE_TABLES
     )
 )
-# A rate limit passes, and a worker's program frees its slot by exiting or by its lease.
-_WAY_WILL_CLEAR = sa.bindparam("rate_limited", type_=BOOLEAN) | sa.exists().where(
+_IS_ITS_REVIEW = admission.IS_ITS_TO_REVIEW & admission.FITS_PROJECTS & admission.FITS_HOURS
+# A pause passes, and a worker's program frees its slot by exiting or by its lease.
+_WAY_WILL_CLEAR = sa.bindparam("is_paused", type_=BOOLEAN) | sa.exists().where(
     IS_IN_SLOT, runs.c.agent_id == sa.bindparam("agent_id")
 )
 _MORE_IS_COMING = sa.select(
-    # A program that is still running may create tasks, or fail.
-    _HELD.exists()
-    | (_WAY_WILL_CLEAR & sa.exists().where(IS_READY, _SUITS))
+    (_WAY_WILL_CLEAR & sa.exists().where((IS_READY & _SUITS) | _IS_ITS_REVIEW))
     | sa.exists().where(IS_TODO, WAITS_FOR_A_PROGRAM, _SUITS)
     | sa.exists().where(IS_TODO, tasks.c.not_before > NOW, _SUITS, _HAS_FAILED)
     | (_PREREQUISITE_IS_RUNNING & sa.exists().where(IS_TODO | tasks.c.unblocks_itself, _SUITS, WAITS_FOR_TASKS))
@@ -127,7 +129,9 @@ def give_back(tx: Tx, run: Run, note: str, outcome: str = "released") -> None:
 def claim_for_slot(
     tx: Tx, worker_id: str, slot: int, lease_minutes: float, time_limit_minutes: float, scope: Scope
 ) -> Row:
-    admission.registered(tx, tx.caller)
+    agent = admission.registered(tx, tx.caller)
+    if agent["trouble_alert_at"]:
+        tell_of_trouble(tx)
     note_puller(tx, worker_id, tx.caller, scope.projects)
     for run in _held(tx, worker_id):
         if run["slot"] == slot and run["ended_at"] is None:
@@ -137,7 +141,11 @@ def claim_for_slot(
             lease_expires_at = tx.get(runs, run["id"], "run")["lease_expires_at"]
             return {"task": with_run(context | {"run_id": run["id"]}, lease_expires_at)}
     columns = {"worker_id": worker_id, "slot": slot, "time_limit_at": tx.now + timedelta(minutes=time_limit_minutes)}
-    [answer] = give_tasks([Request(tx, tx.caller, lease_minutes, run=columns, projects=scope.free(tx))])
+    request = Request(tx, tx.caller, lease_minutes, run=columns, projects=scope.free(tx))
+    other = task_to_try(tx, agent, request.projects)
+    answer = give_tasks([replace(request, task_id=other)])[0] if other else ""
+    if not isinstance(answer, dict):
+        [answer] = give_tasks([request])
     if isinstance(answer, TaskctlError):
         raise answer
     return {"task": None, "reason": answer} if isinstance(answer, str) else {"task": answer}
@@ -159,27 +167,34 @@ def renew_run(tx: Tx, run: Run) -> Row:
     return {"outcome": run["outcome"], "is_taken_away": bool(is_taken_away)}
 
 
-def outlook(tx: Tx, worker_id: str, drain: bool, scope: Scope) -> str | None:
-    """`ready` when a claim is worth trying, `drained` when a drain is over, and otherwise None."""
-    if worth_claiming(tx, tx.caller, projects=scope.free(tx)):
-        return "ready"
-    return "drained" if drain and not _more_is_coming(tx, worker_id, scope) else None
-
-
-def _more_is_coming(tx: Tx, worker_id: str, scope: Scope) -> bool:
-    """A drain waits for what passes by itself within a run or a backoff, but not for people, hours or caps."""
+def outlook(tx: Tx, worker_id: str, drain: bool, scope: Scope) -> Row | None:
+    """None while there is nothing to do but wait. `trouble` says why a drain cannot go on."""
     agent = admission.registered(tx, tx.caller)
+    if worth_claiming(tx, tx.caller, projects=scope.free(tx)) or alert_is_due(tx, agent):
+        return {"drained": False}
+    # A program that is still running may create tasks, or fail.
+    if not drain or _held(tx, worker_id):
+        return None
+    if not _more_is_coming(tx, agent, scope):
+        return {"drained": True}
+    if stops_a_drain(tx, agent):
+        return {"drained": True, "trouble": explained(tx, agent)}
+    return None
+
+
+def _more_is_coming(tx: Tx, agent: admission.AgentLoad, scope: Scope) -> bool:
+    """A drain waits for what passes by itself within a run or a backoff, but not for people, hours or caps."""
     if tx.settings.paused or admission.obstacle(tx, agent | {"paused_until": None}):
         return False
     asked = admission.eligibility(tx, agent, scope.usable)
     if tx.value(_MORE_AFTER_REVIEW, overdue_before=tx.minutes_ago(LANDING_MINUTES), **asked):
         return True
-    if tx.board.config.fixed_now:
+    is_paused = (agent["paused_until"] or tx.now) > tx.now
+    if tx.board.config.fixed_now and not is_paused:
         # No backoff passes on a clock that stands still.
-        return bool(_held(tx, worker_id))
-    rate_limited = (agent["paused_until"] or tx.now) > tx.now
+        return False
     folder_is_busy = scope.free(tx) != scope.usable
-    return folder_is_busy or bool(tx.value(_MORE_IS_COMING, worker_id=worker_id, rate_limited=rate_limited, **asked))
+    return folder_is_busy or bool(tx.value(_MORE_IS_COMING, is_paused=is_paused, **asked))
 
 
 def _held(tx: Tx, worker_id: str) -> list[Run]:

@@ -22,6 +22,7 @@ from taskctl.escalation.rules import enabled_rules
 from taskctl.formats.jsonio import Json
 from taskctl.runs.budget_states import watch_budgets
 from taskctl.runs.leases import release_lapsed
+from taskctl.runs.trouble import tell_of_trouble
 from taskctl.scheduler.cleanup import clean_up
 from taskctl.scheduler.report import report_is_due, send_daily_report
 from taskctl.scheduler.status import reaches_a_person
@@ -32,7 +33,7 @@ from taskctl.store.tables.board import board as board_table
 from taskctl.store.transaction import Row, Tx
 from taskctl.webhooks.housekeeping import finish_unprocessed
 
-_URGENT_STEPS = ("leases", "urgent", "dispatch", "alerts")
+_URGENT_STEPS = ("leases", "urgent", "dispatch", "trouble", "alerts")
 # These act on what an earlier step of the same cycle has done.
 _AFTER_ANY_CHANGE = ("dispatch", "watchdog", "urgent", "alerts")
 # A loop runs a cycle on every change, and need not take the lock each time only to say so.
@@ -56,6 +57,7 @@ def _steps(rules: list[Row], urgent_only: bool, in_loop: bool) -> dict[str, Step
         "dispatch": lambda tx: dispatch(tx, urgent_only),
         "ignored": lambda tx: watch(tx, rules, ("handoff_ignored",)),
         "watchdog": lambda tx: watch_stalls(tx, in_loop),
+        "trouble": lambda tx: {"told_of": tell_of_trouble(tx)},
         "urgent": lambda tx: watch(tx, rules, ("priority_urgent",), explained=recall(tx).explained),
         "alerts": lambda tx: tell_due(tx) | {"reminded": remind(tx)},
         "cleanup": lambda tx: clean_up(tx),

@@ -45,6 +45,7 @@ _NEXT_TIMES = sa.select(
             (runs.c.lease_expires_at, runs.c.slot.is_not(None)),
             (pullers.c.expires_at,),
             (agents.c.paused_until,),
+            (agents.c.trouble_alert_at,),
             (budgets.c.period_end,),
             (budgets.c.held_until,),
         )

@@ -105,6 +105,7 @@ class Agent(TypedDict):
     trouble_alert_at: datetime | None
     pauses: int
     failed_runs: list[int] | None
+    suspect_tasks: list[list[int]] | None
     created_at: datetime
     updated_at: datetime
     metadata: dict[str, object]

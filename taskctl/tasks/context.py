@@ -46,6 +46,7 @@ def _latest(table: Any, names: str, limit: int, *conditions: Any) -> _Part:
 _may_see = ~task_comments.c.is_internal | sa.bindparam("is_operator", type_=BOOLEAN)
 _is_listed = runs.c.ended_at.is_not(None) | sa.bindparam("with_live_run", type_=BOOLEAN)
 _dependents = sa.select(_edges.task_id, _edges.dependency_type, _other.c.title, _other.c.status, _other.c.untrusted)
+_USAGE = "input_tokens cached_tokens output_tokens cost_usd model session_id"
 _PARTS = {
     "dependents": _Part(
         _edges.depends_on_task_id, _edges.task_id, _dependents.where(_other.c.id == _edges.task_id), 100
@@ -55,7 +56,9 @@ _PARTS = {
     "handoffs": _latest(
         handoffs, "id created_at from_agent to_agent status done not_done decisions constraints next_action reason", 20
     ),
-    "runs": _latest(runs, "id agent_id role started_at ended_at outcome exit_code output", 5, _is_listed),
+    "runs": _latest(
+        runs, f"id agent_id role started_at ended_at outcome exit_code output refused_calls {_USAGE}", 5, _is_listed
+    ),
     "escalations": _latest(escalations, "id trigger_condition to_agent status reason response_received", 10),
     "contradictions": _latest(contradictions, "id key status accepted_value note", 20),
     "history": _latest(work_logs, "id created_at agent_id action status_from status_to time_spent_minutes notes", 20),

@@ -37,7 +37,7 @@ TRANSITIONS = {
 }
 FAILED_OUTCOMES = ("failed", "timed_out")
 # Through no fault of the task, so they do not count toward its caps.
-UNCOUNTED_OUTCOMES = ("preempted", "rate_limited", "no_workspace")
+UNCOUNTED_OUTCOMES = ("preempted", "rate_limited", "interrupted", "over_budget", "no_workspace")
 
 
 class FlaggedTask(Task):

@@ -181,7 +181,17 @@ class Attempt:
                 program.stop()
 
     def _described(self, ending: Ending) -> Json:
-        return vars(ending) | self._output.last_words()
+        output = self._output
+        described = vars(ending) | output.last_words()
+        if ending == Ending("exited", 0):
+            return described
+        if output.runner and output.runner.is_over_budget and self._task.get("allowance_usd"):
+            return described | {"how": "over_budget"}
+        # One that was ended while it waited for its provider had met an outage too.
+        was_waiting = self._was_offline or (ending.how == "timed_out" and output.runner)
+        has_given_up = ending.how == "exited" and ending.exit_code > 0
+        trouble = output.trouble() if has_given_up or was_waiting else None
+        return described | {"trouble": trouble and vars(trouble)}
 
     def _supervise(self) -> None:
         """If this cannot reach the board or hangs, the guard's deadline ends the program."""

@@ -95,7 +95,10 @@ class Worker:
                     if not any(other.attempt for other in self._slots):
                         self._notice("idle", reason)
                     scope = self._projects.scope()
-                    if self._patiently("idle", worker_id=self._id, drain=self._options.drain, **scope)["drained"]:
+                    outlook = self._patiently("idle", worker_id=self._id, drain=self._options.drain, **scope)
+                    if "trouble" in outlook:
+                        raise Unavailable(outlook["trouble"], "The drain has stopped, and tries no more.")
+                    if outlook["drained"]:
                         break
         except Exception as error:
             if not self._stopping.is_set():

@@ -1,9 +1,13 @@
 """The scenes of a night. `conftest.py` holds what each must end with."""
 
 import json
+import time
+from datetime import datetime
+
+import pytest
 
 from tests.harness import eventually
-from tests.night.model import Call, Shell
+from tests.night.model import Call, Refusal, Shell
 from tests.night.stage import command_in, finish, in_order
 
 
@@ -65,3 +69,55 @@ def test_a_killed_run_and_a_session_that_is_gone(night):
     night.drain()
     assert [run["outcome"] for run in night.runs(task)] == ["released", "done"]
     assert night.runs()[1]["session_id"] != killed["session_id"]
+
+
+def test_a_usage_limit(night):
+    tasks = [night.fleet.task() for _ in range(2)]
+    reset = int(time.time()) // 60 * 60 + 7200
+    night.model.script = in_order(Shell("ls"), Refusal("limit", reset))
+    with night.working("--backoff", "0.05s"):
+        [message] = eventually(night.messages)
+        assert "hit your" in message and datetime.fromisoformat(night.agent()["paused_until"]).timestamp() == reset
+        night.model.script = in_order(finish)
+        night.fleet.call("agent_resume", agent_id="coder")
+        eventually(lambda: [run["exit_code"] for run in night.runs()] == [1, 0, 0])
+    limited, resumed = night.runs(tasks[0])
+    assert (limited["outcome"], limited["session_id"]) == ("rate_limited", resumed["session_id"])
+    assert night.statuses() == ["done", "done"] and night.messages() == [message]
+
+
+@pytest.mark.parametrize("trouble", ["limit", "billing"])
+def test_trouble_under_a_plain_command(night, trouble):
+    night.fleet.task()
+    reset = int(time.time()) // 60 * 60 + 3 * 86400
+    night.model.script = in_order(Refusal(trouble, reset))
+    night.drain(plain=True, exit_code=75)
+    agent = night.agent()
+    assert (agent["trouble"], night.statuses()) == (trouble, ["todo"])
+    assert trouble == "billing" or datetime.fromisoformat(agent["paused_until"]).timestamp() == reset
+
+
+def test_an_expired_login(night):
+    night.fleet.task()
+    night.model.script = in_order(Refusal("login"))
+    night.drain("--backoff", "0.2s", exit_code=75)
+    [message] = night.messages()
+    assert "coder is not logged in" in message and ("/login" in message or "401 Unauthorized" in message)
+    with night.working("--backoff", "0.05s"):
+        eventually(lambda: len(night.runs()) > 2)
+        night.model.script = in_order(finish)
+        eventually(lambda: night.runs()[-1]["exit_code"] == 0)
+    assert [alert["status"] for alert in night.fleet.items("escalation_query")] == ["expired"]
+    assert night.statuses() == ["done"] and night.messages() == [message]
+
+
+def test_an_outage(night):
+    for _ in range(4):
+        night.fleet.task()
+    night.model.script = in_order(Refusal("overload"))
+    with night.working("--backoff", "0.05s", "--concurrency", 2):
+        [message] = eventually(night.messages)
+        night.model.script = in_order(finish)
+        eventually(lambda: [run["exit_code"] for run in night.runs()].count(0) == 4)
+    assert "coder cannot reach its model" in message and night.messages() == [message]
+    assert night.statuses() == ["done"] * 4 and night.agent()["trouble"] is None

@@ -40,7 +40,7 @@ class Agent(Stored, table=True):
     timed_out_at: datetime | None = column(TIME, null=True)
     # An agent in trouble gets no work until then, and afterwards one task at a time.
     paused_until: datetime | None = column(TIME, null=True)
-    # limit, login, billing, outage or failing, until a run succeeds. The note holds its program's last words.
+    # One of `liveness.TROUBLES`, until a run succeeds. The note holds its program's last words.
     trouble: str | None = column(TEXT, null=True)
     trouble_note: str | None = column(TEXT, null=True)
     trouble_since: datetime | None = column(TIME, null=True)
@@ -50,6 +50,8 @@ class Agent(Stored, table=True):
     pauses: int = column(INTEGER, default=0)
     # Its workers' runs that have failed since the last success, in the order in which they ended.
     failed_runs: list[int] | None = column(JSON, null=True)
+    # The tasks of each earlier streak of failures that may have been their own fault.
+    suspect_tasks: list[list[int]] | None = column(JSON, null=True)
     created_at: datetime = column(TIME)
     updated_at: datetime = column(TIME)
     metadata_: dict[str, Any] = column(JSON, name="metadata", default={})

@@ -11,6 +11,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Capabilities, Id, Minutes, Name
 from taskctl.formats.versions import Guarded, require_version, version_of
 from taskctl.runs.leases import live_runs_of, renew_claims
+from taskctl.runs.trouble import end_trouble
 from taskctl.runs.updates import runs_of_caller, take_updates
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.rows import Agent
@@ -19,11 +20,15 @@ from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import get_task
 from taskctl.tools.declaration import action
 
-_COLUMNS = "agent_id role current_status current_task_id last_seen_at capabilities"
+_COLUMNS = "agent_id role current_status trouble current_task_id last_seen_at capabilities"
 
 
 class OwnAgent(Input):
     agent_id: AgentId | None = optional("Default: the caller")
+
+
+class NamedAgent(Input):
+    agent_id: AgentId = required("The agent")
 
 
 class Heartbeat(OwnAgent):
@@ -82,6 +87,7 @@ def register(tx: Tx, args: Registration) -> Json:
 def deregister(tx: Tx, args: OwnAgent) -> Json:
     """Remove an agent and release its open tasks."""
     agent_id = registry.subject_agent(tx, args.agent_id)
+    end_trouble(tx, tx.get(agents, agent_id, "agent"))
     return {"agent_id": agent_id, "released_tasks": registry.remove_agent(tx, agent_id, tx.caller)}
 
 
@@ -117,6 +123,16 @@ def update_status(tx: Tx, args: StatusUpdate) -> Json:
         _heard_from(tx, agent_id)
     task_id = args.current_task_id and get_task(tx, args.current_task_id)["id"]
     return _shown(tx, registry.save_agent(tx, agent_id, {"current_status": args.status, "current_task_id": task_id}))
+
+
+@action("agent_resume", "agents_admin", "agent resume AGENT_ID", "agent resume coder", aliases=("agent unpause|retry",))
+def resume(tx: Tx, args: NamedAgent) -> Json:
+    """End an agent's pause, whether its trouble or its status made it."""
+    agent = tx.get(agents, args.agent_id, "agent")
+    end_trouble(tx, agent)
+    tx.update(agents, args.agent_id, {"pauses": 0})
+    status = {} if agent["current_status"] in WORKING_STATUSES else {"current_status": "available"}
+    return _shown(tx, registry.save_agent(tx, args.agent_id, status))
 
 
 @action(

@@ -66,10 +66,10 @@ def claim(tx: Tx, args: SlotClaim) -> Json:
 def idle(tx: Tx, args: Idle) -> Outcome:
     """Wait until a claim is worth trying, a drain is over, or it is time to show a sign of life."""
 
-    def look(later: Tx) -> str | None:
+    def look(later: Tx) -> Json | None:
         return workers.outlook(later, args.worker_id, args.drain, args)
 
-    return lambda: {"drained": polling.watch(tx.board, polling.ROUND_SECONDS, look) == "drained"}
+    return lambda: polling.watch(tx.board, polling.ROUND_SECONDS, look) or {"drained": False}
 
 
 @action("worker.renew", "tasks_write", "", listed=False)

@@ -105,7 +105,7 @@ def _workers() -> None:
         *(sa.Column(name, TEXT) for name in ("trouble", "trouble_note")),
         *(sa.Column(name, TIME) for name in ("trouble_since", "trouble_alert_at")),
         sa.Column("pauses", INTEGER, nullable=False, server_default="0"),
-        sa.Column("failed_runs", JSON),
+        *(sa.Column(name, JSON) for name in ("failed_runs", "suspect_tasks")),
     )
     op.create_table(
         "run_logs",
