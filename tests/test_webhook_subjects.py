@@ -196,3 +196,18 @@ def test_a_templates_task_gets_those_fields(fleet, tool):
     with pytest.raises(Forbidden, match="check"):
         fleet.call(tool, action="update", id=1, check=None, by="planner")
     assert fleet.call(tool, action="update", id=1, check=None)["check"] is None
+
+
+def test_a_templates_task_gets_its_projects_reviewer_and_outlives_its_parent(sqlite_fleet):
+    fleet = sqlite_fleet
+    fleet.configure('[projects.shop]\npath = "shop"\nreviewer = "human"')
+    fleet.call("permission_manage", action="set", agent_id="hooks", groups=["webhook_admin"])
+    add_source(fleet)
+    with pytest.raises(Forbidden, match="has the reviewer human"):
+        add_template(fleet, project="shop", reviewer="friend", by="hooks")
+    add_template(fleet, project="shop", parent_task_id=fleet.task(), depends_on=[fleet.task()])
+    fleet.call("task_delete", task_ids=[1, 2])
+
+    task = fleet.get(post(fleet, "ci", {})[0]["created_tasks"][0])
+    assert (task["project"], task["reviewer"], task["parent_task_id"]) == ("shop", "human", None)
+    assert "no project shpo" in fleet.call("webhook_preset", preset="github", project="shpo")["warnings"][0]

@@ -14,7 +14,7 @@ from taskctl.formats import limits
 from taskctl.formats.inputs import Flags, Input, optional, required
 from taskctl.formats.paths import as_text
 from taskctl.formats.templates import only_variables, render
-from taskctl.formats.values import Minutes, Name, Priority, Title, Zone, one_of
+from taskctl.formats.values import NO_PROJECT, Minutes, Name, Priority, Title, Zone, one_of
 from taskctl.store.constructs import among
 from taskctl.store.tables.cron import IS_OPEN_AND_SCHEDULED, task_templates
 from taskctl.store.tables.tasks import tasks
@@ -121,6 +121,8 @@ def _is_same(task: Row, new: NewTask) -> bool:
     compared = {
         name: value for name, value in vars(new).items() if value and name in task and name not in _NOT_COMPARED
     }
+    if new.project == NO_PROJECT:
+        compared["project"] = None
     return task["description"] == new.description and all(task[name] == value for name, value in compared.items())
 
 

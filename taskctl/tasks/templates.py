@@ -9,14 +9,14 @@ from pydantic import create_model
 
 from taskctl.errors import Forbidden
 from taskctl.formats.inputs import Flags, Input, optional
-from taskctl.formats.values import SYSTEM, Minutes
+from taskctl.formats.values import HUMAN, SYSTEM, Minutes
 from taskctl.store.constructs import among
-from taskctl.store.hierarchy import relink
 from taskctl.store.tables.tasks import tasks, work_logs
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.create import insert_tasks, link_new, new_row, require_tasks
+from taskctl.tasks.create import adopt, insert_tasks, link_new, new_row, require_tasks
 from taskctl.tasks.fields import NewTask
 from taskctl.tasks.ownership import require_may_add_subtasks, require_may_authorise_after_hours
+from taskctl.tasks.projects import Inheritance
 
 # A template words these in its own way, or leaves no choice in them.
 _NOT_PASSED_ON = {"title", "description", "priority", "category", "deadline", "not_before", "external_ref_id"}
@@ -71,21 +71,33 @@ def require_may_save(tx: Tx, shown: Row, wanted: Row) -> None:
     changes = {name: value for name, value in wanted.items() if value != shown.get(name)}
     if changes.get("after_hours_auth"):
         require_may_authorise_after_hours(tx)
-    if "check" in changes and shown.get("check") and not tx.is_operator:
-        raise Forbidden(f"Only the operator may change or remove the check of template {shown['id']}")
+    for name in ("check", "reviewer"):
+        if name in changes and shown.get(name) and not tx.is_operator:
+            raise Forbidden(f"Only the operator may change or remove the {name} of template {shown['id']}")
     parents = [changes["parent_task_id"]] if changes.get("parent_task_id") else []
     require_tasks(tx, [*changes.get("depends_on", ()), *parents])
     require_may_add_subtasks(tx, dict(enumerate(parents)))
+    if changes.keys() & {"project", "reviewer", "parent_task_id"}:
+        task = NewTask.model_construct(title="", **{name: (shown | wanted).get(name) for name in _PASSED_ON})
+        _inherited(Inheritance(tx, None), task)
+
+
+def _inherited(inheritance: Inheritance, new: NewTask) -> Row:
+    return inheritance.for_task(new, inheritance.of_task(new.parent_task_id))
 
 
 def make_tasks(tx: Tx, wanted: Sequence[NewTask], note: str, *, untrusted: bool = False) -> list[tuple[int, bool]]:
     """Each task's id, and whether it is new."""
     wanted = _without_deleted_tasks(tx, wanted)
-    stored = insert_tasks(tx, [new_row(tx, new, SYSTEM, untrusted=untrusted) for new in wanted], note)
+    # Whoever saved the template was checked then. It does not matter whose call fires it.
+    tx = tx.as_caller(HUMAN)
+    inheritance = Inheritance(tx, None)
+    rows = [new_row(tx, new, SYSTEM, untrusted=untrusted) | _inherited(inheritance, new) for new in wanted]
+    stored = insert_tasks(tx, rows, note)
     fresh = {task["id"]: new for new, (task, is_new) in zip(wanted, stored, strict=True) if is_new}
     link_new(tx, [(task_id, other, "blocks") for task_id, new in fresh.items() for other in new.depends_on])
-    if subtasks := [task_id for task_id, new in fresh.items() if new.parent_task_id]:
-        relink(tx.connection, subtasks)
+    if parents := {task_id: new.parent_task_id for task_id, new in fresh.items() if new.parent_task_id}:
+        adopt(tx, parents)
     return [(task["id"], is_new) for task, is_new in stored]
 
 

@@ -9,6 +9,7 @@ from taskctl.formats.versions import Guarded, versioned
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.tables.cron import task_templates
 from taskctl.store.transaction import Row, Tx
+from taskctl.tasks.projects import with_warnings
 from taskctl.tools.declaration import action
 
 
@@ -60,7 +61,7 @@ def create(tx: Tx, args: NewTemplate) -> Json:
 
     Variables, all of the scheduled tick: date, time, datetime, day, day_short, month, year, week_number, timestamp.
     """
-    return templates.create(tx, args)
+    return with_warnings(tx, templates.create(tx, args), [args.given()])
 
 
 @action(
@@ -77,7 +78,7 @@ def update(tx: Tx, args: TemplateChanges) -> Json:
     """Change a template."""
     template = _template(tx, args)
     args.unchanged(shown(template), f"Template {args.id}")
-    return templates.update(tx, template, args.given("id"))
+    return with_warnings(tx, templates.update(tx, template, args.given("id")), [args.given()])
 
 
 @action(

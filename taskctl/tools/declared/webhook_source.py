@@ -9,6 +9,7 @@ from taskctl.formats.values import AgentId, one_of
 from taskctl.formats.versions import Guarded, versioned
 from taskctl.store.paging import Listing, page
 from taskctl.store.transaction import Tx
+from taskctl.tasks.projects import with_warnings
 from taskctl.tasks.templates import TaskSettings
 from taskctl.tools.declaration import action
 from taskctl.webhooks import sources
@@ -114,4 +115,4 @@ def preset(tx: Tx, args: Preset) -> Json:
     if "external_ref_type" in given:
         raise Invalid("external_ref_type: a preset sets its own, by which later events find their task")
     source_fields: Json = {name: given.pop(name) for name in ("slug", "secret") if name in given}
-    return install_preset(tx, args.preset, source_fields, given, args.update)
+    return with_warnings(tx, install_preset(tx, args.preset, source_fields, given, args.update), [given])

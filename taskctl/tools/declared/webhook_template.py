@@ -11,6 +11,7 @@ from taskctl.formats.versions import Guarded, versioned
 from taskctl.store.paging import Listing, page_of
 from taskctl.store.tables.webhooks import webhook_templates
 from taskctl.store.transaction import Tx
+from taskctl.tasks.projects import with_warnings
 from taskctl.tasks.templates import as_stored
 from taskctl.tools.declaration import action
 from taskctl.webhooks import templates
@@ -79,7 +80,7 @@ def get(tx: Tx, args: OneTemplate) -> Json:
 )
 def create(tx: Tx, args: NewTemplate) -> Json:
     """Add a template."""
-    return templates.create_template(tx, args.given())
+    return with_warnings(tx, templates.create_template(tx, args.given()), [args.given()])
 
 
 @action(
@@ -95,7 +96,7 @@ def update(tx: Tx, args: TemplateChanges) -> Json:
     """Change a template."""
     template = get_template(tx, args.id)
     args.unchanged(shown(template), f"Template {args.id}")
-    return templates.update_template(tx, template, args.given("id"))
+    return with_warnings(tx, templates.update_template(tx, template, args.given("id")), [args.given()])
 
 
 @action("webhook_template_manage.delete", "webhook_admin", "webhook-template delete ID", "webhook-template delete 2")
