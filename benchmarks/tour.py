@@ -134,7 +134,7 @@ def _coordination(known: dict[str, int], name: str) -> Tour:
         {"runs": [run | {"chunks": [{"offset": 0, "text": "A line\n"}], "usage": {"output_tokens": 9}}]},
     )
     yield "task_logs", {"task_id": claimed["task"]["id"]}
-    yield "worker.watch", run | {"wait_seconds": 0}
+    yield "worker.watch", {"run_ids": [run["run_id"]], "wait_seconds": 0}
     yield "worker.finish", run | {"how": "exited", "exit_code": 0, "done_on_exit": True}
     yield "worker.stop", worker
 

@@ -36,6 +36,7 @@ RELEASES["over_budget"] = "Its run has used up its share of a budget"
 
 _OF_WORKER = (runs.c.worker_id == sa.bindparam("worker_id")) & (runs.c.agent_id == sa.bindparam("agent_id"))
 _HELD = runs.select().where(IS_IN_SLOT, _OF_WORKER)
+_STILL_LIVE = sa.select(runs.c.id).where(among(runs.c.id, "ids"), IS_LIVE, runs.c.agent_id == sa.bindparam("agent_id"))
 _SUITS = admission.SUITS_AGENT
 _HAS_FAILED = sa.exists().where(runs.c.task_id == tasks.c.id, runs.c.outcome.in_(FAILED_OUTCOMES))
 _PREREQUISITE_IS_RUNNING = sa.or_(
@@ -156,6 +157,12 @@ def own_run(tx: Tx, run_id: int) -> Run:
     if run["agent_id"] != tx.caller or run["worker_id"] is None:
         raise Forbidden(f"Run {run_id} does not belong to a worker of {tx.caller}")
     return run
+
+
+def ended_runs(tx: Tx, run_ids: list[int]) -> list[int]:
+    """A run that has been deleted, or is not the caller's, is over for it too."""
+    live = set(tx.values(_STILL_LIVE, ids=run_ids, agent_id=tx.caller))
+    return [run_id for run_id in run_ids if run_id not in live]
 
 
 def renew_run(tx: Tx, run: Run) -> Row:

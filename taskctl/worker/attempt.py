@@ -6,9 +6,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from taskctl.client.connect import RELAY_VARIABLE
 from taskctl.config.host import HostConfig
@@ -27,11 +25,6 @@ from taskctl.worker.projects import Projects
 from taskctl.worker.relay import Relay
 from taskctl.worker.runner import Start
 
-# How long a program may go on after it has itself given its task up, or on to someone else.
-_WIND_DOWN_SECONDS = 60
-# A program that is over by then is never watched.
-_FIRST_LOOK_SECONDS = 0.1
-_RETRY_SECONDS = 0.5
 # How long a program may wait for the network, in backoffs. Codex would wait for ever.
 _OFFLINE_BACKOFFS = 6
 # A program that calls through its worker needs none of these.
@@ -39,17 +32,9 @@ _BOARD_CREDENTIALS = ("TASKCTL_TOKEN", "TASKCTL_SERVER", "TASKCTL_DATABASE_URL")
 
 
 class Attempt:
-    def __init__(
-        self,
-        call: Callable[..., Json],
-        config: HostConfig,
-        options: Options,
-        claimed: Json,
-        output: Output,
-        projects: Projects,
-    ) -> None:
+    def __init__(self, config: HostConfig, options: Options, claimed: Json, output: Output, projects: Projects) -> None:
         """`claimed` is the answer to `worker.claim`, with the time at which it was `asked_at`."""
-        self._call, self._config, self._options, self._output = call, config, options, output
+        self._config, self._options, self._output = config, options, output
         self._task, self._session = claimed["task"], claimed.get("session")
         self._deadline = options.deadline(claimed["asked_at"])
         self._limit_at = time.monotonic() + options.time_limit * 60
@@ -57,12 +42,9 @@ class Attempt:
         self._projects, self._stopped = projects, threading.Event()
         self._workspace: Workspace | None = None
         self._was_offline = False
-        # Set once the ending is on the board. Until then the lease is renewed, also through a check.
-        self.is_recorded = threading.Event()
 
     def run(self, agent: str, instructions: str) -> Json:
         """Returns how it ended, as `worker.finish` takes it."""
-        threading.Thread(target=self._supervise, daemon=True).start()
         if self._task["project"] and (failure := self._open_workspace()):
             return failure
         try:
@@ -88,6 +70,11 @@ class Attempt:
         except (TaskctlError, OSError) as error:
             return {"how": "no_workspace", "stderr": storable(self._output.redactor.redact(in_words(error)))}
         return None
+
+    def extend(self, deadline: float) -> None:
+        self._deadline = deadline
+        if self._program:
+            self._program.extend(deadline)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -158,6 +145,8 @@ class Attempt:
                     grace_seconds=options.grace_seconds,
                     **settings,
                 )
+                # Either may have come while it was starting.
+                program.extend(self._deadline)
                 if self._stopped.is_set():
                     program.stop()
                 self._follow(program, capture, relay)
@@ -192,32 +181,3 @@ class Attempt:
         has_given_up = ending.how == "exited" and ending.exit_code > 0
         trouble = output.trouble() if has_given_up or was_waiting else None
         return described | {"trouble": trouble and vars(trouble)}
-
-    def _supervise(self) -> None:
-        """If this cannot reach the board or hangs, the guard's deadline ends the program."""
-        wind_down_at = None
-        pause = _FIRST_LOOK_SECONDS
-        while not self.is_recorded.wait(pause):
-            try:
-                asked_at = time.time()
-                run = self._about_run("renew")
-                has_ended = run["outcome"] is not None
-                if has_ended:
-                    wind_down_at = wind_down_at or time.monotonic() + _WIND_DOWN_SECONDS
-                if run["is_taken_away"] or (wind_down_at and wind_down_at <= time.monotonic()):
-                    return self.stop()
-                self._deadline = self._options.deadline(asked_at)
-                if self._program:
-                    self._program.extend(self._deadline)
-                pause = self._options.renewal_gap_seconds if has_ended else 0
-                if not has_ended:
-                    self._about_run("watch", wait_seconds=self._options.renewal_gap_seconds)
-            except Unavailable:
-                pause = min(_RETRY_SECONDS, self._options.renewal_gap_seconds)
-            except TaskctlError:
-                # Reporting the ending meets the same refusal, and shows it.
-                return self.stop()
-        return None
-
-    def _about_run(self, action: str, **more: Any) -> Json:
-        return self._call(action, run_id=self._task["run_id"], **more)

@@ -17,6 +17,7 @@ from taskctl.formats.text import count
 from taskctl.projects.calls import through
 from taskctl.tools.session import Client
 from taskctl.worker.attempt import Attempt
+from taskctl.worker.leases import Leases
 from taskctl.worker.options import Options, read_instructions
 from taskctl.worker.output import Output
 from taskctl.worker.progress import ProgressSender
@@ -40,12 +41,14 @@ class Worker:
         """`report` gets each thing that happens, with its kind under `event`."""
         self._client, self._config, self._options, self._report = client, config, options, report
         self._instructions, self._redactor = read_instructions(options), redactor_for(config)
-        self._progress = ProgressSender(self._call)
+        self._progress, self._leases = ProgressSender(self._call), Leases(self._call, options)
         self._projects = Projects(config, through(client.call), options)
         self._id = str(uuid4())
         self._slots = [_Slot(number) for number in range(options.concurrency)]
         self._stopping = threading.Event()
         self._lock = threading.Lock()
+        # Idle slots take turns at watching the board.
+        self._watching = threading.Lock()
         self._running = len(self._slots)
         self._failure: Exception | None = None
         self._last_notice: str | None = None
@@ -59,7 +62,8 @@ class Worker:
                 name, slots = agent["agent_id"], count(agent["max_concurrent_tasks"], "task")
                 remedy = f"taskctl agent set {name} --slots {len(self._slots)}"
                 self._notice("notice", f"{name} takes only {slots} at once. The operator can raise that: {remedy}")
-            threading.Thread(target=self._progress.run, args=(self._stopping,), daemon=True).start()
+            for chore in (self._progress.run, self._leases.watch):
+                threading.Thread(target=chore, args=(self._stopping,), daemon=True).start()
             for slot in self._slots:
                 threading.Thread(target=self._serve, args=(slot,), daemon=True).start()
             # After a stop and a continue, any thread may be handed a signal, and that wakes no wait of this one.
@@ -91,15 +95,8 @@ class Worker:
             while not self._stopping.is_set():
                 with slot.busy:
                     reason = self._work_on_one(slot)
-                if reason:
-                    if not any(other.attempt for other in self._slots):
-                        self._notice("idle", reason)
-                    scope = self._projects.scope()
-                    outlook = self._patiently("idle", worker_id=self._id, drain=self._options.drain, **scope)
-                    if "trouble" in outlook:
-                        raise Unavailable(outlook["trouble"], "The drain has stopped, and tries no more.")
-                    if outlook["drained"]:
-                        break
+                if reason and self._wait_for_work(reason):
+                    break
         except Exception as error:
             if not self._stopping.is_set():
                 self._failure = error
@@ -108,6 +105,18 @@ class Worker:
             self._running -= 1
             if not self._running:
                 self._stopping.set()
+
+    def _wait_for_work(self, reason: str) -> bool:
+        """Returns whether the drain is over."""
+        if not any(slot.attempt for slot in self._slots):
+            self._notice("idle", reason)
+        with self._watching:
+            if self._stopping.is_set():
+                return True
+            outlook = self._patiently("idle", worker_id=self._id, drain=self._options.drain, **self._projects.scope())
+        if "trouble" in outlook:
+            raise Unavailable(outlook["trouble"], "The drain has stopped, and tries no more.")
+        return bool(outlook["drained"])
 
     def _work_on_one(self, slot: _Slot) -> str | None:
         """Returns the reason if there was nothing to claim."""
@@ -120,18 +129,19 @@ class Worker:
             # The answer took much of the lease. Asking again renews it, and brings the same task.
             return None
         output = Output(task["run_id"], self._redactor, self._progress.has_used_more)
-        slot.attempt = attempt = Attempt(self._call, self._config, options, claimed, output, self._projects)
+        slot.attempt = attempt = Attempt(self._config, options, claimed, output, self._projects)
         try:
             if self._stopping.is_set():
                 return None
             self._last_notice = None
             self._tell({"event": "started", "task_id": task["id"], "run_id": task["run_id"], "title": task["title"]})
-            with self._progress.following(output, attempt.stop):
-                ending = attempt.run(self._agent, self._instructions)
-            self._tell({"event": "ended"} | self._finish(output, ending))
+            # Until the ending is on the board, also through a check.
+            with self._leases.keeping(task["run_id"], attempt, claimed["asked_at"]):
+                with self._progress.following(output, attempt.stop):
+                    ending = attempt.run(self._agent, self._instructions)
+                self._tell({"event": "ended"} | self._finish(output, ending))
         finally:
             slot.attempt = None
-            attempt.is_recorded.set()
         return None
 
     def _finish(self, output: Output, ending: Json) -> Json:

@@ -37,7 +37,8 @@ class OneRun(Input):
     run_id: Id = required("The run")
 
 
-class RunWatch(OneRun):
+class RunWatch(Input):
+    run_ids: list[Id] = required("The runs")
     wait_seconds: Seconds = required("How long to wait")
 
 
@@ -80,12 +81,12 @@ def renew(tx: Tx, args: OneRun) -> Json:
 
 @action("worker.watch", "tasks_write", "", listed=False, writes=False)
 def watch(tx: Tx, args: RunWatch) -> Outcome:
-    """Wait for a run to end."""
+    """Wait for any of some runs to end."""
 
-    def look(later: Tx) -> object:
-        return workers.own_run(later, args.run_id)["ended_at"]
+    def look(later: Tx) -> list[int]:
+        return workers.ended_runs(later, args.run_ids)
 
-    return lambda: {"ended_at": polling.watch(tx.board, args.wait_seconds, look)}
+    return lambda: {"ended": polling.watch(tx.board, args.wait_seconds, look)}
 
 
 @action("worker.progress", "tasks_write", "", listed=False)
