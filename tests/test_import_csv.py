@@ -114,8 +114,15 @@ def test_a_repeat_is_known_but_like_rows_and_other_sheets_are_not(sqlite_fleet):
     assert counts == [2, 1, 1, 1]
 
 
+def test_a_project_can_be_named_for_all_of_a_sheet(sqlite_fleet):
+    report = load(sqlite_fleet, "Title,Project\nShip,Spring sale\n", "--project", "Shop")
+    assert stored(sqlite_fleet, "project", "category") == [("shop", "Spring sale")]
+    assert "no project shop" in report["afterwards"][-1]
+
+
 def test_our_own_csv_comes_back(sqlite_fleet, make_fleet):
     sqlite_fleet.task("=SUM(A1)", priority=1, tags=["-x", "b"], deadline="2027-05-01T10:00", requires=["gpu"])
+    sqlite_fleet.call("task_update", task_id=1, project="shop", reviewer="lead")
     sqlite_fleet.task('Say "hi", 世界', parent_task_id=1, assigned_to_agent="coder", check="tests", category="None")
     sqlite_fleet.status(sqlite_fleet.task("Over", description="Two\nlines", metadata={"a": [1]}), "done", note="Fine")
     text = sqlite_fleet.cli("task", "list", "--csv").stdout

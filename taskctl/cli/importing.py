@@ -11,6 +11,7 @@ import typer
 
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
+from taskctl.errors import Invalid
 from taskctl.formats.text import printable
 from taskctl.programs import own_process
 
@@ -23,17 +24,37 @@ if TYPE_CHECKING:
 File = Annotated[str, typer.Argument(metavar="FILE", help="A path, or - for stdin.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report what would happen, and change nothing.")]
 Ready = Annotated[bool, typer.Option("--ready", help="Let agents take unassigned open tasks; default: triage.")]
+Project = Annotated[str | None, typer.Option(metavar="NAME", help="The project that the tasks are work on.")]
 _PLACES_ON_SCREEN = 5
 
 
 def import_file(
-    source: str, path: str, read: Callable[["Spool", "Report"], Iterable["Record"]], dry_run: bool, ready: bool
+    source: str,
+    path: str,
+    read: Callable[["Spool", "Report"], Iterable["Record"]],
+    dry_run: bool,
+    ready: bool,
+    project: str | None,
 ) -> None:
     from taskctl.transfer.loader import import_records
     from taskctl.transfer.spool import spooled
 
     with _reporting(f"import {source}", source, dry_run) as (board, report, progress), spooled(path, progress) as spool:
-        import_records(board, report, ready, partial(read, spool, report))
+        import_records(
+            board, report, ready, project and _known_project(board, project, report), partial(read, spool, report)
+        )
+
+
+def _known_project(board: "Board", typed: str, report: "Report") -> str:
+    from taskctl.formats.values import parse_project_name
+
+    try:
+        name = parse_project_name(typed)
+    except ValueError as error:
+        raise Invalid(f"--project: {error}") from None
+    if name not in board.config.file.projects:
+        report.afterwards.append(f"This host has no project {name}. To add it: taskctl project add {name} PATH")
+    return name
 
 
 def reporting(command: str, source: str, dry_run: bool) -> AbstractContextManager[tuple["Board", "Report", "Progress"]]:

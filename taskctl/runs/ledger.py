@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskctl.formats.jsonio import Json
+from taskctl.store.columns import constant
 from taskctl.store.constructs import among
 from taskctl.store.paging import Period
 from taskctl.store.tables.tasks import tasks
@@ -116,10 +117,12 @@ def _midnight(tx: Tx, moment: datetime, days_on: int) -> datetime:
 def by_task(period: Period, **equal: Any) -> sa.Select[*tuple[Any, ...]]:
     """The dearest first. There may be as many rows as tasks, so the database sorts and pages them."""
     chosen = [usage_entries.c[name] == value for name, value in equal.items() if value is not None]
+    # With a period, adding 0 keeps SQLite from reading every entry in the order of its task.
+    task_id = usage_entries.c.task_id + constant(0) if period.date_from else usage_entries.c.task_id
     sums = (
-        sa.select(usage_entries.c.task_id, *sums_of(usage_entries))
+        sa.select(task_id.label("task_id"), *sums_of(usage_entries))
         .where(*period.covers(usage_entries.c.used_at), *chosen)
-        .group_by(usage_entries.c.task_id)
+        .group_by(task_id)
         .subquery()
     )
     rounded: Any = sa.cast(sa.func.round(sa.cast(sums.c.cost_usd, sa.Numeric()), 9), sa.Double())

@@ -34,28 +34,30 @@ class _Overtaken(Exception):
 
 
 @contextmanager
-def importing(board: Board, report: Report, ready: bool) -> Iterator["Loader"]:
+def importing(board: Board, report: Report, ready: bool, project: str | None = None) -> Iterator["Loader"]:
     """One transaction, so an import is all or nothing."""
     with board.write(dry_run=report.dry_run) as tx:
-        loader = Loader(Writer(tx), report, ready)
+        loader = Loader(Writer(tx), report, ready, project)
         yield loader
         _finish(loader.writer, report, loader.new_ids, loader.resolve_links())
 
 
-def import_records(board: Board, report: Report, ready: bool, read: Callable[[], Iterable[Record]]) -> None:
+def import_records(
+    board: Board, report: Report, ready: bool, project: str | None, read: Callable[[], Iterable[Record]]
+) -> None:
     """Reads, checks and encodes everything first, so that other writers wait only while the rows are loaded."""
     try:
-        _stage_and_load(board, report, ready, read())
+        _stage_and_load(board, report, ready, project, read())
     except _Overtaken:
         report.clear()
-        with importing(board, report, ready) as loader:
+        with importing(board, report, ready, project) as loader:
             loader.load(read())
 
 
-def _stage_and_load(board: Board, report: Report, ready: bool, records: Iterable[Record]) -> None:
+def _stage_and_load(board: Board, report: Report, ready: bool, project: str | None, records: Iterable[Record]) -> None:
     with tempfile.TemporaryFile() as file:
         with board.read() as tx:
-            loader = Loader(stage := Stage(tx, file), report, ready)
+            loader = Loader(stage := Stage(tx, file), report, ready, project)
         loader.load(records)
         late_parents = loader.resolve_links()
         if report.dry_run or not report.imported.total():
@@ -82,9 +84,9 @@ def _finish(writer: Writer, report: Report, new_ids: set[int], late_parents: dic
 class Loader:
     """Keeps ids and links in memory, and no text. A task that is on the board already is left as it is."""
 
-    def __init__(self, writer: Writer, report: Report, ready: bool) -> None:
+    def __init__(self, writer: Writer, report: Report, ready: bool, project: str | None) -> None:
         self.tx, self.writer, self.report = writer.tx, writer, report
-        self.fitter = Fitter(self.tx, report, ready)
+        self.fitter = Fitter(self.tx, report, ready, project)
         self.board_was_empty = is_empty(self.tx, tasks)
         self.ids: dict[str, int] = {}
         self.new_ids: set[int] = set()

@@ -82,9 +82,9 @@ def _fits_as_labels(labels: tuple[str, ...]) -> bool:
 class Fitter:
     """Nothing is lost silently: what does not fit is moved and reported, or the import is refused."""
 
-    def __init__(self, tx: Tx, report: Report, ready: bool) -> None:
+    def __init__(self, tx: Tx, report: Report, ready: bool, project: str | None = None) -> None:
         self.now, self.report, self.ready = tx.now, report, ready
-        self.blank = new_row(tx, NewTask.parse({"title": "blank"}), HUMAN)
+        self.blank = new_row(tx, NewTask.parse({"title": "blank"}), HUMAN) | {"project": project}
 
     def task_row(self, record: Record) -> Row:
         row = self.blank.copy()

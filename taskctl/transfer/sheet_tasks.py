@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any
@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 
 from taskctl.errors import Invalid
 from taskctl.formats import times
+from taskctl.formats.values import parse_agent_id, parse_project_name
 from taskctl.store.transaction import Row
 from taskctl.transfer import cells, sheet_links
 from taskctl.transfer.columns import LISTS, NO_FIELD, Column, Sheet
@@ -29,6 +30,8 @@ _TIMES = ("deadline", "not_before", "created_at", "updated_at", "closed_at", "st
 _PROSE = ("title", "description", "status_note", "comments")
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "id": str,
+    "project": parse_project_name,
+    "reviewer": parse_agent_id,
     "priority": cells.priority,
     "estimated_minutes": cells.minutes,
     "estimated_hours": partial(cells.minutes, unit=60),
@@ -53,6 +56,8 @@ _STAND_INS = {
 }
 # Columns of `task list --csv` that the board works out for itself.
 _DERIVED = ("priority", "assigned_at", "escalation_level", "status_changed_at", "last_activity_at", "is_blocked")
+# Elsewhere these headings mean something else, such as a category.
+_OURS_ALONE = ("project", "reviewer")
 _STARTS_AS_JSON = re.compile(rb'(\xef\xbb\xbf)?(\s*(```|//|/\*).*\n)*\s*(\[\s*[{\]]|\{\s*")')
 _LABEL = re.compile(r"\s@(\S+)")
 _DAY_AND_MONTH = re.compile(r"(\d\d? [a-z]{3,9}|[a-z]{3,9} \d\d?)(?= at | \d\d?(:|am|pm)|$)", re.IGNORECASE)
@@ -84,6 +89,8 @@ class _Reader:
         self.is_export = self.tracker is not SPREADSHEET
         report.tracker = self.tracker.name if self.is_export else None
         self.is_ours = any(column.heading == "original_priority" for column in sheet.columns)
+        if self.is_ours:
+            sheet.columns = [replace(it, field=it.heading) if it.heading in _OURS_ALONE else it for it in sheet.columns]
         self.placeholders = frozenset() if self.is_ours else cells.NOTHING
         self.known = sorted((one for one in sheet.columns if one.field), key=lambda one: (one.rank, one.position))
         self.first = {column.field: column for column in reversed(self.known)}

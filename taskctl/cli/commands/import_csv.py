@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from taskctl.cli.importing import DryRun, File, Ready, import_file
+from taskctl.cli.importing import DryRun, File, Project, Ready, import_file
 from taskctl.cli.invocation import current
 from taskctl.errors import Invalid, did_you_mean
 
@@ -12,6 +12,7 @@ def command(
     file: File,
     dry_run: DryRun = False,
     ready: Ready = False,
+    project: Project = None,
     columns: Annotated[
         list[str] | None, typer.Option("--map", metavar="HEADING=FIELD", help="Say what a column holds.")
     ] = None,
@@ -38,7 +39,7 @@ def command(
     meanings = {word.lower(): _status(name) for word, name in words.items()}
     with current().operator_board("import csv").read() as tx:
         options = SheetOptions(tx.now, tx.zone, encoding, date_order and date_order.lower(), fields, meanings)
-    import_file("csv", file, partial(read_sheet, options), dry_run, ready)
+    import_file("csv", file, partial(read_sheet, options), dry_run, ready, project)
 
 
 def _pairs(typed: list[str] | None, fault: str) -> dict[str, str]:
