@@ -96,6 +96,16 @@ task assign 7 8 coder = task update 7 8 --assign coder
 task block 8 --by 7 = dep add 8 7
 dep add 7 --blocks 8 = dep add 8 7
 task handoff 7 coder -m Review = handoff create --task 7 --to coder --next-action Review
+task modify 7 -bug = task update 7 --remove-tag bug
+task set 7 priority high = task update 7 -p high
+task update 7 --assignee none --due none = task update 7 --clear assignee --clear due
+task assign 7 me --as coder = task assign 7 coder --as coder
+subtask add 7 Step = task create Step --parent 7
+review 7 --request-changes -b Tests = task reject 7 --reason Tests
+review approve 7 = task approve 7
+budget set --agent coder --daily 5 = budget set --agent coder --usd 5 --per day
+budget set 5 = budget set --usd 5
+cost --today = usage report --from today
 notify test = transport test human
 """
 
@@ -116,6 +126,9 @@ def test_a_guess_makes_the_same_call_as_the_documented_command(meaning, line):
         ("task create 'Fix login' high", "needs quotes"),
         ("task create x --cron 61", "a schedule has five"),
         ("task complte 1", "Did you mean `taskctl task done`"),
+        ("task modify 1 -docs", "could be an option or a tag"),
+        ("task review 1 -m Bad", "no option -m"),
+        ("task done", "For example: taskctl task done 7"),
         ("agent lst", "Did you mean `taskctl agent list`"),
         ("escalation respond 1 acknowlege", "Did you mean acknowledge"),
         ("template delete nightly", "neither an id nor a known name"),
@@ -216,3 +229,37 @@ def test_export_writes_a_new_file_in_the_format_of_its_name_and_import_reads_it(
         assert (fleet.home / name).read_text().startswith(start)
     assert fleet.cli("export", fleet.home / "taskctl.db").exit_code == 5
     assert fleet.json("import", fleet.home / "tasks.csv", "--dry-run")["source"] == "csv"
+
+
+def test_a_note_with_no_change_becomes_a_comment(fleet):
+    fleet.json("task", "update", fleet.task(), "--notes", "Kept")
+    assert fleet.get(1)["comments"][0]["content"] == "Kept"
+
+
+def test_lists_find_what_failed_is_due_or_depends(fleet):
+    fleet.task(deadline="+1d")
+    fleet.task(deadline="+9d", depends_on=1, created_by_agent="lead")
+    fleet.agent("coder")
+    fleet.call("worker", action="claim", worker_id="w", slot=0, lease_minutes=5, time_limit_minutes=5, by="coder")
+    fleet.call("worker", action="finish", run_id=1, how="exited", exit_code=1, by="coder")
+    for words, ids in {"--failed": "1", "--due 2d": "1", "--blocked-by 1": "2", "--author LEAD": "2"}.items():
+        assert fleet.cli("task", "list", *words.split(), "-q").stdout.split() == [ids]
+
+
+def test_logs_tail_gives_the_last_lines(live_fleet):
+    live_fleet.task()
+    live_fleet.run("work", "coder", "--drain", "--done-on-exit", "--command", "seq 100000")
+    assert live_fleet.cli("logs", 1, "--tail", 2).stdout == "99999\n100000\n"
+
+
+def test_a_project_is_added_with_its_test_command_and_removed(fleet):
+    subprocess.run(["git", "init", "-q", fleet.home / "site"], check=True)
+    fleet.json("project", "add", fleet.home / "site", "--check", "npm ci && npm test", "--no-worktrees")
+    assert fleet.json("project", "show", "site")["check"] == "site"
+    assert fleet.config.file.checks["site"].command == ["sh", "-c", "npm ci && npm test"]
+    taken = fleet.cli("project", "add", "other", fleet.home / "site", "--check", "site", "--test", "true")
+    fleet.task(project="site")
+    assert (taken.exit_code, fleet.cli("project", "rm", "site").exit_code) == (5, 5)
+    fleet.status(1, "cancelled")
+    fleet.json("project", "rm", "site")
+    assert fleet.json("projects")["items"] == []

@@ -40,6 +40,9 @@ _SAME_VERBS = [
         "delete remove rm del deregister unregister",
     )
 ]
+# These commands need no verb, and may be given one.
+_IMPLIED_VERBS = dict.fromkeys(("work", "worker", "serve", "server"), ("start", "run")) | {"backup": ("create", "save")}
+_VERDICTS = {"--approve": "approve", "--request-changes": "reject", "--reject": "reject"}
 # By a file's ending. JSON could come from several systems.
 _IMPORTERS = {"csv": ("import", "csv"), "tsv": ("import", "csv"), "db": ("import", "board")}
 _IMPORTERS |= {"yaml": ("task", "plan"), "yml": ("task", "plan")}
@@ -65,6 +68,12 @@ def verbs_like(verb: str) -> list[str]:
 def readings(words: list[str]) -> Iterator[tuple[Path, list[str]]]:
     """The likeliest first."""
     first, second = _plain(words[0]), _plain(words[1]) if words[1:] else ""
+    if second in _IMPLIED_VERBS.get(first, ()):
+        yield (first,), words[2:]
+    if (first, second) == ("backup", "restore"):
+        yield ("import", "board"), words[2:]
+    if first in ("review", "pr") and second.isalpha():  # `review approve 7`
+        yield from ((path, words[2:]) for verb in verbs_like(second) for path in (("review", verb), ("task", verb)))
     if noun := noun_of(first):
         yield from _under(noun, words[1:], is_plural=first.endswith("s"))
         return
@@ -85,7 +94,7 @@ def _under(noun: str, words: list[str], is_plural: bool = False) -> Iterator[tup
             yield (noun, words[1].lower()), words[2:]
         if {"--help", "-h"}.isdisjoint(words):
             yield (noun,), words
-            if is_plural or words:
+            if is_plural or words or noun in ("usage", "budget"):
                 yield (noun, "list"), words
         return
     if noun == "import" and (path := _IMPORTERS.get(words[0].lower().rpartition(".")[2])) and "." in words[0]:
@@ -93,8 +102,12 @@ def _under(noun: str, words: list[str], is_plural: bool = False) -> Iterator[tup
     ids = list(takewhile(is_id, words))  # `task 7 done`
     verb, *rest = words[len(ids) :] or [""]
     verb = _plain(verb)
+    if noun == "task" and verb in ("subtask", "add-subtask") and (named := [*ids, *rest][rest[:1] == ["add"] :]):
+        yield ("task", "create"), ["--parent", *named] if is_id(named[0]) else named
     if (noun, verb) == ("task", "import") and rest and rest[0].lower().endswith((".csv", ".tsv")):
         yield ("import", "csv"), rest
+    if verb == "review" and len(verdicts := _VERDICTS.keys() & rest) == 1:  # gh's `review 7 --approve`
+        yield (noun, _VERDICTS[min(verdicts)]), [*ids, *(word for word in rest if word not in verdicts)]
     if rest and rest[0] in ("add", "remove", "rm", "list"):  # `task tag add 7 bug`
         yield from (((noun, verb, one), [*ids, *rest[1:]]) for one in verbs_like(rest[0]))
     yield from (((noun, one), [*ids, *rest]) for one in verbs_like(verb))

@@ -1,9 +1,12 @@
 """A command's arguments, put into the one form that Click is given: its own options, then its positional words."""
 
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from shutil import which
 from typing import Any
 
 from typer.core import TyperCommand
@@ -78,6 +81,9 @@ class _Reader:
             if token.startswith("-") and token not in ("-", "--"):
                 self._option(token)
                 continue
+            if self._is_the_workers_name(token):
+                self._add("--as", token)
+                continue
             self.words += [token] * (token != "--")
             if token == "--" or not self.ctx.allow_interspersed_args:
                 self.words += reversed(self.unread)
@@ -86,9 +92,22 @@ class _Reader:
         self._surplus()
         return [*self.options, "--", *positional]
 
+    def _is_the_workers_name(self, word: str) -> bool:
+        """As in `work coder --runner claude`, where no program is called coder."""
+        if self.command.name != "work" or not word.isidentifier() or "global_as" in self.given:
+            return False
+        return bool(self.unread) and (self.unread[-1] == "--" or self.unread[-1] in self.known) and not which(word)
+
     def _option(self, token: str) -> None:
         typed, equals, value = token.partition("=")
-        if len(typed) > 2 and typed[1] != "-" and (flag := self._meaning(token[:2])):  # `-p1`, `-fn 5`
+        if "--remove-tag" in self.known and re.fullmatch(r"-[a-z][a-z-]+", token):  # Taskwarrior's `-bug`
+            if token[:2] in self.known:
+                choices = f"{token[:2]} {token[2:]}, or --remove-tag {token[1:]}"
+                raise Misuse(f"{token[:60]} could be an option or a tag", f"Write {choices}.")
+            self._add("--remove-tag", token[1:])
+        elif self.command.name == "work" and typed in ("--command", "--cmd", "--exec", "--program"):
+            self.words += shlex.split(value if equals else self._value(typed))
+        elif len(typed) > 2 and typed[1] != "-" and (flag := self._meaning(token[:2])):  # `-p1`, `-fn 5`
             if _is_switch(self.known[flag]):
                 self.unread.append("-" + token[2:])
             self._add(flag, None if _is_switch(self.known[flag]) else token[2:])
@@ -198,16 +217,21 @@ class _Reader:
     def _surplus(self) -> None:
         trailing = [flag for flag in self.command.trailing if self.known[flag].name not in self.given]
         is_list = self.command.name == "list"
-        for word in self.words:
+        words = iter(self.words)
+        for word in words:
             if attribute := None if " " in word and trailing else self._attribute(word):
                 self._add(*attribute)
             elif word[:1].isdigit() and parse_span(word) and "--minutes" in self.known:  # `worklog add 7 30m`
                 self._add("--minutes", word)
             elif trailing:
                 self._add(trailing.pop(0), word)
+            elif self.command.name == "update" and self._names_a_field(word):  # `task set 7 priority high`
+                self._add(str(self._meaning(f"--{word}")), next(words))
+            elif parse_span(word) and "--since" in self.known:  # `report 12h`
+                self._add("--since", word)
             elif is_list and (choice := self.command.choice_flags.get("--" + word.replace("_", "-"))):
                 self._add(*choice)
-            elif is_id(word) and not self.command.slots and "--task" in self.known:  # `worklog list 7`
+            elif is_id(word) and self.command.name in ("list", "report") and "--task" in self.known:  # `worklog list 7`
                 self._add("--task", word)
             elif self.command.name in ("inbox", "prime") and not self.given:
                 self._add("--as", word)
@@ -217,6 +241,10 @@ class _Reader:
                 named = [self.given[slot.name][0] for slot in self.command.slots if slot.name in self.given]
                 cause = f", since {named[0]} was given" if named else ""
                 raise Misuse(f"Unexpected argument {word[:60]!r}{cause}. Text with spaces needs quotes")
+
+    def _names_a_field(self, word: str) -> bool:
+        flag = self._meaning(f"--{word}")
+        return bool(flag and self._takes_text(flag)) and word not in self.words[-1:]
 
     def _takes_text(self, flag: str) -> bool:
         return not isinstance(self.known[flag], Slot) and not _is_switch(self.known[flag])

@@ -45,7 +45,11 @@ def _as_ours(error: ClickException | Invalid) -> Invalid:
 def _was_misread(error: Invalid, command: Any) -> bool:
     """Whether the line has the wrong shape for the command, as against a bad value in the right place."""
     positional = {slot.name for slot in getattr(command, "slots", ())}
-    return isinstance(error, Misuse) or "required" in error.fields.values() or not positional.isdisjoint(error.fields)
+    return (
+        isinstance(error, Misuse)
+        or "required" in error.fields.values()
+        or any(place.partition(".")[0] in positional for place in error.fields)
+    )
 
 
 def _is_slip(error: Invalid) -> bool:

@@ -20,6 +20,8 @@ from taskctl.tools.parameters import Parameter, parameters_of
 _METAVARS = {"number": "N", "time": "TIME", "json": "JSON", "list": "A,B", "choice": "CHOICE"}
 _READ_FROM_FILES = ("long_text", "json")
 _STDIN = "-"
+# Help lists these last.
+_SELDOM_TYPED = ("if_version", "versions", "agent_id", "run_id", "default_project")
 # What else names the subject of a command, by its noun and parameter.
 _SUBJECT_FLAGS = {("task", "id"): ("--task", "--task-id"), ("agent", "agent_id"): ("--id", "--name")}
 
@@ -37,7 +39,7 @@ def function_for(usage: Usage) -> tuple[Callable[..., None], Json]:
         for name, value in usage.fixed.items():
             if setting := arguments.get(value[1:]) if value[:1] == "$" else value:
                 arguments[name] = None if value == "null" else setting
-        call_and_show(action, with_names_resolved(usage.stands_for[0], arguments))
+        call_and_show(action, with_names_resolved(usage, arguments))
 
     command.__signature__ = inspect.Signature(list(_signature(usage, by_name)))  # type: ignore[attr-defined]
     command.__annotations__ = {}
@@ -74,7 +76,10 @@ def _command_class(usage: Usage, by_name: dict[str, Parameter]) -> type[Command]
 
 def _signature(usage: Usage, by_name: dict[str, Parameter]) -> Iterator[inspect.Parameter]:
     action = usage.action
-    for name in [*usage.positional, *(name for name in by_name if name not in usage.positional)]:
+    for name in [
+        *usage.positional,
+        *sorted((it for it in by_name if it not in usage.positional), key=_SELDOM_TYPED.__contains__),
+    ]:
         parameter = by_name[name]
         kind = str if name in usage.id_runs else {"switch": bool, "list": list[str]}.get(parameter.kind, str)
         shared: Json = {

@@ -91,7 +91,7 @@ def _aliases_by_hand() -> dict[Path, tuple[Path, list[str]]]:
     return {
         alias: (path, options.split())
         for path, module in _written_by_hand().items()
-        for line in re.findall(r"\nALIASES = (\([^)]*\))", source_of(commands, module))
+        for line in re.findall(r'\nALIASES = (\([^)]*\)|"[^"]*")', source_of(commands, module))
         for words, options in re.findall(r'"([^"]+?)( --[^"]+)?"', line)
         for alias in spellings(words)
     }

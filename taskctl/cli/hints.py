@@ -10,6 +10,8 @@ from taskctl.cli.aliases import Path
 from taskctl.cli.groups import listed_paths, other_names
 from taskctl.cli.invocation import MistypedCommand, Misuse
 from taskctl.cli.nouns import NOUNS
+from taskctl.tools.catalog import all_usages
+from taskctl.tools.declaration import COMMANDS
 
 # High enough that a word is matched for being a slip of the keys, not for sharing a few letters.
 _LIKENESS = 0.75
@@ -20,6 +22,7 @@ _ELSEWHERE = {
         "`taskctl pause` stops new work, and `taskctl task cancel ID` stops a task. "
         "Stop `taskctl up` with Ctrl+C, or its service with `taskctl service uninstall`."
     ),
+    "run": "For a task's runs: `taskctl task runs ID` and `taskctl task logs ID`. To run an agent: `taskctl work`.",
     "unset": "Give the setting its default with `taskctl config set KEY VALUE`; `none` turns a time off.",
     "login auth": "Set TASKCTL_SERVER and TASKCTL_TOKEN. `taskctl token create AGENT` makes a token.",
 }
@@ -29,11 +32,20 @@ def unknown_command(group: Path, args: list[str]) -> Misuse:
     word = args[0][:100].lower()
     message = f"There is no command `{' '.join((*group, args[0][:100]))}`"
     meanings = {path: path for path in listed_paths()} | other_names()
+    # Its command alone would do something else.
+    meanings |= {
+        usage.command: usage.command
+        for usage in all_usages()
+        if usage.fixed != COMMANDS.get(usage.stands_for, usage).fixed
+    }
 
     def suggestion(found: list[Path]) -> str:
         choices = [f"`taskctl {' '.join(path)}`" for path in dict.fromkeys(meanings.get(it, it) for it in found)]
         return f"Did you mean {' or '.join(choices[:4])}?"
 
+    if group == ("service",) and word in ("status", "logs", "start", "stop", "restart"):
+        systemd = "journalctl --user -u taskctl" if word == "logs" else f"systemctl --user {word} taskctl"
+        return MistypedCommand(message, f"Ask systemd: {systemd}")
     if advice := next((advice for words, advice in _ELSEWHERE.items() if word in words.split()), None):
         return MistypedCommand(message, advice)
     if near := _near(word, group, meanings):

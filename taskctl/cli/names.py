@@ -1,9 +1,14 @@
 """Names typed where a tool wants an id."""
 
+from typing import TYPE_CHECKING
+
 from taskctl.cli.aliases import is_id
 from taskctl.cli.invocation import current
-from taskctl.errors import Invalid
+from taskctl.errors import Forbidden, Invalid, NotFound
 from taskctl.formats.jsonio import Json
+
+if TYPE_CHECKING:
+    from taskctl.tools.declaration import Usage
 
 AGENT_PARAMETERS = (
     "agent_id",
@@ -17,6 +22,7 @@ AGENT_PARAMETERS = (
     "reviewer",
     "created_by",
 )
+_MAY_BE_NONE = ("assigned_to_agent", "reviewer", "deadline", "not_before", "parent_task_id")
 # By noun, the command that lists its things, and the fields that name one.
 _LISTS = {
     "cron": (("cron", "jobs"), ("name",)),
@@ -27,16 +33,33 @@ _LISTS = {
 }
 
 
-def with_names_resolved(noun: str, arguments: Json) -> Json:
-    """`@me` is the caller, and a template, rule, job or token may be given by its name."""
-    callers = [name for name in AGENT_PARAMETERS if arguments.get(name) == "@me"]
-    resolved = arguments | {name: current().call("board_info")["caller"] for name in callers}
+def with_names_resolved(usage: "Usage", arguments: Json) -> Json:
+    """`me` is the caller, `none` empties a field, and a template, rule, job or token may be given by its name."""
+    noun, resolved = usage.stands_for[0], dict(arguments)
+    for name, value in arguments.items():
+        if name in AGENT_PARAMETERS and (value == "@me" or (value == "me" and not _is_an_agent(value))):
+            resolved[name] = current().call("board_info")["caller"]
+        elif usage.action.writes and noun == "task" and _means_none(name, value):
+            resolved[name] = None
     if arguments.get("priority") == "0":  # Beads' highest. To a tool, 0 means that none was given.
         resolved["priority"] = "urgent"
     typed = arguments.get("id")
     if noun in _LISTS and typed and not is_id(typed) and "source" not in arguments:
         resolved["id"] = _id_of(noun, typed)
     return resolved
+
+
+def _means_none(name: str, value: object) -> bool:
+    is_none = name in _MAY_BE_NONE and value in ("none", "nobody")
+    return is_none and not (name in AGENT_PARAMETERS and _is_an_agent(str(value)))
+
+
+def _is_an_agent(name: str) -> bool:
+    try:
+        current().call("agent_query", {"action": "get", "agent_id": name})
+    except (NotFound, Forbidden):
+        return False
+    return True
 
 
 def _id_of(noun: str, typed: str) -> int:

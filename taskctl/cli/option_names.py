@@ -13,8 +13,16 @@ _SAME_OPTIONS = {
     "--summary": f"--done {_PROSE}",
     "-b --body --desc --details": f"--description {_PROSE}",
     "--description": "--name",
+    "--append --append-notes": _PROSE,
+    "--remove-dependency --remove-depends-on --remove-blocked-by": "--remove-dep",
+    "--add-blocked-by": "--depends-on",
+    "--add": "--add-tag",
+    "--remove": "--remove-tag",
+    "--test-command --test-cmd --check-command --check-cmd --verify": "--test",
+    "--branch --base --base-branch --target-branch": "--land-on",
+    "--name-only --shortstat": "--stat",
     "-F --body-file": "--description-file --content-file --note-file --reason-file",
-    "-f --file --from-file": "--file --task-file --follow --output --path",
+    "-f --file --from-file": "--file --task-file --follow --output --path --description-file --content-file",
     "--prompt --instruction --system-prompt": "--message --instructions --description",
     "--name --subject": "--title",
     "--id": "--escalation-id --webhook-log-id --task-id --task-ids",
@@ -43,7 +51,7 @@ _SAME_OPTIONS = {
     "--require --capability --capabilities --caps --skill --skills": "--capability --requires",
     "--time --duration --spent --time-spent --mins": "--minutes",
     "-S --search --grep --filter --match": "--query",
-    "-L --max --count --last --tail --top --lines": "--limit --count --usd",
+    "-L --max --count --last --tail --top --lines": "--limit --count --tail --usd",
     "-A --all": "--all --all-dead",
     "--no-assignee --unowned": "--unassigned",
     "--add-label --add-labels --add-tags": "--add-tag",
@@ -105,7 +113,7 @@ WITH_A_VALUE = {
 # These ask for what happens anyway.
 _NEEDLESS = {
     "-y --yes --no-input --non-interactive --no-pager --no-color --no-colour --plain --asc --ascending": "",
-    "-f --force --confirm --hard --purge --permanent --permanently": "delete remove deregister revoke",
+    "-f --force --confirm --hard --purge --permanent --permanently": "delete remove deregister revoke cancel",
     "--comments --history --full --verbose -v --long --details --all --deps --with-comments": "get",
     "--verbose -v --long --wide": "list status doctor",
     "--all": "export",
@@ -130,6 +138,8 @@ def respellings(option: str, value: str) -> list[list[tuple[str, str | None]]]:
         return [[("--per", value)], [("--since", {"day": "1d", "week": "7d", "month": "30d"}[value])]]
     if period := re.fullmatch(r"--(?:per-)?(da|week|month)(?:y|ily|ly)?(?:-limit|-usd)?", option):
         return [[("--per", period[1].replace("da", "day")), ("--usd", value)]]
+    if option == "--format" and value.lower() in ("text", "plain", "markdown", "md", "wide"):
+        return [[("--table", None)]]
     if option in ("--order", "--direction") and value.lower() in ("asc", "desc"):
         return [[("--descending", None)] * (value.lower() == "desc")]
     if option in ("--sort", "--sort-by", "--order-by") and (key := re.fullmatch(_SORT_KEY, value.lower())):
@@ -140,6 +150,6 @@ def respellings(option: str, value: str) -> list[list[tuple[str, str | None]]]:
 
 _SORT_KEY = r"([+-]?)([a-z_]+)[:, -]??(asc|desc|[+-])?"
 VALUE_DECIDES = re.compile(
-    r"--(hours|work(ing)?-hours|days|last|period|past|order|direction|sort(-by)?|order-by"
+    r"--(hours|work(ing)?-hours|days|last|period|past|format|order|direction|sort(-by)?|order-by"
     r"|(per-)?(day|daily|week|weekly|month|monthly)(-limit|-usd)?)"
 )

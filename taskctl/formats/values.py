@@ -26,6 +26,7 @@ _STATUS_SYNONYMS |= {"unblocked": "todo", "waiting": "blocked"}
 # Those of other trackers.
 _STATUS_SYNONYMS |= {"open": "todo", "pending": "todo", "closed": "done", "complete": "done", "finished": "done"}
 _STATUS_SYNONYMS |= dict.fromkeys(("active", "doing", "running", "wip"), "in_progress") | {"inreview": "review"}
+_STATUS_SYNONYMS |= dict.fromkeys(("needsreview", "pendingreview", "awaitingreview"), "review")
 _PRIORITY_SYNONYMS = {"medium": "normal", "critical": "urgent", "p0": "urgent", "h": "high", "m": "normal", "l": "low"}
 _PRIORITY_SYNONYMS |= {prefix + str(number): name for number, name in PRIORITY_NAMES.items() for prefix in ("", "p")}
 

@@ -3,19 +3,25 @@
 import os
 import shlex
 import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from taskctl.config.host import HostConfig, ProjectConfig
+from taskctl.config.host import CheckConfig, HostConfig, ProjectConfig
 from taskctl.errors import Conflict, Invalid, did_you_mean
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import NO_PROJECT, parse_project_name
 from taskctl.projects.git import Git, GitError, lock
 from taskctl.projects.landing_branch import LandingBranch
-from taskctl.projects.repository import Repository
+from taskctl.projects.repository import Repository, project_settings
 
 
-def add_project(config: HostConfig, name: str, given: Json) -> Json:
-    """Repeated for the same folder, it changes the keys given and keeps the others."""
+def add_project(config: HostConfig, name: str, given: Json, test: list[str] | None = None) -> Json:
+    """Repeated for the same folder, it changes the keys given and keeps the others.
+
+    `test` is the command of its check, which is written too.
+    """
     try:
         name = parse_project_name(name)
     except ValueError as error:
@@ -29,9 +35,13 @@ def add_project(config: HostConfig, name: str, given: Json) -> Json:
         raise Conflict(f"Project {name} is already at {earlier.path}", f"To move it, edit {config.path}.")
     if not folder.is_dir():
         raise Invalid(f"{folder} is not a folder")
+    new_checks = {}
+    if test is not None:
+        given = {"check": name} | given
+        new_checks[given["check"]] = _new_check(config, given["check"], test, earlier)
     settings = ProjectConfig.parse((earlier.given() if earlier else {}) | given)
-    if settings.check and settings.check not in (checks := config.file.checks):
-        advice = did_you_mean(settings.check, checks) if checks else "Add one with the command that tests the project."
+    if settings.check and settings.check not in (checks := [*config.file.checks, *new_checks]):
+        advice = did_you_mean(settings.check, checks) if checks else "To write one, add: --test COMMAND"
         raise Invalid(f"check: {config.path} has no [checks.{settings.check}]", advice)
     if settings.worktrees:
         try:
@@ -41,20 +51,40 @@ def add_project(config: HostConfig, name: str, given: Json) -> Json:
             LandingBranch(repository).start()
         except GitError as error:
             raise Invalid(error.message, error.hint) from None
-    _write(config.path, name, settings.given() if not earlier else {key: getattr(settings, key) for key in given})
+    values = settings.given() if not earlier else {key: getattr(settings, key) for key in given}
+    with _editing(config.path) as table:
+        for check, keys in new_checks.items():
+            table("checks").setdefault(check, {}).update(keys)
+        table("projects").setdefault(_as_spelled(table("projects"), name), {}).update(values)
     return describe(config, name)
 
 
-def _write(path: Path, name: str, values: Json) -> None:
+def _new_check(config: HostConfig, name: str, command: list[str], project: ProjectConfig | None) -> Json:
+    if name in config.file.checks and not (project and project.check == name):
+        raise Conflict(f"{config.path} already has [checks.{name}]", "Name the new one with --check NAME.")
+    return CheckConfig.parse({"command": command}).given()
+
+
+def remove_project(config: HostConfig, name: str) -> None:
+    """Only from the file. Its repository, branches and tasks stay."""
+    project_settings(config, name)
+    with _editing(config.path) as table:
+        del table("projects")[_as_spelled(table("projects"), name)]
+
+
+def _as_spelled(projects: Iterable[str], name: str) -> str:
+    return next((key for key in projects if key.strip().lower() == name), name)
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[Callable[[str], Any]]:
     """Comments and layout stay as they are, and a reader sees the old file or the new."""
     import tomlkit
 
     path = path.resolve()
     with lock(path.with_name(f".{path.name}.lock")):
         document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
-        projects = document.setdefault("projects", tomlkit.table(is_super_table=True))
-        spelled = next((key for key in projects if key.strip().lower() == name), name)
-        projects.setdefault(spelled, {}).update(values)
+        yield lambda section: document.setdefault(section, tomlkit.table(is_super_table=True))
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
             draft.write(tomlkit.dumps(document))
             draft.flush()

@@ -20,7 +20,7 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.assignment import assign_task
 from taskctl.tasks.create import require_tasks
-from taskctl.tasks.dependencies import add_dependency
+from taskctl.tasks.dependencies import add_dependency, remove_dependency
 from taskctl.tasks.edit import edit_task
 from taskctl.tasks.fields import TaskFields, get_task, public
 from taskctl.tasks.projects import with_warnings
@@ -75,6 +75,7 @@ class BulkEdit(TaskFields, _Explained):
     add_tags: Annotated[Names, Flags("--add-tag")] = optional("Tags to add to those it has", [])
     remove_tags: Annotated[Names, Flags("--remove-tag")] = optional("Tags to take away", [])
     depends_on: Annotated[Ids, Flags("--after")] = optional("More tasks that must be done first", [])
+    remove_depends_on: Annotated[Ids, Flags("--remove-dep")] = optional("Tasks to stop waiting for", [])
 
 
 def change_statuses(tx: Tx, change: BulkStatus) -> Outcome:
@@ -97,6 +98,8 @@ def change_statuses(tx: Tx, change: BulkStatus) -> Outcome:
 
 def edit_tasks(tx: Tx, change: BulkEdit) -> Outcome:
     """Its fields first, then its assignee, then its status."""
+    if change.note and change.model_fields_set <= _Explained.model_fields.keys():
+        raise Invalid("There is a note, but no change", "To add to a task, use `task comment`.", {"title": "required"})
     change.require_as_seen(tx)
     wanted = change.given(*(BulkEdit.model_fields.keys() - TaskFields.model_fields.keys()))
     actor, lost_tags = tx.actor(change.agent_id), set()
@@ -109,6 +112,8 @@ def edit_tasks(tx: Tx, change: BulkEdit) -> Outcome:
             task = assign_task(tx, task, change.assigned_to_agent, actor, change.note)
         for prerequisite in change.depends_on:
             add_dependency(tx, task, prerequisite, "blocks", actor)
+        for prerequisite in change.remove_depends_on:
+            remove_dependency(tx, task, prerequisite, actor)
     report = change.model_dump(include={"status", "agent_id", "note", "run_id"})
     if change.status and len(change.ids) == 1:
         outcome = _report(tx, change.ids[0], report)

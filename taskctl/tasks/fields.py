@@ -5,6 +5,7 @@ from typing import Annotated, cast
 from taskctl.formats.inputs import Flags, Input, optional, required, seldom
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import (
+    HUMAN,
     AgentId,
     Capabilities,
     Deadline,
@@ -53,7 +54,7 @@ class TaskFields(Input):
     not_before: StartTime | None = optional("Not ready until then")
     check: Name | None = optional("A host check that must pass before done")
     project: ProjectName | None = optional("The repository it works on, or none")
-    reviewer: AgentId | None = optional("human or an agent, who must approve it")
+    reviewer: Annotated[AgentId | None, Flags("", bare=HUMAN)] = optional("human or an agent, who must approve it")
     triage: bool = optional("Held until someone assigns it", False)
 
 

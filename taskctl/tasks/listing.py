@@ -31,7 +31,8 @@ from taskctl.store.columns import constant
 from taskctl.store.constructs import in_any_case
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.agents import agents
-from taskctl.store.tables.tasks import tasks
+from taskctl.store.tables.runs import runs
+from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import LONG_FIELDS, PUBLIC_COLUMNS
 from taskctl.tasks.holds import IS_READY
@@ -80,9 +81,11 @@ class TaskFilter(Listing):
     parent_task_id: Id | None = optional("Only this task's subtasks")
     query: Annotated[Title | None, Flags("-q")] = optional("Words, in any order, or an id")
     since: Since | None = optional("Closed, or open and changed, from this time")
+    failed: bool = seldom("Open, and its latest run failed or ran out of time", False)
     due_before: Deadline | None = seldom("Open, and due by this time")
     created_since: Annotated[Since | None, Flags("--created-after")] = seldom("Created from this time")
     created_by: AgentId | None = seldom("Only those that this agent created")
+    depends_on: Id | None = seldom("Only those that depend on this task")
     sort: Annotated[str, one_of(*_SORTS, synonyms=_SORT_SYNONYMS)] | None = optional("Order by this")
     descending: Annotated[bool, Flags("--desc")] = optional("Reverse that order", False)
 
@@ -90,7 +93,11 @@ class TaskFilter(Listing):
     @classmethod
     def _switch_given_as_status(cls, data: Any) -> Any:
         status = data.get("status") if isinstance(data, dict) else None
-        return data | {"status": [], status: True} if status in ("ready", "overdue", "unassigned", "triage") else data
+        return (
+            data | {"status": [], status: True}
+            if status in ("ready", "overdue", "unassigned", "triage", "failed")
+            else data
+        )
 
 
 def list_tasks(tx: Tx, wanted: TaskFilter, *, own: str | None = None) -> Json:
@@ -162,6 +169,12 @@ def _conditions(tx: Tx, wanted: TaskFilter) -> list[Any]:
         conditions += [in_any_case(tasks.c.tags, tag, is_list=True) for tag in wanted.tag]
     if wanted.since:
         conditions.append(sa.func.coalesce(tasks.c.closed_at, tasks.c.updated_at) >= wanted.since)
+    if wanted.failed:
+        latest = sa.select(runs.c.outcome).where(runs.c.task_id == tasks.c.id).order_by(runs.c.id.desc()).limit(1)
+        conditions += [tasks.c.closed_at.is_(None), latest.scalar_subquery().in_(("failed", "timed_out"))]
+    if wanted.depends_on:
+        edges = task_dependencies.c
+        conditions.append(tasks.c.id.in_(sa.select(edges.task_id).where(edges.depends_on_task_id == wanted.depends_on)))
     if wanted.created_since:
         conditions.append(tasks.c.created_at >= wanted.created_since)
     for due_by in filter(None, (wanted.overdue and tx.now, wanted.due_before)):

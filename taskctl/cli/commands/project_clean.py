@@ -5,6 +5,8 @@ import typer
 from taskctl.cli.invocation import current
 from taskctl.cli.output import show
 
+ALIASES = ("project prune|cleanup|gc", "worktree clean|prune", "clean|prune")
+
 
 def command(
     name: Annotated[str | None, typer.Argument(metavar="NAME", help="Default: every project of this host.")] = None,

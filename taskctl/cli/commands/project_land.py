@@ -7,6 +7,8 @@ from taskctl.cli.invocation import current
 from taskctl.cli.output import show
 from taskctl.errors import EXIT_PROBLEM_FOUND
 
+ALIASES = ("land", "project merge")
+
 
 def command(
     name: Annotated[str | None, typer.Argument(metavar="NAME", help="Default: every project of this host.")] = None,

@@ -12,6 +12,7 @@ from taskctl.formats.text import printable
 
 def command(
     task_id: Annotated[str, typer.Argument(metavar="TASK_ID", help="The task.", autocompletion=complete_task)],
+    stat: Annotated[bool, typer.Option("--stat", help="Only count the files and lines.")] = False,
 ) -> None:
     """Print a task's changes as a unified diff, even in a pipe.
 
@@ -25,11 +26,13 @@ def command(
 
     config, task = load_config(), through(current().call)("task", task_id=task_id) if has_own_files() else {}
     is_here, as_json = task and task["project"] in config.file.projects, current().forced_format in ("json", "jsonl")
-    if is_here and not as_json:
+    if is_here and not (as_json or stat):
         # Whole and byte for byte, so that `git apply` takes it.
         patch = patch_of(config, task)
     else:
         found = task_diff(config, task) if is_here else current().call("task_diff", {"task_id": task_id})
+        if stat:
+            return show({name: found[name] for name in ("task_id", "commit", "files", "insertions", "deletions")})
         if as_json:
             return show(found, already_done=False)
         if found["truncated"]:

@@ -45,6 +45,7 @@ def command(
     ] = None,
     lease: Annotated[str | None, _time(help="How long a task waits for a worker that died. Default: 5.")] = None,
     backoff: Annotated[str | None, _time(help="The wait before the first retry. Default: 10s.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Passed to the runner as --model.")] = None,
     json_input: Annotated[
         bool | None, typer.Option("--json-input", help="Pass the claim as JSON, not as a prompt.")
     ] = None,
@@ -75,6 +76,12 @@ def command(
     agent = named_caller(current().agent) or current().call("board_info")["caller"]
     config = load_config()
     options = options_for(config, agent, program or [], flags)
+    if model and not options.runner:
+        raise Invalid("--model is for --runner claude or codex", "Give it to your own program after its name.")
+    if model:
+        options = options_for(
+            config, agent, [*(program or options.args), "--model", model], flags | {"runner": options.runner}
+        )
     if not shutil.which(name := options.runner or options.command[0]):
         raise Invalid(f"Cannot run {one_line(name)}: there is no such program, or it is not executable")
     report = _print_for_people if current().format == "table" else lambda event: print_lines([event])

@@ -59,7 +59,7 @@ class Budgets(Listing, Scope):
 @action(
     "budget_set",
     OPERATOR,
-    "budget set",
+    "budget set [USD]",
     "budget set --usd 50 --per day",
     "budget set --task 7 --tokens 2m",
     aliases=("budget create|raise",),

@@ -31,6 +31,9 @@ from taskctl.tools.declaration import Outcome, Shortcut, action
         "task assign|reassign TASK_IDS... ASSIGNED_TO_AGENT",
         "task unassign assigned_to_agent=null",
         "task move|mv",
+        "task tag|label",
+        "task start status=in_progress",
+        "task reopen|retry|unblock status=todo",
     ),
 )
 def update(tx: Tx, args: BulkEdit) -> Outcome:

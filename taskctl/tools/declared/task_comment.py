@@ -31,7 +31,7 @@ class Comments(Listing, TaskRef):
     "task comment TASK_ID CONTENT",
     'task comment 7 "The fix is on staging"',
     aliases=("task note|annotate", "task comment|comments add"),
-    fallbacks=("task log",),
+    fallbacks=("task log", "task update TASK_ID"),
 )
 def comment(tx: Tx, args: NewComment) -> Json:
     """Comment on a task."""

@@ -62,7 +62,7 @@ class Search(TaskFilter):
         "task unassigned unassigned=true",
         "task triage triage=true",
         "task reviews|in-review status=review",
-        "review|reviews list|pending|queue status=review",
+        "review list|pending|queue status=review",
     ),
 )
 def list_all(tx: Tx, args: TaskFilter) -> Json:
@@ -70,7 +70,9 @@ def list_all(tx: Tx, args: TaskFilter) -> Json:
     return list_tasks(tx, args)
 
 
-@action("task_query.get", "tasks_read", "task get ID", "task get 7", fallbacks=("task status",))
+@action(
+    "task_query.get", "tasks_read", "task get ID", "task get 7", aliases=("task review",), fallbacks=("task status",)
+)
 def get(tx: Tx, args: OneTask) -> Outcome:
     """Show a task with all that is needed to work on it."""
     from taskctl.runs.usage import usage_of_task

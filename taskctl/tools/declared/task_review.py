@@ -23,7 +23,14 @@ class Rejection(TaskRef):
     reason: Annotated[Text, Flags("-m --note")] = required("What its author must change")
 
 
-@action("task_approve", "tasks_write", "task approve TASK_ID [NOTE]", "task approve 7", columns=BRIEF)
+@action(
+    "task_approve",
+    "tasks_write",
+    "task approve TASK_ID [NOTE]",
+    "task approve 7",
+    columns=BRIEF,
+    aliases=("task accept|merge|land|lgtm",),
+)
 def approve(tx: Tx, args: Approval) -> Json:
     """Approve a task that is in review. It is done once its work has landed."""
     return public(reviews.approve(tx, get_task(tx, args.task_id), args.note, args.commit))
@@ -34,6 +41,7 @@ def approve(tx: Tx, args: Approval) -> Json:
     "tasks_write",
     "task reject TASK_ID [REASON]",
     'task reject 7 --reason "The empty cart is not tested"',
+    aliases=("task request-changes|send-back",),
     columns=BRIEF,
 )
 def reject(tx: Tx, args: Rejection) -> Json:

@@ -46,6 +46,7 @@ def update(tx: Tx, args: TaskEdit) -> Json:
     "task assign 7 reviewer",
     columns=BRIEF,
     aliases=("task reassign|give|delegate",),
+    fallbacks=("task assign ASSIGNED_TO_AGENT TASK_ID",),
 )
 def assign(tx: Tx, args: Assignment) -> Json:
     """Give a task to an agent. An open task returns to todo."""

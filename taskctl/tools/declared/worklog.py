@@ -66,7 +66,7 @@ def add(tx: Tx, args: NewEntry) -> Json:
     "worklog list --task 7 --from yesterday",
     columns="created_at task_id agent_id action status_to time_spent_minutes notes",
     aliases=("activity|audit", "agent history|activity|logs AGENT_ID"),
-    fallbacks=("events", "task history"),
+    fallbacks=("events", "task history|log"),
 )
 def query(tx: Tx, args: Entries) -> Json:
     """List changes and notes, the newest first."""
