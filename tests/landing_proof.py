@@ -49,6 +49,8 @@ def prove_landing(fleet, workers, tasks, kills, seed=0, lease="10s", seconds=900
     shop = _set_up(fleet, notes, tasks, chance)
     before = shop.users_state()
     programs = {f"agent{number}": fleet.script("author", _AUTHOR) for number in range(workers)}
+    for agent in programs:
+        fleet.agent(agent, capabilities=["code"])
     programs["critic"] = fleet.script("critic", _CRITIC)
 
     def start(agent):
@@ -71,6 +73,7 @@ def prove_landing(fleet, workers, tasks, kills, seed=0, lease="10s", seconds=900
         while (done := _count_done(fleet)) < tasks or shop.worktrees() or shop.task_branches():
             assert all(worker.poll() is None for worker in running.values()), "a worker died by itself"
             assert time.monotonic() < give_up_at, fleet.items("task_query", action="list", status="open", fields="*")
+            assert fleet.items("escalation_query", status="pending") == [], "a person was needed"
             victims = {moment: landing_at(moment) for moment in moments[:2]}
             victims["working"] = [run["agent_id"] for run in fleet.items("run_query", live=True)]
             if kill := next((one for one in due if one[0] <= done and victims[one[1]]), None):
@@ -113,7 +116,7 @@ def _set_up(fleet, notes, tasks, chance):
         needs = chance.sample(range(1, task), chance.randrange(3)) if task > 5 else []
         (notes / f"needs-{task}").write_text(" ".join(map(str, needs)))
         fields = {"key": f"t{task}", "title": f"Task {task}", "project": "shop", "depends_on": [f"t{n}" for n in needs]}
-        plan.append(fields | {"reviewer": None if task % 5 else "critic"})
+        plan.append(fields | {"requires": ["code"], "reviewer": None if task % 5 else "critic"})
     assert [task["id"] for task in fleet.call("task_plan", tasks=plan)["items"]] == list(range(1, tasks + 1))
     return shop
 
@@ -135,7 +138,6 @@ def _audit(shop, notes, tasks):
 
     seen = Counter((notes / "seen").read_text().splitlines())
     assert set(seen) == {"conflict", "clash"}, seen
-    assert fleet.items("escalation_query", status="pending") == []
     outcomes = Counter(f"runs {run['outcome']}" for run in fleet.items("run_query"))
     assert outcomes["runs rejected"] == 1
     return seen + outcomes + Counter({"moves of the landing branch": len(tips) - 1})

@@ -41,6 +41,7 @@ def test_the_demo_shows_every_scene_and_leaves_nothing_behind(user):
     assert (demo.returncode, demo.stderr) == (0, "")
     for scene in ("after #3 and #4", "PREEMPTION", "FAILED CHECK", "HANDOFF", "CONTRADICTION", "AGENT TIMEOUT"):
         assert scene in demo.stdout
+    assert demo.stdout.index("WORKTREE") < demo.stdout.index("REVIEW") < demo.stdout.index("LANDING")
     assert_nothing_is_left(user)
 
 

@@ -105,4 +105,4 @@ def test_a_scheduler_commits_checks_and_lands_for_an_agent_that_cannot(shop):
 def test_workers_land_every_task_once_through_conflicts_a_rejection_and_kills(make_fleet):
     with make_fleet("sqlite") as fleet:
         fleet.now = None
-        prove_landing(fleet, workers=4, tasks=8, kills=3, lease="4s", seconds=240)
+        prove_landing(fleet, workers=4, tasks=8, kills=3, lease="4s", seconds=150)

@@ -17,7 +17,7 @@ from typing import Any
 Json = dict[str, Any]
 # The demo holds a lock on this file, in the folder where agents run, for as long as it lasts.
 CURTAIN = "demo.lock"
-SCHEMA = "schema.sql"
+PROJECT, SCHEMA = "api", "schema.sql"
 
 
 class Refused(Exception):
@@ -48,6 +48,15 @@ class Agent:
         if note := SCRIPTS.get((task["idempotency_key"], self.name), _just_do_it)(self, task):
             self.report(task, "done", note)
 
+    def review(self, task_id: int) -> None:
+        change = self.call("task_diff", task_id=task_id)
+        if "email TEXT UNIQUE" in change["diff"]:
+            self.call(
+                "task_approve", task_id=task_id, commit=change["commit"], note="I read the diff, and emails are unique"
+            )
+        else:
+            self.call("task_reject", task_id=task_id, reason="Two users could share an email")
+
 
 # Each script returns the closing note, or None if it leaves the task unfinished.
 def _just_do_it(agent: Agent, task: Json) -> str | None:
@@ -60,11 +69,12 @@ def _write_schema(agent: Agent, task: Json) -> str | None:
         while agent.call("task_query", action="get", id=task["id"])["status"] == "in_progress":
             time.sleep(0.1)
         return None
+    schema = Path(agent.call("task_worktree", task_id=task["id"])["path"] if task["project"] else ".", SCHEMA)
     try:
-        Path(SCHEMA).write_text("CREATE TABLE users (id INTEGER PRIMARY KEY, email TEXT UNIQUE,);")
+        schema.write_text("CREATE TABLE users (id INTEGER PRIMARY KEY, email TEXT UNIQUE,);\n")
         agent.report(task, "done", "Written")
     except Refused:
-        Path(SCHEMA).write_text("CREATE TABLE users (id INTEGER PRIMARY KEY, email TEXT UNIQUE);")
+        schema.write_text("CREATE TABLE users (id INTEGER PRIMARY KEY, email TEXT UNIQUE);\n")
     return "Removed a stray comma, and the schema loads"
 
 
@@ -105,14 +115,17 @@ def _leave_with_the_demo(agent: Agent) -> None:
 
 def main() -> None:
     wake = sys.stdin.read()
-    paused, started = (re.findall(rf"^{order} #(\d+)", wake, re.MULTILINE) for order in ("PAUSE", "START"))
-    if not paused + started:
+    orders = ("PAUSE", "START", "REVIEW")
+    paused, started, to_review = (re.findall(rf"^{order} #(\d+)", wake, re.MULTILINE) for order in orders)
+    if not paused + started + to_review:
         return
     agent = Agent(float(sys.argv[1]))
     threading.Thread(target=_leave_with_the_demo, args=(agent,), daemon=True).start()
     with agent.cli:
         for task_id in paused:
             agent.call("task_comment", task_id=task_id, content="Paused with the users table half written")
+        for task_id in to_review:
+            agent.review(int(task_id))
         for task_id in started:
             agent.take_up(int(task_id))
 

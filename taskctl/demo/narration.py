@@ -46,6 +46,14 @@ class Narrator:
                 return "", f"{number} is {status}: {notes}"
             case "task.status_change", _ if notes.startswith("Preempted"):
                 return "preemption", f"{number} goes back to todo. {notes}"
+            case "task.worktree", {"branch": branch}:
+                return "worktree", f"{number} gets a folder of its own, on the branch {branch}"
+            case "task.status_change", {"status_to": "review"}:
+                return "review", f"{number} is committed, and waits for {self._task(event['task_id'])['reviewer']}"
+            case "task.review", _:
+                return "", f"{number}: {notes}"
+            case "task.landing", {"notes": _}:
+                return "landing", f"{number} was merged, and the result passed its check. {notes}"
             case "task.check", _:
                 return (
                     ("", f"{number}: {notes}") if notes.endswith("passed") else ("failed check", f"{number}: {notes}")
@@ -73,6 +81,7 @@ class Narrator:
             task["original_priority"] == 1 and "urgent",
             after and f"after {after}",
             task["requires"] and f"needs {', '.join(task['requires'])}",
+            task["project"] and f"project {task['project']}",
             task["check"] and f"check {task['check']}",
         ]
         return f"#{task_id} {task['title']}" + (f" ({'; '.join(filter(None, traits))})" if any(traits) else "")

@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from taskctl.config.host import HostConfig
 from taskctl.demo import agent, check_schema
 from taskctl.errors import Conflict
 from taskctl.formats.jsonio import dumps
+from taskctl.projects.git import Git, GitError, require_recent_git
+from taskctl.projects.registry import add_project
 from taskctl.scheduler.loop import run_loop
 from taskctl.store import revision
 from taskctl.store.board import Board
@@ -33,6 +35,7 @@ def throwaway_board(database_url: str | None, pace_seconds: float) -> Iterator[B
         home = Path(folder)
         config = HostConfig(home / "config.toml", home / "taskctl.db", database_url, datetime.now(UTC))
         config.path.write_text(_configuration(pace_seconds), encoding="utf-8")
+        _add_repository(config)
         board = Board.open(config)
         with board.connection() as connection:
             if revision.stored(connection):
@@ -41,6 +44,19 @@ def throwaway_board(database_url: str | None, pace_seconds: float) -> Iterator[B
             pass  # The first transaction sets the board up.
         with _scheduler_running(board, home / agent.CURTAIN):
             yield board
+
+
+def _add_repository(config: HostConfig) -> None:
+    """On a machine without a recent Git, the story leaves its scenes out."""
+    with suppress(GitError):
+        require_recent_git()
+        (folder := config.path.with_name(agent.PROJECT)).mkdir()
+        git = Git(folder)
+        git("init", "--quiet", "--template=", "--initial-branch=main")
+        for key, value in (("user.name", "demo"), ("user.email", "demo@localhost"), ("commit.gpgSign", "false")):
+            git("config", key, value)
+        git("commit", "--quiet", "--allow-empty", "--message", "Start the API")
+        add_project(config, agent.PROJECT, {"path": str(folder), "reviewer": "reviewer"})
 
 
 def _configuration(pace_seconds: float) -> str:

@@ -38,6 +38,7 @@ class Story:
         self._act("task_create", **_HOTFIX, assigned_to_agent="coder")
         self._until("the preemption", "task.status_change", ids["schema"], status_to="todo")
         self._until("the check", "task.check", ids["schema"])
+        self._until("the schema to land", "task.status_change", ids["schema"], status_to="done")
         self._until("the handoff", "task.handoff", ids["endpoints"])
         found = self._until("the contradiction", "contradiction.found", ids["endpoints"])
         self._until("reviewer to stop", "task.status_change", ids["endpoints"], status_to="blocked")
@@ -58,9 +59,11 @@ class Story:
     def _plan(self) -> dict[str, int]:
         for name, capabilities in AGENTS.items():
             self._client.call("agent_availability_set", {"agent_id": name, "capabilities": capabilities})
+        checked = {"check": "schema", "project": next(iter(self._board.config.file.projects), None)}
         tasks = [
             task
-            | {"idempotency_key": task["key"], "check": "schema" if task["key"] == "schema" else None}
+            | {"idempotency_key": task["key"]}
+            | (checked if task["key"] == "schema" else {})
             | {"metadata": {"result": _RESULTS[task["key"]]} if task["key"] in _RESULTS else {}}
             for task in PLAN
         ]

@@ -23,7 +23,7 @@ class Checkout:
     """Whoever changes one holds `locked()`."""
 
     def __init__(self, repository: Repository, name: str) -> None:
-        self.repository, self.path = repository, repository.worktrees_folder / name
+        self.repository, self.path = repository, _known_place(repository, name) or repository.worktrees_folder / name
         # Where programs run.
         self.folder = self.path / repository.subfolder
         self._marker = self.path.with_name(name + UNFINISHED)
@@ -116,10 +116,21 @@ class Checkout:
         """Not `git worktree prune`, which would also forget the user's worktrees on a disk that is unplugged."""
         with self.repository.lock("worktrees"):
             for entry in self.repository.git_folder.glob(f"worktrees/{self.path.name}*"):
-                with suppress(FileNotFoundError):
-                    if (entry / os.fsdecode((entry / "gitdir").read_bytes()).strip()).resolve().parent != self.path:
-                        continue
-                shutil.rmtree(entry)
+                if _place_of(entry) in (None, self.path):
+                    shutil.rmtree(entry)
+
+
+def _place_of(entry: Path) -> Path | None:
+    """Where Git's record of a worktree says that it is."""
+    with suppress(FileNotFoundError):
+        return (entry / os.fsdecode((entry / "gitdir").read_bytes()).strip()).resolve().parent
+    return None
+
+
+def _known_place(repository: Repository, name: str) -> Path | None:
+    """A process with another data folder, such as a server beside its workers, may have made it."""
+    place = _place_of(repository.git_folder / "worktrees" / name)
+    return place if place and place.name == name and place.is_dir() else None
 
 
 @contextmanager

@@ -37,6 +37,7 @@ from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import TaskRef, get_task
+from taskctl.tasks.holds import IS_IN_SLOT
 from taskctl.tasks.ownership import require_assignee
 from taskctl.tasks.review_state import HAS_PROGRAM, IS_OPEN_REVIEW, latest_review
 
@@ -69,9 +70,7 @@ _TO_CLEAR = (
     .where(tasks.c.id.in_(sa.select(worktrees.c.task_id)), _OF_PROJECT, tasks.c.closed_at.is_not(None), ~HAS_PROGRAM)
     .order_by(tasks.c.id)
 )
-_REVIEWERS_AT_WORK = (
-    sa.select(runs.c.id).where(runs.c.slot.is_not(None), runs.c.role == constant("review")).order_by(runs.c.id)
-)
+_REVIEWERS_AT_WORK = sa.select(runs.c.id).where(IS_IN_SLOT, runs.c.role == constant("review")).order_by(runs.c.id)
 _ANY_HELD_UP = sa.select(
     sa.exists().where(IS_OPEN_REVIEW, reviews.c.waiting.is_not(None), reviews.c.task_id == tasks.c.id, _OF_PROJECT)
 )
@@ -146,7 +145,7 @@ def wait(tx: Tx, args: Watch) -> Callable[[], Json]:
     def look(later: Tx) -> str | None:
         waiting = [(review["id"], review["status"]) for review in queue(later, Queue(project=args.project))["items"]]
         closed = later.values(_TO_CLEAR, project=args.project, now=later.now)
-        state = hashlib.sha256(dumps([waiting, closed, later.values(_REVIEWERS_AT_WORK)])).hexdigest()
+        state = hashlib.sha256(dumps([waiting, closed, later.values(_REVIEWERS_AT_WORK, now=later.now)])).hexdigest()
         return None if state == args.seen else state
 
     seconds = min(polling.ROUND_SECONDS if args.wait_seconds is None else args.wait_seconds, polling.ROUND_SECONDS)

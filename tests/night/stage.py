@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tests.harness import TASKCTL
 from tests.night.model import Shell
 from tests.night.programs import environment
+from tests.serving import token_for
 
 PLAIN = {"claude": ["claude", "-p"], "codex": ["codex", "exec", "--skip-git-repo-check", "-"]}
 
@@ -41,12 +42,14 @@ class Night:
         self._environment = environment(folder, model, subscription=True) | board_variables
 
     @contextmanager
-    def working(self, *flags, plain=False):
+    def working(self, *flags, plain=False, agent="coder", program=None):
         """A worker, until the block ends."""
-        program = ["--", *PLAIN[self.program]] if plain else ["--runner", self.program]
-        command = [TASKCTL, "work", "--as", "coder", *map(str, flags), *program]
+        program = ["--", *PLAIN[self.program]] if plain else ["--runner", program or self.program]
+        command = [TASKCTL, "work", "--as", agent, *map(str, flags), *program]
+        is_remote = "TASKCTL_TOKEN" in self._environment
+        variables = self._environment | ({"TASKCTL_TOKEN": token_for(self.fleet, agent)} if is_remote else {})
         options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, env=self._environment, cwd=self.folder, **options) as worker:
+        with subprocess.Popen(command, env=variables, cwd=self.folder, **options) as worker:
             try:
                 yield worker
             finally:
