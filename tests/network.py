@@ -21,7 +21,7 @@ class Link:
         self._target = ("127.0.0.1", port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
-        self._open, self._silent = set(), set()
+        self._open, self._silent, self._ignored = set(), set(), set()
         self._trigger = None
 
     def __enter__(self):
@@ -43,6 +43,10 @@ class Link:
     @property
     def has_silenced(self):
         return bool(self._silent)
+
+    def unanswered(self):
+        """The silent connections that are still open, although what was sent on them has gone nowhere."""
+        return self._ignored & self._open
 
     def cut(self):
         for pair in list(self._open):
@@ -80,6 +84,8 @@ class Link:
                     if end is pair[0]:
                         time.sleep(self._delay)
                     pair[end is pair[0]].sendall(data)
+                else:
+                    self._ignored.add(pair)
 
 
 def find_pgbouncer():

@@ -41,7 +41,7 @@ def test_the_promise_holds_through_every_fault(engine):
 
 
 def test_the_audit_fails_without_the_run_id_check():
-    exit_code, report = soak("--engine", "sqlite", "--without", "run-id")
+    exit_code, report = soak("--engine", "sqlite", "--without", "run-id", "--only", "CLI writer")
     assert (list(failures(report)), exit_code) == (["finished_once"], 1)
     assert "but it is lapsed" in failures(report)["finished_once"][0]
     shutil.rmtree(report["evidence"])

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.soak.patches import GUARDS, SHORT_WAITS
+from tests.soak.patches import GUARDS, ON_POSTGRESQL, SHORT_WAITS
 from tests.soak.run import cpu_seconds, soak
 from tests.soak.stage import staged
 
@@ -23,16 +23,17 @@ def _options():
     parser.add_argument("--engine", choices=_ENGINES, help="default: one after the other")
     parser.add_argument("--seconds", type=int, default=120, help="how long the faults last (default: 120)")
     parser.add_argument("--seed", type=int, default=0, help="fixes the choices, though not the timing")
-    parser.add_argument("--settle", type=int, default=300, help="the most seconds to wait afterwards (default: 300)")
+    parser.add_argument("--settle", type=int, default=900, help="the most seconds to wait afterwards (default: 900)")
+    parser.add_argument("--only", default="", metavar="WORDS", help="deal only the faults whose names hold these")
     parser.add_argument("--without", choices=GUARDS, help="remove this guard from a copy of the package")
-    parser.add_argument("--short-waits", action="store_true", help="retry messages within seconds, in that copy")
+    parser.add_argument("--short-waits", action="store_true", help="cut waits of minutes to seconds, in that copy")
     parser.add_argument("--no-mount", action="store_true", help="use a file-size limit instead of a tmpfs")
     parser.add_argument("--json", action="store_true", help="print each engine's report as one line")
     options = parser.parse_args()
     if options.seconds < 1:
         parser.error("--seconds must be 1 or more")
-    if options.without == "write-lock" and options.engine != "postgresql":
-        parser.error("only PostgreSQL can write without the lock: add --engine postgresql")
+    if options.without in ON_POSTGRESQL and options.engine != "postgresql":
+        parser.error(f"only PostgreSQL has the guard {options.without}: add --engine postgresql")
     return options
 
 
@@ -67,7 +68,7 @@ def main():
     edits = [*GUARDS.get(options.without, ()), *(SHORT_WAITS if options.short_waits else ())]
     with staged(folder, options.engine, edits, options.seed, may_mount=not options.no_mount) as stage:
         report = {"engine": options.engine, "seed": options.seed}
-        report |= soak(stage, options.seconds, options.seed, options.settle)
+        report |= soak(stage, options.seconds, options.seed, options.settle, options.only)
     report["cores used"] = round(cpu_seconds() / (time.monotonic() - started), 2)
     if has_failed := any(report["audit"].values()):
         report["evidence"] = str(folder)

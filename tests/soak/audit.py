@@ -9,12 +9,15 @@ from itertools import pairwise
 
 from taskctl.store.integrity import damage
 from taskctl.store.tables import all_tables
+from tests.soak.hangs import nothing_hangs
+from tests.soak.landings import landed_once
 from tests.soak.ledger import UNAVAILABLE
+from tests.soak.setbacks import budgets_hold, outages_cost_nothing, stalls_told_once
 
 _TABLES = ("tasks", "task_comments", "task_dependencies", "work_logs", "runs", "escalations", "messages")
-_TABLES += ("webhook_log", "events", "cron_jobs", "task_templates")
+_TABLES += ("webhook_log", "events", "cron_jobs", "task_templates", "reviews", "budgets")
 # All that a long-lived process has reason to say here. The server hides our bugs behind a 503, but logs them.
-_OUTAGE = re.compile(r'Cannot use the board at |so the outcome is unknown|^\{"error":\{"code":"unavailable"')
+_OUTAGE = re.compile(r'Cannot use the board |lock is held by|outcome is unknown|^\{"error":\{"code":"unavailable"')
 
 
 class Evidence:
@@ -77,7 +80,7 @@ def finished_once(evidence):
             yield f"task {task['id']} is {task['status']} with {task['assigned_to_agent']}, and was never finished"
     runs = evidence.by_id("runs")
     for report in evidence.told["done"]:
-        if report["run_id"] and (outcome := runs.get(report["run_id"], {}).get("outcome")) != "done":
+        if report["run_id"] and (outcome := runs.get(report["run_id"], {}).get("outcome")) not in ("done", "review"):
             yield f"run {report['run_id']} was told that it finished task {report['task_id']}, but it is {outcome}"
 
 
@@ -168,7 +171,8 @@ def integrity(evidence):
 
 CHECKS = (
     *(acknowledged_writes, finished_once, no_overlap, ticks_once),
-    *(messages_accounted_for, no_internal_errors, integrity),
+    *(messages_accounted_for, no_internal_errors, integrity, nothing_hangs),
+    *(outages_cost_nothing, budgets_hold, landed_once, stalls_told_once),
 )
 
 
@@ -188,7 +192,10 @@ def figures(evidence):
         "tasks done": sum(task["status"] == "done" for task in rows["tasks"]),
         "runs": Counter(run["outcome"] or "live" for run in rows["runs"]),
         "cron ticks": len(evidence.firings),
-        "escalations": len(rows["escalations"]),
+        "reviews": Counter(review["status"] for review in rows["reviews"]),
+        "escalations": Counter(escalation["trigger_condition"] for escalation in rows["escalations"]),
+        "stalls planted": len(told["stranded"]),
+        "runs that met an outage": len(told["outage"]),
         "messages": Counter(message["status"] for message in rows["messages"]),
         "messages that arrived again": {
             name: sum(times > 1 for (to_person, _), times in arrivals.items() if to_person == is_person)

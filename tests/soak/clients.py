@@ -11,7 +11,8 @@ from contextlib import closing
 from tests.harness import eventually
 from tests.serving import signed
 from tests.soak.ledger import CONFLICT, EMPTY, KILLED, UNAVAILABLE
-from tests.soak.stage import CLAIMER, PUSHED
+from tests.soak.programs import give_verdict
+from tests.soak.stage import CLAIMER, PUSHED, REVIEWER, WORKERS
 
 # Everyone acts on the same beat, and faults strike on it. That gives a busy board's races without its load.
 BEAT_SECONDS = 3
@@ -45,7 +46,8 @@ class Writer(Client):
         self.survives.set()
         self._call_seconds = 0.05
         self._recent = []
-        self._assignees = itertools.cycle([CLAIMER, None, *PUSHED, None, "worker", None, "remote-worker"])
+        self._assignees = itertools.cycle([CLAIMER, "worker", None, "remote-worker", *PUSHED, None])
+        self._reviewers = itertools.cycle(self.chance.sample([None, "human", REVIEWER], 3))
 
     def step(self):
         task_id = self._create()
@@ -61,6 +63,8 @@ class Writer(Client):
         words = ["task", "create", title, "--key", title, "--description", "x" * chance.choice([10, 1000, 20_000])]
         words += ["--priority", chance.choice([2, 3, 3, 3, 4]), *(["--after", *after] if after else [])]
         words += ["--assign", assignee] if (assignee := next(self._assignees)) else []
+        if assignee in WORKERS:
+            words += ["--project", "shop", *(["--reviewer", reviewer] if (reviewer := next(self._reviewers)) else [])]
         # The second time is a caller that lost its answer.
         for _ in range(chance.choice([1, 1, 2])):
             code, task = self._call(*words)
@@ -143,13 +147,39 @@ class Claimer(Client):
 class Person(Client):
     """Looks at the board only when the transport has rung, so an alert that is lost leaves work stalled."""
 
+    def __init__(self, *given):
+        super().__init__(*given)
+        self._to_fix = {}
+
     def step(self):
+        for task_id, due_at in list(self._to_fix.items()):
+            if time.monotonic() > due_at:
+                self.ledger.insist("task", "update", task_id, "--clear", "requires", expecting=[CONFLICT])
+                self.ledger.insist("task", "assign", task_id, REVIEWER, expecting=[CONFLICT])
+                del self._to_fix[task_id]
         if not self.stage.doorbell.exists():
             return
         self.stage.doorbell.unlink()
         code, waiting = self.ledger.insist("escalation", "list", "--status", "pending", "--all")
         assert not code, waiting
         for escalation in waiting["items"]:
-            answer = ("escalation", "respond", escalation["id"], "resolve", "--message", "Go on")
-            if not self.ledger.insist(*answer, expecting=[CONFLICT])[0]:
-                self.ledger.note("answered", id=escalation["id"])
+            if escalation["trigger_condition"] == "review":
+                self._review(escalation["task_id"])
+            elif escalation["trigger_condition"] == "stranded":
+                self._note_stall(escalation["reason"])
+            else:
+                answer = ("escalation", "respond", escalation["id"], "resolve", "--message", "Go on")
+                if not self.ledger.insist(*answer, expecting=[CONFLICT])[0]:
+                    self.ledger.note("answered", id=escalation["id"])
+
+    def _review(self, task_id):
+        code, task = self.ledger.insist("task", "get", task_id)
+        assert not code, task
+        if task["review"]["status"] == "pending":
+            give_verdict(self.ledger, task_id, task["review"]["commit"], self.chance)
+
+    def _note_stall(self, reason):
+        """It is fixed only after a while, in which it could be told again. Other stalls pass by themselves."""
+        heard = " ".join(it["text"] for it in self.ledger.read()["received"] if it["recipient"] == "human")
+        for name in [name for name in list(self.stage.stranded) if name in reason and name in heard]:
+            self._to_fix[self.stage.stranded.pop(name)] = time.monotonic() + 2 * BEAT_SECONDS

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import re
 import signal
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,11 +52,13 @@ def arguments(pid):
         return []
 
 
-def catches(pid, number):
+def open_files(pid):
+    names = []
     with suppress(OSError):
-        [mask] = re.findall(r"SigCgt:\s(\w+)", Path(f"/proc/{pid}/status").read_text())
-        return bool(int(mask, 16) >> (number - 1) & 1)
-    return False
+        for descriptor in os.scandir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                names.append(os.readlink(descriptor))
+    return names
 
 
 def kill(pid):

@@ -6,17 +6,20 @@ import subprocess
 import time
 from functools import partial
 
-from tests.soak import family, programs
+from tests.soak import family, hangs, programs, setbacks
 from tests.soak.clients import BEAT_SECONDS, until_next_beat
 
 # After the first round each is left alone for half the run, so that a leak has time to show.
 _SPARED = (("kill the scheduler", "kill the helper"), ("kill the server",))
 
 
-def decks(stage, writers):
+def decks(stage, writers, only):
     """Each deck is dealt by a thread of its own, so faults of different decks overlap."""
     outages = {"fill the disk": partial(_fill_disk, stage)}
+    outages["freeze the lock's holder"] = partial(hangs.freeze_a_holder, stage)
+    outages["suspend a writer"] = partial(hangs.suspend_a_writer, stage)
     if stage.postgres:
+        outages["silence the connections"] = partial(hangs.silence_connections, stage)
         outages |= {f"restart PostgreSQL ({it})": partial(_restart, stage, it) for it in ("fast", "immediate")}
     daemons = {f"kill the {it}": lambda _, it=it: stage.daemons[it].kill() for it in ("scheduler", "server")}
     daemons |= {f"kill the {it}": partial(_kill_worker, stage.daemons[it]) for it in ("worker", "remote-worker")}
@@ -26,8 +29,19 @@ def decks(stage, writers):
         "kill a pushed agent": partial(_kill_program, "take_turn"),
         "kill a CLI writer": partial(_doom, writers),
     }
+    freezes = {
+        f"freeze the {it}": lambda _, it=it: stage.daemons[it].freeze(BEAT_SECONDS) for it in ("scheduler", "server")
+    }
+    freezes["freeze the worker"] = partial(_freeze_worker, stage.daemons["worker"])
+    delays = {
+        "take the provider down": partial(setbacks.take_the_provider_down, stage),
+        "spend the budget": partial(setbacks.spend_the_budget, stage),
+        "strand tasks": partial(setbacks.strand_tasks, stage),
+    }
     # Each with its longest gap in seconds: outages stop everything, and a restart costs a second of CPU.
-    return [(outages, 30), (daemons, 8), (short_lived, 3)]
+    every = [(outages, 30), (daemons, 8), (short_lived, 3), (freezes, 20), (delays, 25)]
+    chosen = [({name: fault for name, fault in deck.items() if only in name}, gap) for deck, gap in every]
+    return [(deck, gap) for deck, gap in chosen if deck]
 
 
 def deal(ledger, deck, longest_gap, seconds, seed, stop):
@@ -40,6 +54,9 @@ def deal(ledger, deck, longest_gap, seconds, seed, stop):
             if progress >= 1 and not owed:
                 return
             if name not in owed and (progress >= 1 or name in _SPARED[progress > 0.5]):
+                # A deck may hold nothing else.
+                if stop.wait(0.05):
+                    return
                 continue
             if stop.wait(max(0, gap - BEAT_SECONDS)) or stop.wait(until_next_beat(chance, spread=0.4)):
                 return
@@ -83,6 +100,12 @@ def _kill_worker(worker, _chance):
     """While it is running a program, if it does so within a beat."""
     _await_programs("work", worker.process.pid)
     return worker.kill()
+
+
+def _freeze_worker(worker, _chance):
+    """For longer than its leases last."""
+    _await_programs("work", worker.process.pid)
+    return worker.freeze(programs.LEASE_SECONDS + BEAT_SECONDS)
 
 
 def _kill_program(role, chance):

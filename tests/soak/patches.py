@@ -21,11 +21,33 @@ GUARDS = {
         ("cron/templates.py", '"idempotency_key": f', '"idempotency_key": None and f'),
     ],
     "program-guard": [("programs/guard.py", "for number in (signal.SIGTERM, signal.SIGKILL):", "for number in ():")],
+    "program-deadline": [("programs/guard.py", "deadline - time.time()", "3600")],
+    "ctrl-z": [("store/signals.py", "signal.SIGTSTP: _on_suspend, ", "")],
+    "holder-name": [("store/lock_holder.py", 'Holder(f"{name} (pid {pid})", int(pid)', 'Holder("a process", None')],
+    "eviction": [("store/postgres.py", "        if is_frozen:", "        if False:")],
+    "answer-deadline": [("store/postgres_driver.py", "                link.cut()", "                pass")],
+    "outage": [("worker/output.py", "return trouble_at_end(**self.last_words())", "return None")],
+    "budget": [("runs/budgets.py", '        return budget["period_end"] or _FOR_EVER\n', "        return None\n")],
+    "review": [("runs/reviews.py", 'return "pending" if reviewer else "approved"', 'return "approved"')],
+    "landing-check": [("projects/landing.py", "return self._checks.run_on(steps[-1].commit, checks)", "return None")],
+    "watchdog": [("scheduler/watchdog.py", "    record(tx, new)\n", "")],
+    "told-once": [("scheduler/watchdog.py", 'if alert["id"] not in lasting]', "]")],
 }
-# A message is tried again after 30 s or, if its sender was killed, after two minutes. A short run cannot wait for that.
+ON_POSTGRESQL = ("write-lock", "eviction", "answer-deadline")
+# Waits of minutes, which a short run cannot afford.
 SHORT_WAITS = [
-    ("delivery/receipts.py", "min(30 * 2 ** (attempts - 1), 3600)", "attempts"),
-    ("delivery/routing.py", "timedelta(seconds=parcel.wait_seconds) + SENDER_GRACE", "timedelta(seconds=8)"),
+    ("delivery/receipts.py", "min(30 * 2 ** min(attempts - 1, 10), 3600)", "attempts"),
+    (
+        "delivery/routing.py",
+        "timedelta(seconds=batch.wait_seconds * (1 + len(batch.fallbacks))) + SENDER_GRACE",
+        "timedelta(seconds=8)",
+    ),
+    ("delivery/person.py", "BATCH_WINDOW = timedelta(minutes=5)", "BATCH_WINDOW = timedelta(seconds=2)"),
+    ("scheduler/watchdog.py", "began + 60 * self.minutes", "began + 5 * self.minutes"),
+    ("store/engine.py", "LOCK_WAIT_SECONDS = 120", "LOCK_WAIT_SECONDS = 30"),
+    ("store/postgres.py", "EVICTION_SECONDS = 60", "EVICTION_SECONDS = 5"),
+    ("store/postgres_driver.py", "\nANSWER_SECONDS = 60", "\nANSWER_SECONDS = 5"),
+    ("store/postgres_driver.py", "FIRST_ANSWER_SECONDS = 10", "FIRST_ANSWER_SECONDS = 5"),
 ]
 
 

@@ -8,27 +8,30 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from tests.soak import audit, family, faults
 from tests.soak.clients import Claimer, Person, Sender, Writer
 from tests.soak.gauges import Gauges
+from tests.soak.programs import CALM
 from tests.soak.stage import CLAIMER, WORKERS
 
 # Beyond its own length, for a run whose faults cannot find their victims.
-_OVERTIME_SECONDS = 120
+_OVERTIME_SECONDS = 300
 
 
-def soak(stage, seconds, seed, settle_seconds):
+def soak(stage, seconds, seed, settle_seconds, only):
+    stage.is_long = seconds >= 120
     stage.start()
     calm, over, gauges, started = threading.Event(), threading.Event(), Gauges(stage), time.monotonic()
     writers = [Writer(stage, f"writer{number}", seed, calm) for number in range(2)]
     sources = [*writers, *(Sender(stage, f"sender{number}", seed, calm) for number in range(2))]
     helpers = [Claimer(stage, "claimer", seed, over), Person(stage, "person", seed, over)]
-    with ThreadPoolExecutor(16) as pool:
+    with ThreadPoolExecutor(20) as pool:
         try:
             lasting = [pool.submit(_tend, stage, gauges, over), *(pool.submit(client.run) for client in helpers)]
             traffic = [pool.submit(client.run) for client in sources]
-            decks = faults.decks(stage, writers)
+            decks = faults.decks(stage, writers, only)
             dealers = [pool.submit(faults.deal, stage.ledger, *deck, seconds, seed, calm) for deck in decks]
             wait(dealers, seconds + _OVERTIME_SECONDS, FIRST_EXCEPTION)
             calm.set()
             wait(dealers)
+            (stage.fleet.home / CALM).touch()
             calm_since = time.monotonic()
             wait(traffic)
             _settle(stage, settle_seconds)
@@ -69,7 +72,7 @@ def _settle(stage, seconds):
             time.sleep(0.5)
 
     def no_work():
-        open_tasks = fleet.items("task_query", action="list", status="todo,in_progress,blocked")
+        open_tasks = fleet.items("task_query", action="list", status="open")
         return not (open_tasks or fleet.items("escalation_query", status="pending"))
 
     def no_messages():
@@ -78,6 +81,8 @@ def _settle(stage, seconds):
             fleet.inbox(agent)
         return not any(fleet.items("message_query", action="list", status=status) for status in ("pending", "sending"))
 
+    # No idle connection of ours is left silent.
+    stage.let_go_of_the_board()
     stage.ledger.note("cron stopped")
     for template in fleet.items("task_template_manage", action="list"):
         fleet.call("task_template_manage", action="update", id=template["id"], enabled=False)

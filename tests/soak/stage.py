@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -13,8 +12,10 @@ from datetime import UTC, datetime, timedelta
 
 from taskctl.store.tables.cron import task_templates
 from tests.harness import Fleet, eventually
+from tests.network import Link, is_listening
 from tests.postgres import PostgresServer, free_port
 from tests.serving import add_source, add_template, is_waiting, token_for
+from tests.shop import NO_SETTINGS, Shop
 from tests.soak import family
 from tests.soak.disk import small_disk
 from tests.soak.ledger import Ledger
@@ -25,6 +26,9 @@ from tests.warm_harness import Warm, is_alive
 WORKERS = ("worker", "remote-worker", "steady-worker")
 PUSHED = ("pushed1", "pushed2")
 CLAIMER = "claimer"
+REVIEWER = "steady-worker"
+AMPLE_TOKENS = 10**9
+_CHECK = ["sh", "-c", "! ls numbers | cut -d. -f1 | uniq -d | grep ."]
 
 
 def _program(role):
@@ -56,8 +60,20 @@ class Daemon:
                 self.process = fleet.spawn(*self._words, variables=self._variables, cwd=fleet.home, **streams)
 
     def is_up(self):
-        """Each of them sets its signal handlers just before it starts to work."""
-        return self.process.poll() is None and family.catches(self.process.pid, signal.SIGTERM)
+        """Whether it has reached the board."""
+        return self.process.poll() is None and any(
+            name.startswith("socket:") or name.endswith(".db") for name in family.open_files(self.process.pid)
+        )
+
+    def freeze(self, seconds):
+        if is_up := self.is_up():
+            process = self.process
+            process.send_signal(signal.SIGSTOP)
+            try:
+                time.sleep(seconds)
+            finally:
+                process.send_signal(signal.SIGCONT)
+        return is_up
 
     def kill(self):
         """Whether it was up. One that is still loading has nothing to lose."""
@@ -71,8 +87,12 @@ class Daemon:
 
 
 class Stage:
-    def __init__(self, folder, fleet, disk, postgres, warm):
-        self.fleet, self.disk, self.postgres, self.warm = fleet, disk, postgres, warm
+    def __init__(self, folder, fleet, disk, postgres, link, warm):
+        self.fleet, self.disk, self.postgres, self.link, self.warm = fleet, disk, postgres, link, warm
+        self.repository = fleet.home / "shop"
+        self.is_long = False
+        # Each task that is stranded on purpose, by the name of its cause.
+        self.stranded = {}
         self.ledger = Ledger(fleet.home / "ledger")
         self.doorbell = fleet.home / "doorbell"
         self.logs = folder / "logs"
@@ -96,16 +116,12 @@ class Stage:
             if daemon.name != "remote-worker":
                 daemon.keep_up()
         self.ledger.call("task", "list")
-        eventually(self._is_listening)
+        eventually(lambda: is_listening(self.port))
         self.daemons["remote-worker"].keep_up()
         eventually(lambda: all(is_waiting(self.fleet, worker) for worker in WORKERS))
         eventually(self.daemons["scheduler"].is_up)
         self.warm.wait_until_ready()
         self.let_go_of_the_board()
-
-    def _is_listening(self):
-        with socket.socket() as probe:
-            return not probe.connect_ex(("127.0.0.1", self.port))
 
     def let_go_of_the_board(self):
         """A connection of ours would spare SQLite the recovery that follows its last user's death."""
@@ -114,7 +130,14 @@ class Stage:
     def _set_up_board(self):
         fleet = self.fleet
         transports = {"push": _program("take_turn"), "human": _program("tell_person")}
-        fleet.configure("".join(f"[transports.{it}]\ncommand = {json.dumps(transports[it])}\n" for it in transports))
+        tables = [f"[transports.{name}]\ncommand = {json.dumps(command)}" for name, command in transports.items()]
+        tables.append(f"[checks.numbers]\ncommand = {json.dumps(_CHECK)}")
+        shop = Shop(fleet, {"NEWS": "Opened\n", "numbers/0.0": ""})
+        shop.configure("\n".join(tables), check="numbers")
+        fleet.call("budget_set", tokens=AMPLE_TOKENS)
+        for rule in fleet.items("escalation_rules_manage", action="list"):
+            if rule["trigger_condition"] == "stranded":
+                fleet.call("escalation_rules_manage", action="update", id=rule["id"], timeout_minutes=1)
         fleet.set(wake_timeout_seconds=20, dispatch_cooldown_minutes=1, max_runs_per_hour=100_000)
         for agent in (*WORKERS, CLAIMER):
             fleet.agent(agent, max_concurrent_tasks=2)
@@ -169,12 +192,14 @@ def staged(folder, engine, edits, seed, may_mount):
     with ExitStack() as stack:
         stack.enter_context(family.adopting_orphans())
         disk = stack.enter_context(small_disk(folder / "disk", may_mount))
-        postgres, url = None, f"sqlite:///{folder}/disk/taskctl.db"
+        postgres, link, url = None, None, f"sqlite:///{folder}/disk/taskctl.db"
         if engine == "postgresql":
             postgres = PostgresServer(durable=True, parent=folder / "disk")
             with (postgres.folder / "data" / "postgresql.conf").open("a") as settings:
                 settings.write("min_wal_size = 32MB\nmax_wal_size = 64MB\n")
             url = stack.enter_context(postgres).create_database("board")
+            link = stack.enter_context(Link(postgres.port))
+            url = url.replace(f":{postgres.port}/", f":{link.port}/")
         (folder / "home").mkdir(mode=0o700)
         fleet = Fleet(folder / "home", url, now=None)
         warm = stack.enter_context(Warm(fleet))
@@ -183,9 +208,9 @@ def staged(folder, engine, edits, seed, may_mount):
         for name in [name for name in os.environ if name.startswith(("TASKCTL_", "OPENCLAW_"))]:
             del os.environ[name]
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ |= fleet.variables() | warm.variables
+        os.environ |= fleet.variables() | warm.variables | NO_SETTINGS
         os.environ |= {"PYTHONPATH": str(code), "TMPDIR": str(warm.runtime), "SOAK_SEED": str(seed), "TZ": "UTC"}
-        stage = Stage(folder, fleet, disk, postgres, warm)
+        stage = Stage(folder, fleet, disk, postgres, link, warm)
         stack.callback(stage.let_go_of_the_board)
         stack.callback(stage.stop_processes)
         yield stage
