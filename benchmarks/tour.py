@@ -56,6 +56,11 @@ def _tasks(known: dict[str, int], name: str) -> Tour:
     yield "task_query.get", {"id": known["busy"]}, "10,000 log rows"
     yield "task_query.why", {"id": task["task_id"]}
     yield "task_graph", {"task_id": known["last"]}, "the whole chain"
+    budget = yield "budget_set", task | {"usd": 10}
+    yield "usage_record", task | {"input_tokens": 1000, "cost_usd": 0.01}
+    yield "usage_report", {}
+    yield "budget_list", {}
+    yield "budget_delete", {"id": budget["id"]}
     yield "task_status", task | {"status": "done"}
     yield "task_wait", {"task_ids": [task["task_id"]]}
 

@@ -45,6 +45,9 @@ _CALLS = (
     ("task get", "task_query", {"action": "get", "id": 2}),
     ("task summary", "task_summary", {}),
     ("report", "report", {}),
+    ("task runs --live", "run_query", {"live": True}),
+    ("system health", "task_system_health", {}),
+    ("scheduler cycle", "scheduler_run_cycle", {}),
 )
 
 

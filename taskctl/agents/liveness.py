@@ -38,7 +38,8 @@ _HEARD = (
     .returning(agents.c.agent_id, agents.c.timed_out_at)
 )
 _RUNNING = sa.select(tasks.c.assigned_to_agent, tasks.c.id, tasks.c.last_activity_at).where(IS_RUNNING)
-_PULLING = sa.union(
+# Not UNION, for which SQLite would read every run in the order of its agent.
+_PULLING = sa.union_all(
     sa.select(pullers.c.agent_id).where(pullers.c.expires_at > NOW),
     sa.select(runs.c.agent_id).where(runs.c.ended_at.is_(None), runs.c.time_limit_at.is_not(None)),
 )

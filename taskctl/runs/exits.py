@@ -13,6 +13,7 @@ from taskctl.escalation.raising import raise_alert, raise_escalation
 from taskctl.expiry import OPEN_STATUSES, expire_where
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.values import Id, Seconds, Text, one_of
+from taskctl.runs.allowances import review_allowance
 from taskctl.runs.reports import StatusReport, report_status
 from taskctl.runs.reviews import ask_the_person, release_review
 from taskctl.runs.streaks import add_to_streak, causes_outages, forgive_streak, note_success
@@ -68,6 +69,8 @@ def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
     run = own_run(tx, ending.run_id)
     if run["slot"] is None:
         return _summary(tx, run)
+    if run["stopped_by_budget"] and not (ending.trouble or _finished_first(tx, run, ending)):
+        ending = ending.model_copy(update={"how": "over_budget"})
     agent = tx.find(agents, tx.caller)
     if trouble := agent and _pause_for_trouble(tx, agent, run, ending):
         ending = ending.model_copy(update={"trouble": trouble})
@@ -111,6 +114,12 @@ def record_ending(tx: Tx, ending: ProgramEnding) -> Row | Callable[[], Row]:
     else:
         _fail(tx, run, ending, _failure(ending))
     return _close(tx, run, ending)
+
+
+def _finished_first(tx: Tx, run: Run, ending: ProgramEnding) -> bool:
+    """Before its worker could stop it."""
+    exit_may_finish = ending.done_on_exit or get_task(tx, run["task_id"])["check"]
+    return (ending.how, ending.exit_code) == ("exited", 0) and bool(exit_may_finish)
 
 
 def _after_check(board: Board, ending: ProgramEnding, check_and_finish: Callable[[], Row]) -> Row:
@@ -197,6 +206,7 @@ def _pause_for_trouble(tx: Tx, agent: Agent, run: Run, ending: ProgramEnding) ->
 def _close(tx: Tx, run: Run, ending: ProgramEnding) -> Row:
     tx.update(runs, run["id"], {"slot": None, "exit_code": ending.exit_code, "output": ending.output or None})
     tx.emit("run.recorded", {"id": run["id"], "exit_code": ending.exit_code}, task_id=run["task_id"])
+    review_allowance(tx, run)
     summary = _summary(tx, run)
     if summary["status"] == "review":
         ask_the_person(tx)

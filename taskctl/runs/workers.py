@@ -10,6 +10,7 @@ from taskctl.errors import Forbidden, Invalid, TaskctlError
 from taskctl.formats.inputs import Input, optional
 from taskctl.formats.values import SYSTEM
 from taskctl.runs import admission
+from taskctl.runs.allowances import review_allowance
 from taskctl.runs.claims import Request, give_tasks, with_run, worth_claiming
 from taskctl.runs.leases import IS_LIVE, renew
 from taskctl.runs.polling import note_puller, remove_puller
@@ -32,11 +33,13 @@ from taskctl.tasks.review_state import AWAITS_A_VERDICT, IS_OPEN_REVIEW, LANDING
 from taskctl.tasks.transitions import FAILED_OUTCOMES, Move, move_task
 
 RELEASES = {"stopped": "Its worker was stopped", "abandoned": "Its worker lost contact with the board"}
-RELEASES["over_budget"] = "Its run has used up its share of a budget"
+RELEASES["over_budget"] = "A budget, or its run's share of one, was spent"
 
 _OF_WORKER = (runs.c.worker_id == sa.bindparam("worker_id")) & (runs.c.agent_id == sa.bindparam("agent_id"))
 _HELD = runs.select().where(IS_IN_SLOT, _OF_WORKER)
-_STILL_LIVE = sa.select(runs.c.id).where(among(runs.c.id, "ids"), IS_LIVE, runs.c.agent_id == sa.bindparam("agent_id"))
+_STILL_LIVE = sa.select(runs.c.id).where(
+    among(runs.c.id, "ids"), IS_LIVE, runs.c.stopped_by_budget.is_(None), runs.c.agent_id == sa.bindparam("agent_id")
+)
 _SUITS = admission.SUITS_AGENT
 _HAS_FAILED = sa.exists().where(runs.c.task_id == tasks.c.id, runs.c.outcome.in_(FAILED_OUTCOMES))
 _PREREQUISITE_IS_RUNNING = sa.or_(
@@ -160,7 +163,7 @@ def own_run(tx: Tx, run_id: int) -> Run:
 
 
 def ended_runs(tx: Tx, run_ids: list[int]) -> list[int]:
-    """A run that has been deleted, or is not the caller's, is over for it too."""
+    """A run that has been deleted, is not the caller's, or has spent a budget, is over for it too."""
     live = set(tx.values(_STILL_LIVE, ids=run_ids, agent_id=tx.caller))
     return [run_id for run_id in run_ids if run_id not in live]
 
@@ -170,8 +173,13 @@ def renew_run(tx: Tx, run: Run) -> Row:
     if run["worker_id"] and run["slot"] is not None and run["outcome"] != "lapsed":
         renew(tx, [run])
         note_puller(tx, run["worker_id"], tx.caller)
+        review_allowance(tx, run)
     is_taken_away = run["ended_at"] and tx.value(sa.select(admission.IS_TAKEN_AWAY).where(runs.c.id == run["id"]))
-    return {"outcome": run["outcome"], "is_taken_away": bool(is_taken_away)}
+    return {
+        "outcome": run["outcome"],
+        "is_taken_away": bool(is_taken_away),
+        "is_over_budget": bool(run["stopped_by_budget"]),
+    }
 
 
 def outlook(tx: Tx, worker_id: str, drain: bool, scope: Scope) -> Row | None:
@@ -191,8 +199,10 @@ def outlook(tx: Tx, worker_id: str, drain: bool, scope: Scope) -> Row | None:
 
 def _more_is_coming(tx: Tx, agent: admission.AgentLoad, scope: Scope) -> bool:
     """A drain waits for what passes by itself within a run or a backoff, but not for people, hours or caps."""
-    if tx.settings.paused or admission.obstacle(tx, agent | {"paused_until": None}):
+    if tx.settings.paused:
         return False
+    if obstacle := admission.obstacle(tx, agent | {"paused_until": None}):
+        return obstacle.code == "budget_shared"
     asked = admission.eligibility(tx, agent, scope.usable)
     if tx.value(_MORE_AFTER_REVIEW, overdue_before=tx.minutes_ago(LANDING_MINUTES), **asked):
         return True

@@ -148,10 +148,12 @@ def _finished(tx: Tx, since: datetime, chosen: list[Any]) -> Json:
 
 def _failed(tx: Tx, since: datetime, chosen: list[Any]) -> Json:
     """A task that failed and was then finished is only finished."""
+    # Adding 0 keeps SQLite from reading every run in the order of its task.
+    task_id = (runs.c.task_id + constant(0)).label("task_id")
     failures = (
-        sa.select(runs.c.task_id, sa.func.count().label("failures"), sa.func.max(runs.c.id).label("run_id"))
+        sa.select(task_id, sa.func.count().label("failures"), sa.func.max(runs.c.id).label("run_id"))
         .where(runs.c.ended_at >= since, runs.c.outcome.in_(_FAILURES))
-        .group_by(runs.c.task_id)
+        .group_by(task_id.element)
         .subquery()
     )
     found = (
@@ -173,10 +175,13 @@ def _cost(tx: Tx, since: datetime, project: str | None) -> Json:
     """A run that reported nothing at all is not in the ledger, and has no cost either."""
     used = ledger.totals(tx, Period.model_construct(date_from=since), project=project)
     counts = sa.select(sa.func.count().label("runs"), sa.func.count(runs.c.cost_usd).label("priced"))
-    counts = counts.where(runs.c.ended_at.is_(None) | (runs.c.ended_at >= since))
-    [found] = tx.rows(counts.select_from(runs.join(tasks)).where(tasks.c.project == project) if project else counts)
-    unpriced = max(found["runs"] - found["priced"], used["runs_without_cost"])
-    return used | {"runs": max(found["runs"], used["runs"]), "runs_without_cost": unpriced}
+    counts = counts.select_from(runs.join(tasks)).where(tasks.c.project == project) if project else counts
+    found = tx.rows(sa.union_all(counts.where(runs.c.ended_at.is_(None)), counts.where(runs.c.ended_at >= since)))
+    total, priced = (sum(row[name] for row in found) for name in ("runs", "priced"))
+    return used | {
+        "runs": max(total, used["runs"]),
+        "runs_without_cost": max(total - priced, used["runs_without_cost"]),
+    }
 
 
 def next_report_at(tx: Tx) -> datetime | None:

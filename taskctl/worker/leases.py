@@ -87,6 +87,9 @@ class Leases:
                 wind_down_at = wind_down_at or time.monotonic() + _WIND_DOWN_SECONDS
             if run["is_taken_away"] or (wind_down_at and wind_down_at <= time.monotonic()):
                 break
+            if run["is_over_budget"]:
+                # The lease is still needed, since a program that had just finished has its check to pass.
+                lease.attempt.stop()
             lease.attempt.extend(self._options.deadline(asked_at))
             pause = gap
         lease.attempt.stop()

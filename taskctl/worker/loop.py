@@ -122,6 +122,7 @@ class Worker:
         """Returns the reason if there was nothing to claim."""
         options = self._options
         times = {"lease_minutes": options.lease, "time_limit_minutes": options.time_limit}
+        times |= {"takes_allowance": True} if options.runner == "claude" else {}
         claimed = self._patiently("claim", worker_id=self._id, slot=slot.number, **times, **self._projects.scope())
         if (task := claimed["task"]) is None:
             return str(claimed["reason"])

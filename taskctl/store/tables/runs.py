@@ -28,6 +28,7 @@ class Run(Stored, table=True):
         partial_index("ix_runs_live", "task_id", where="ended_at IS NULL", unique=True),
         sa.Index("ix_runs_task", "task_id", "id"),
         sa.Index("ix_runs_agent", "agent_id", "ordinal"),
+        partial_index("ix_runs_ended", "ended_at", where="ended_at IS NOT NULL"),
         partial_index("ix_runs_in_slot", "lease_expires_at", where="slot IS NOT NULL"),
         NEVER_REUSE_IDS,
     )

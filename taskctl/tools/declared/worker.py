@@ -8,6 +8,7 @@ from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Count, Id, Name, Seconds, Span
 from taskctl.runs import polling, workers
+from taskctl.runs.allowances import grant_allowance
 from taskctl.runs.exits import ProgramEnding, record_ending
 from taskctl.runs.progress import Progress, record_progress
 from taskctl.runs.sessions import session_to_resume
@@ -27,6 +28,7 @@ class SlotClaim(Worker, workers.Scope):
     slot: Count = required("Which of its slots is free")
     lease_minutes: Span = required("How long the claim outlasts silence")
     time_limit_minutes: Span = required("How long the program may run")
+    takes_allowance: bool = optional("Its program can be told how many dollars it may spend", False)
 
 
 class Idle(Worker, workers.Scope):
@@ -60,6 +62,8 @@ def start(tx: Tx, args: Start) -> Json:
 def claim(tx: Tx, args: SlotClaim) -> Json:
     """Claim a task for one of a worker's slots, or say why there is none."""
     claimed = workers.claim_for_slot(tx, args.worker_id, args.slot, args.lease_minutes, args.time_limit_minutes, args)
+    if args.takes_allowance and claimed["task"]:
+        claimed["task"]["allowance_usd"] = grant_allowance(tx, claimed["task"])
     return claimed | {"session": claimed["task"] and session_to_resume(tx, claimed["task"])}
 
 

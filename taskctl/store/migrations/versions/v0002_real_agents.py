@@ -172,6 +172,7 @@ def _usage() -> None:
 
     keys = ("date", "agent_id", "project", "model")
     _add("runs", sa.Column("allowance_usd", sa.Double()), sa.Column("stopped_by_budget", INTEGER))
+    _index("ix_runs_ended", "runs", "ended_at", where="ended_at IS NOT NULL")
     op.create_table(
         "usage_entries",
         sa.Column("id", ID, primary_key=True),
