@@ -196,3 +196,10 @@ def test_bad_settings_change_nothing(sqlite_fleet, tmp_path, text, cause):
     result = sqlite_fleet.cli("config", "import", tmp_path / "openclaw.json")
     assert (result.exit_code, cause in result.stderr) == (2, True), result.stderr
     assert settings_of(sqlite_fleet) == before
+
+
+@pytest.mark.parametrize("host", ["null", "''", "' localhost '"])
+def test_advice_holds_no_blank_or_padded_value(sqlite_fleet, host):
+    text = f"{{database: {{host: {host}, user: 'u', database: 'd'}}, webUI: {{port: '9000'}}}}"
+    advice = " ".join(sqlite_fleet.json("config", "import", "-", input=text)["afterwards"])
+    assert "postgresql://u@localhost:5432/d" in advice and "port = 9000 " in advice

@@ -3,6 +3,7 @@
 import re
 import shlex
 from typing import Any
+from unicodedata import normalize
 from urllib.parse import quote
 
 from taskctl.admin.settings import all_settings, change_setting
@@ -82,10 +83,15 @@ def _apply_settings(tx: Tx, settings: Json, report: Report) -> None:
         )
 
 
+def _filled(block: Json) -> Json:
+    """The plugin's forms save what was typed, and an empty field as empty text."""
+    tidied = {key: normalize("NFKC", it).strip() if isinstance(it, str) else it for key, it in block.items()}
+    return {key: value for key, value in tidied.items() if value not in (None, "")}
+
+
 def _person(settings: Json) -> Json:
-    """The plugin's form saves an empty field as empty text."""
-    block = section(settings, "escalation")
-    return {ours: block[key] for key, ours in _PERSON_KEYS.items() if block.get(key) not in (None, "")}
+    block = _filled(section(settings, "escalation"))
+    return {ours: block[key] for key, ours in _PERSON_KEYS.items() if key in block}
 
 
 def _quiet_hours(person: Json, report: Report) -> Json:
@@ -131,7 +137,7 @@ def _groups(agent_id: str, names: Any, report: Report) -> list[str]:
 def _host_advice(tx: Tx, settings: Json) -> list[str]:
     """Holds no password and no token."""
     advice, config_file, usual = [], tx.board.config.path, ServerConfig()
-    if database := section(settings, "database"):
+    if database := _filled(section(settings, "database")):
         user, name = (quote(str(database.get(key, key.upper())), safe="") for key in ("user", "database"))
         host = str(database.get("host", "localhost"))
         host = f"[{host}]" if ":" in host else quote(host, safe="")
@@ -154,9 +160,9 @@ def _host_advice(tx: Tx, settings: Json) -> list[str]:
         )
     elif person.keys() & {"channel", "account"}:
         advice.append(f"The plugin names no chat to send to. For alerts, add [transports.human] to {config_file}.")
-    server = section(settings, "webUI")
-    if server.get("port", usual.port) != usual.port:
-        advice.append(f"To keep the port, set port = {dumps(server['port']).decode()} under [server] in {config_file}.")
+    server = _filled(section(settings, "webUI"))
+    if str(port := server.get("port", usual.port)) != str(usual.port):
+        advice.append(f"To keep the port, set port = {port} under [server] in {config_file}.")
     if server.get("host", usual.host) not in (usual.host, "localhost"):
         advice.append(
             f"The plugin listened on {server['host']}; `taskctl serve` listens on {tx.board.config.file.server.host}. "

@@ -62,7 +62,9 @@ def draft(source: Row, template: Row, variables: Json, now: datetime) -> Draft:
         "webhook_template_id": template["id"],
     }
     task = _blank_task().model_copy(update=fields)
-    asked = task.priority if template["effect"] in ("create", "raise") and template["task_priority_expr"] else None
+    # A fixed priority says nothing new about a task that the same template made.
+    varies = template["effect"] == "create" and "{{" in (template["task_priority_expr"] or "")
+    asked = task.priority if varies or template["effect"] == "raise" else None
     return Draft(template["id"], source["id"], template["effect"], task, asked, missing, warnings)
 
 
