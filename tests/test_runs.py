@@ -389,7 +389,7 @@ def test_a_finish_can_claim_the_next_task(fleet):
 
 
 def test_a_program_that_reports_done_and_then_hangs_is_wound_down(live_fleet, monkeypatch):
-    monkeypatch.setattr("taskctl.worker.attempt._WIND_DOWN_SECONDS", 0.1)
+    monkeypatch.setattr("taskctl.worker.leases._WIND_DOWN_SECONDS", 0.1)
     for name, value in live_fleet.variables().items():
         monkeypatch.setenv(name, value)
     task = live_fleet.task()
@@ -406,3 +406,25 @@ def test_a_receipt_for_an_earlier_attempt_changes_nothing(fleet):
         record_receipt(fleet.board(), Receipt([(message, attempt)]))
         with fleet.board().read() as tx:
             assert tx.get(messages, message, "message")["status"] == status
+
+
+def test_a_worker_claims_its_next_task_with_its_finish(live_fleet):
+    class Counting:
+        def __init__(self):
+            self.session, self.actions = live_fleet.session("coder"), []
+
+        def call(self, tool, arguments):
+            self.actions.append(arguments.get("action"))
+            return self.session.call(tool, arguments)
+
+    live_fleet.call("task_plan", tasks=["One", "Two", "Three"])
+    work(live_fleet, "true", client := Counting(), done_on_exit=True)
+    assert (client.actions.count("claim"), client.actions.count("finish")) == (1, 3)
+
+
+def test_done_for_a_version_from_before_the_review_approves_nothing(fleet):
+    task = fleet.task(reviewer="human")
+    seen = fleet.get(task)["version"]
+    fleet.status(task, "done", by="coder")
+    with pytest.raises(Conflict, match="changed"):
+        fleet.status(task, "done", if_version=seen)

@@ -159,6 +159,7 @@ def _decide(report: _Report, inspected: Inspection | None) -> Move | Outcome:
     """It writes nothing before it raises."""
     tx, task = report.tx, report.task
     actor = tx.actor(report.args.agent_id)
+    require_unchanged(task, report.args.if_version)
     if task["status"] == "review" and (verdict := _as_a_verdict(report)):
         return public(verdict)
     report = _with_meant_status(report)
@@ -219,7 +220,6 @@ def _authorise(report: _Report) -> None:
         require_owner(tx, task, f"set it to {args.status}")
     else:
         require_assignee(tx, task, may_take_back=args.status == "in_progress")
-    require_unchanged(task, args.if_version)
     require_transition(tx, task, args.status)
 
 

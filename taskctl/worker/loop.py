@@ -34,6 +34,8 @@ class _Slot:
     # Held from before a claim until its run is recorded. An idle slot need not be waited for.
     busy: threading.Lock = field(default_factory=threading.Lock)
     attempt: Attempt | None = None
+    # The answer to the claim that went with its last ending.
+    claimed: Json | None = None
 
 
 class Worker:
@@ -121,9 +123,7 @@ class Worker:
     def _work_on_one(self, slot: _Slot) -> str | None:
         """Returns the reason if there was nothing to claim."""
         options = self._options
-        times = {"lease_minutes": options.lease, "time_limit_minutes": options.time_limit}
-        times |= {"takes_allowance": True} if options.runner == "claude" else {}
-        claimed = self._patiently("claim", worker_id=self._id, slot=slot.number, **times, **self._projects.scope())
+        claimed, slot.claimed = slot.claimed or self._patiently("claim", **self._claim_for(slot)), None
         if (task := claimed["task"]) is None:
             return str(claimed["reason"])
         if time.time() > claimed["asked_at"] + options.renewal_gap_seconds:
@@ -140,19 +140,27 @@ class Worker:
             with self._leases.keeping(task["run_id"], attempt, claimed["asked_at"]):
                 with self._progress.following(output, attempt.stop):
                     ending = attempt.run(self._agent, self._instructions)
-                self._tell({"event": "ended"} | self._finish(output, ending))
+                self._tell({"event": "ended"} | self._finish(slot, output, ending))
         finally:
             slot.attempt = None
         return None
 
-    def _finish(self, output: Output, ending: Json) -> Json:
-        """The last of the log goes with the ending, so that a short run takes one call."""
+    def _claim_for(self, slot: _Slot) -> Json:
+        options = self._options
+        times = {"lease_minutes": options.lease, "time_limit_minutes": options.time_limit}
+        own = {"worker_id": self._id, "slot": slot.number, "takes_allowance": options.runner == "claude"}
+        return own | times | self._projects.scope()
+
+    def _finish(self, slot: _Slot, output: Output, ending: Json) -> Json:
+        """The last of the log and the next claim go with the ending, so that a short run takes one call."""
         while (report := output.report(BATCH_CHARACTERS)) and output.chunks.holds_more_than(BATCH_CHARACTERS):
             self._patiently("progress", runs=[report])
             output.confirm(report)
         policy = {"done_on_exit": self._options.done_on_exit, "backoff_seconds": self._options.backoff * 60}
-        recorded = self._patiently("finish", run_id=output.run_id, progress=report, **ending, **policy)
-        del recorded["asked_at"]
+        following = {"claim_next": None if self._stopping.is_set() else self._claim_for(slot)}
+        recorded = self._patiently("finish", run_id=output.run_id, progress=report, **ending, **policy, **following)
+        asked_at, claimed = recorded.pop("asked_at"), recorded.pop("next", None)
+        slot.claimed = claimed and claimed | {"asked_at": asked_at}
         return recorded
 
     def _call(self, action: str, **arguments: Any) -> Json:

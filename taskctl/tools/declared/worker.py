@@ -1,9 +1,11 @@
 """What `taskctl work` asks of the board. Each call is safe to repeat."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import Field
 
+from taskctl.errors import NotFound
 from taskctl.formats.inputs import Input, optional, required
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Count, Id, Name, Seconds, Span
@@ -50,6 +52,7 @@ class Reports(Input):
 
 class Finish(ProgramEnding):
     progress: Progress | None = optional("What has not yet been reported")
+    claim_next: SlotClaim | None = optional("A claim to make too, unless a check must run first")
 
 
 @action("worker.start", "tasks_write", "", listed=False)
@@ -105,6 +108,10 @@ def finish(tx: Tx, args: Finish) -> Outcome:
     outcome = record_ending(tx, args)
     if args.progress:
         record_progress(tx, [args.progress])
+    if args.claim_next and isinstance(outcome, dict):
+        # An agent that has been deregistered still records its ending.
+        with suppress(NotFound):
+            outcome["next"] = claim(tx, args.claim_next)
     return outcome
 
 
