@@ -81,7 +81,9 @@ def test_the_scheduler_repeats_nothing_that_the_plugin_did(fleet, plugin):
     assert fleet.call("webhook_replay", webhook_log_id=30)["created_tasks"] == []
     fleet.cycle()
     assert len(rows(fleet, "tasks")) == 5
-    assert [row["task_id"] for row in rows(fleet, "escalations") if row["id"] > 22] == [40]
+    new = [(row["task_id"], row["trigger_condition"]) for row in rows(fleet, "escalations") if row["id"] > 22]
+    # The second is an urgent task in triage, which the plugin did not watch for.
+    assert new == [(40, "blocked"), (41, "stranded")]
     assert fleet.call("webhook_replay", webhook_log_id=31)["created_tasks"] == [42]
     fleet.status(7, "todo")
     assert column(fleet, "escalations", "status")[21] == "expired"
