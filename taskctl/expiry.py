@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from taskctl.formats.values import CLOSED_STATUSES, SYSTEM
 from taskctl.store.constructs import among
+from taskctl.store.rows import Escalation
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.transaction import Tx
 
@@ -23,10 +24,11 @@ def expire(tx: Tx, ids: list[int], why: str = "its cause cleared") -> int:
     if not ids:
         return 0
     chosen = among(escalations.c.id, ids)
-    still_open = tx.rows(
+    still_open = tx.rows_as(
+        Escalation,
         sa.select(escalations.c.id, escalations.c.task_id)
         .where(chosen, escalations.c.status.in_(OPEN_STATUSES))
-        .order_by(escalations.c.id)
+        .order_by(escalations.c.id),
     )
     status = sa.case((escalations.c.status.in_(OPEN_STATUSES), "expired"), else_=escalations.c.status)
     tx.execute(escalations.update().where(chosen).values(status=status, cause_since=None, cause=None, due_at=None))

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from taskctl.formats.limits import storable
 from taskctl.formats.values import SYSTEM
+from taskctl.store.rows import Message
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 
@@ -38,6 +39,11 @@ class DeliveryFailure(Exception):
     def __init__(self, reason: str, *, permanent: bool = False) -> None:
         super().__init__(reason)
         self.permanent = permanent
+
+
+def subject_of(message: Message) -> Row:
+    """Its keys depend on the message's kind."""
+    return message["subject"]
 
 
 def send(tx: Tx, outgoing: Sequence[Outgoing]) -> list[int]:

@@ -11,6 +11,8 @@ from taskctl.errors import Invalid
 from tests.conftest import require
 from tests.phone import Phone, ask
 from tests.serving import serving, token_for
+from tests.shop import Shop
+from tests.test_watchdog import work_once
 from tests.tui.test_dashboard import QUIET
 
 SITE = '[server]\npublic_url = "https://tasks.example.com/"'
@@ -181,3 +183,41 @@ def test_a_phone_goes_from_the_link_to_the_agent_carrying_on(sqlite_fleet):
         page.get_by_label("A comment").fill(f"remark {HOSTILE}")
         tap("button", "Add comment")
         shows("new", "remark")
+
+
+def test_a_review_is_read_rejected_and_approved_through_its_links(sqlite_fleet):
+    fleet, shop = sqlite_fleet, Shop(sqlite_fleet)
+    shop.configure(SITE, reviewer="human")
+    phone = Phone(fleet)
+    task = shop.finish({"prices": "tea <b>2</b>\n"})
+    shop.land()
+    [first] = links_in(*phone.cycle())
+    with serving(fleet) as server:
+        text = visit(server, first).text
+        assert ("-tea 1" in text, "+tea &lt;b&gt;2&lt;/b&gt;" in text) == (True, True)
+        seen = re.search(r'name="commit" value="(\w+)"', text)[1]
+        assert [visit(server, first, **form).status for form in ({"do": "reject"}, {"do": "close"})] == [400, 400]
+        assert visit(server, first, do="reject", message="Too dear").status == 200
+        shop.finish({"prices": "tea 1.5\n"}, task_id=task)
+        shop.land()
+        [second] = links_in(*phone.cycle(minutes=5))
+        assert [visit(server, link, do="approve", commit=seen).status for link in (first, second)] == [404, 409]
+        assert visit(server, second, do="approve", commit=fleet.get(task)["review"]["commit"]).status == 200
+    shop.land()
+    text = fleet.cli("report", "--format", "table").stdout
+    assert ("Finished (1, 1 landed)" in text, "merge taskctl/landed" in text) == (True, True)
+
+
+def test_retry_gives_a_blocked_task_and_an_agent_in_trouble_another_try(sqlite_fleet):
+    fleet = sqlite_fleet
+    fleet.configure(SITE)
+    phone = Phone(fleet)
+    fleet.task(status="blocked"), fleet.task()
+    work_once(fleet, trouble={"kind": "login", "words": "Please log in"})
+    links = links_in(*phone.cycle(minutes=30))
+    with serving(fleet) as server:
+        assert [visit(server, link, do="retry").status for link in links] == [200, 200]
+    assert (fleet.get(1)["status"], fleet.call("agent_query", action="get", agent_id="coder")["trouble"]) == (
+        "todo",
+        None,
+    )

@@ -22,11 +22,11 @@ def alerts(fleet, status="pending"):
     return fleet.items("escalation_query", status=status)
 
 
-def work_once(fleet, dies=False):
+def work_once(fleet, dies=False, **more):
     fleet.call("worker", action="start", **WORKER)
     task = fleet.call("worker", action="claim", slot=0, lease_minutes=5, time_limit_minutes=60, **WORKER)["task"]
     if not dies:
-        ending = {"how": "exited", "exit_code": 0, "done_on_exit": True}
+        ending = {"how": "exited", "exit_code": int(bool(more)), "done_on_exit": True} | more
         fleet.call("worker", action="finish", by="coder", run_id=task["run_id"], **ending)
 
 
@@ -70,6 +70,25 @@ def ignoring(fleet):
 def never_there(fleet):
     fleet.agent("clerk", transport="none", working_hours_start="12:20", working_hours_end="17:00")
     fleet.task(assigned_to_agent="clerk")
+
+
+def logged_out(fleet):
+    """Its drain then ends, which is no second cause."""
+    fleet.task(), fleet.task()
+    work_once(fleet, trouble={"kind": "login", "words": "Please log in"})
+
+
+def over_budget(fleet):
+    fleet.call("budget_set", usd=1)
+    fleet.task(depends_on=[fleet.task()])
+    fleet.call("usage_record", task_id=1, input_tokens=1, output_tokens=1, cost_usd=2)
+
+
+def spawning(fleet):
+    fleet.set(max_spawned_tasks=1)
+    root = fleet.task(assigned_to_agent="coder")
+    made = [fleet.task(parent_task_id=root, priority=priority, by="coder") for priority in (3, 3, 1)]
+    fleet.status(made[0], "done")
 
 
 def paused(fleet):
@@ -125,6 +144,15 @@ def test_each_stall_is_exactly_one_message_and_health_and_doctor_agree(fleet, na
     [alert], [stall] = alerts(fleet), fleet.call("task_system_health")["stalls"]
     assert (stall["escalation_id"], alert["reason"]) == (alert["id"], f"{stall['finding']} {stall['remedy']}")
     assert stall["finding"] in fleet.cli("doctor").stdout
+
+
+@pytest.mark.parametrize("begin", [logged_out, over_budget, spawning])
+def test_a_cause_with_an_alert_of_its_own_is_not_told_again(sqlite_fleet, begin):
+    fleet, phone = sqlite_fleet, Phone(sqlite_fleet)
+    begin(fleet)
+    assert [at for at, _ in told(phone, 0, 10, 30, 720)] == [0]
+    [alert], [stall] = alerts(fleet), fleet.call("task_system_health")["stalls"]
+    assert (stall["escalation_id"], stall["tasks"] > 1) == (alert["id"], True)
 
 
 def test_later_tasks_join_the_alert_and_it_closes_with_its_cause(fleet):

@@ -9,9 +9,11 @@ from taskctl.escalation import alerts
 from taskctl.escalation.links import new_links
 from taskctl.escalation.notify import quiet_until
 from taskctl.formats.values import HUMAN
+from taskctl.outbox import subject_of
 from taskctl.store.columns import TIME, constant
+from taskctl.store.rows import Escalation, Message
 from taskctl.store.tables.messages import messages
-from taskctl.store.transaction import Row, Tx
+from taskctl.store.transaction import Tx
 from taskctl.tasks.queue import NOW
 
 BATCH_WINDOW = timedelta(minutes=5)
@@ -40,9 +42,9 @@ def held_until(tx: Tx) -> datetime | None:
     return last_sent + BATCH_WINDOW if last_sent and last_sent + BATCH_WINDOW > tx.now else None
 
 
-def is_for_a_person(message: Row) -> bool:
+def is_for_a_person(message: Message) -> bool:
     """Even while an agent is asked to relay it."""
-    return HUMAN in (message["recipient"], message["subject"].get("to_agent"))
+    return HUMAN in (message["recipient"], subject_of(message).get("to_agent"))
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Digest:
     """All that a person is due, with each escalation once."""
 
     kind: str
-    escalations: list[Row]
+    escalations: list[Escalation]
     # Such as the daily report.
     others: list[str]
     # Each shown escalation's page, and the page that lists them all.
@@ -81,9 +83,9 @@ class Digest:
         return texts
 
 
-def digest_of(tx: Tx, due: list[Row]) -> Digest:
+def digest_of(tx: Tx, due: list[Message]) -> Digest:
     carriers = [message for message in due if message["kind"] in alerts.KINDS]
-    ids = [escalation_id for message in carriers for escalation_id in message["subject"]["escalation_ids"]]
+    ids = [escalation_id for message in carriers for escalation_id in subject_of(message)["escalation_ids"]]
     pending, links, overview = alerts.still_pending(tx, HUMAN, ids), {}, None
     if public_url := tx.board.config.file.server.public_url:
         links = new_links(tx, public_url, [row["id"] for row in alerts.shown_and_rest(pending)[0]])

@@ -15,6 +15,7 @@ from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import ATTEMPTS_BEFORE_ALERT
 from taskctl.store.board import Board
 from taskctl.store.constructs import among
+from taskctl.store.rows import Message
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 
@@ -55,7 +56,9 @@ def record_receipt(board: Board, receipt: Receipt) -> None:
 def _record(tx: Tx, receipt: Receipt) -> None:
     attempts = dict(receipt.attempts)
     error = "; its fallback: ".join(storable(it, 1000) for it in (receipt.earlier_error, receipt.error) if it) or None
-    for row in tx.rows(messages.select().where(among(messages.c.id, list(attempts))).order_by(messages.c.id)):
+    for row in tx.rows_as(
+        Message, messages.select().where(among(messages.c.id, list(attempts))).order_by(messages.c.id)
+    ):
         if row["attempts"] != attempts[row["id"]]:
             continue
         is_turn = row["turn_until"] is not None and receipt.running_for is not None
@@ -68,12 +71,12 @@ def _record(tx: Tx, receipt: Receipt) -> None:
         tx.emit(f"message.{outcome}", {"id": row["id"], "recipient": row["recipient"]}, actor=SYSTEM)
 
 
-def _sent(tx: Tx, row: Row) -> Row:
+def _sent(tx: Tx, row: Message) -> Row:
     note_delivered(tx, [row["id"]])
     return {"status": "sent", "finished_at": tx.now}
 
 
-def _failed(tx: Tx, row: Row, permanent: bool) -> Row:
+def _failed(tx: Tx, row: Message, permanent: bool) -> Row:
     # An alert that failed to reach its relay is the person's again, so that any host may send it.
     if is_for_a_person(row):
         delay = min(retry_delay(row["attempts"]), _LONGEST_DELAY_FOR_A_PERSON)

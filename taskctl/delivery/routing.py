@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
+from typing import cast
 
 import sqlalchemy as sa
 
@@ -18,6 +19,7 @@ from taskctl.errors import as_taskctl_error
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among
+from taskctl.store.rows import Message
 from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.queue import NOW
@@ -54,7 +56,7 @@ class Batch:
     recipient: str
     channel: str | None
     transport: TransportConfig | None
-    messages: list[Row]
+    messages: list[Message]
     wake_timeout_seconds: float
     # Tried in turn while the transport fails.
     fallbacks: list[TransportConfig] = field(default_factory=list)
@@ -83,7 +85,7 @@ class Batch:
 
 def unstored_batch(recipient: str, channel: str | None, transport: TransportConfig, text: str, wait: float) -> Batch:
     """For a message that is not in the outbox, and so leaves no receipt there."""
-    message = {"id": 0, "attempts": 0, "subject": {}, "text": text}
+    message = cast(Message, {"id": 0, "attempts": 0, "subject": {}, "text": text})
     digest = Digest("escalation", [], [text]) if recipient == HUMAN else None
     return Batch(recipient, channel, transport, [message], wait, digest=digest)
 
@@ -103,13 +105,13 @@ def take_due(tx: Tx, forwards_in_flight: int) -> list[Batch]:
     is_held = held_until(tx) is not None
     off_duty += [HUMAN] if is_held else []
     asked: Row = {"now": tx.now, "off_duty": off_duty, "in_turn": list(agents_in_turn(tx))}
-    due = tx.rows(_SENDABLE, reachable=list(routes), **asked)
+    due = tx.rows_as(Message, _SENDABLE, reachable=list(routes), **asked)
     if any(row["recipient"] == HUMAN for row in due):
         # So that all that an outage held up arrives as one message.
-        due += [row for row in tx.rows(_BACKING_OFF, now=tx.now) if row["urgent"] or not is_held]
+        due += [row for row in tx.rows_as(Message, _BACKING_OFF, now=tx.now) if row["urgent"] or not is_held]
     relay = tx.settings.scheduler.agent_id
     if HUMAN not in routes and relay in routes.keys() - {*off_duty, *asked["in_turn"]}:
-        due += relayed(tx.rows(_SENDABLE, reachable=[HUMAN], **asked), relay)
+        due += relayed(tx.rows_as(Message, _SENDABLE, reachable=[HUMAN], **asked), relay)
     wait = tx.settings.scheduler.wake_timeout_seconds
     batches = [
         Batch(
@@ -123,7 +125,7 @@ def take_due(tx: Tx, forwards_in_flight: int) -> list[Batch]:
         )
         for name, rows in _by_recipient(tx, due).items()
     ]
-    forwards = tx.rows(_FORWARDS, now=tx.now, most=max(0, _MOST_FORWARDS - forwards_in_flight))
+    forwards = tx.rows_as(Message, _FORWARDS, now=tx.now, most=max(0, _MOST_FORWARDS - forwards_in_flight))
     batches += [Batch(row["recipient"], None, None, [row], wait) for row in forwards]
     _mark_sending(tx, batches)
     return batches
@@ -141,7 +143,7 @@ def _is_refused(transport: TransportConfig) -> bool:
     return transport.kind == "openclaw" and not transport.target and bool(os.environ.get("OPENCLAW_SHELL"))
 
 
-def _by_recipient(tx: Tx, due: list[Row]) -> dict[str, list[Row]]:
+def _by_recipient(tx: Tx, due: list[Message]) -> dict[str, list[Message]]:
     grouped = defaultdict(list)
     for row in due:
         fresh = tx.attempt(partial(refresh, tx, [row]))

@@ -17,7 +17,7 @@ from taskctl.delivery.routing import Batch, fallbacks_of, unstored_batch
 from taskctl.formats.jsonio import Json, dumps, loads
 from taskctl.formats.limits import storable
 from taskctl.formats.values import HUMAN
-from taskctl.outbox import DeliveryFailure
+from taskctl.outbox import DeliveryFailure, subject_of
 from taskctl.programs.openclaw import openclaw_argv, options
 from taskctl.store.board import Board
 
@@ -101,7 +101,7 @@ def _notify_service(plugin: Any, batch: Batch) -> bool:
 
 
 def _job(config: HostConfig, batch: Batch, transport: TransportConfig) -> Json:
-    subjects = [message["subject"] for message in batch.messages]
+    subjects = [subject_of(message) for message in batch.messages]
     # A cron job may set a shorter limit, which must not cut short other work that the same turn was given.
     max_seconds = min(transport.max_minutes * 60, max(it.get("timeout_seconds") or float("inf") for it in subjects))
     isolated = all(subject.get("session_target") == "isolated" for subject in subjects)

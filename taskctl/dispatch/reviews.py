@@ -12,10 +12,11 @@ from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among
+from taskctl.store.rows import Message
 from taskctl.store.tables.messages import messages
 from taskctl.store.tables.reviews import reviews
 from taskctl.store.tables.tasks import tasks
-from taskctl.store.transaction import Row, Tx
+from taskctl.store.transaction import Tx
 from taskctl.tasks.holds import HOLD, HeldTask, Wait, holds_on
 from taskctl.tasks.queue import QUEUE_ORDER
 from taskctl.tasks.review_state import AWAITS_A_VERDICT, IS_BEING_REVIEWED, IS_OPEN_REVIEW, LANDING_MINUTES
@@ -91,7 +92,7 @@ def _compose(agent: str, found: Sequence[OpenReview]) -> str:
     return "\n".join(lines)
 
 
-def current_text(tx: Tx, message: Row) -> str | None:
+def current_text(tx: Tx, message: Message) -> str | None:
     agent = message["recipient"]
     found = tx.rows_as(OpenReview, _IN_MESSAGE, ids=message["subject"]["review_ids"], agent_id=agent, now=tx.now)
     return _compose(agent, found) if found and not tx.settings.paused else None

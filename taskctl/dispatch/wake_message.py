@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from taskctl.agents.liveness import pulling_agents
+from taskctl.outbox import subject_of
 from taskctl.store.constructs import among
-from taskctl.store.rows import Task
+from taskctl.store.rows import Message, Task
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.tasks import tasks
-from taskctl.store.transaction import Row, Tx
+from taskctl.store.transaction import Tx
 from taskctl.tasks.holds import IS_READY
 from taskctl.tasks.queue import IS_RUNNING, IS_TODO, NOW, QUEUE_ORDER
 from taskctl.tasks.wording import command_for, task_line
@@ -52,9 +53,9 @@ def compose(agent: str, start: Sequence[Task], pause: Sequence[Task], active: Se
     return "\n".join(lines)
 
 
-def current_text(tx: Tx, message: Row) -> str | None:
+def current_text(tx: Tx, message: Message) -> str | None:
     """The message for those of its offers that still stand, if any. Those offers then count on its delivery."""
-    agent, subject = message["recipient"], message["subject"]
+    agent, subject = message["recipient"], subject_of(message)
     held_back = tx.settings.paused or agent in pulling_agents(tx)
     asked = {"agent": agent, NOW.key: tx.now}
     start = [] if held_back else tx.rows_as(Task, _TO_START, ids=subject["start"], message=message["id"], **asked)

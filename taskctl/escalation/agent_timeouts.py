@@ -13,6 +13,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.times import span_text
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.constructs import among
+from taskctl.store.rows import Task
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
@@ -67,7 +68,7 @@ def watch_agents(tx: Tx, rules: list[Row]) -> Json:
         if agent["silent_since"] <= tx.minutes_ago(minutes) and (rule["id"], agent["agent_id"]) not in told
     ]
     ids = [task_id for _, _, agent in due for task_id in agent["tasks"]]
-    by_id = {task["id"]: task for task in tx.rows(_TASKS, ids=ids)} if ids else {}
+    by_id = {task["id"]: task for task in tx.rows_as(Task, _TASKS, ids=ids)} if ids else {}
     told_stuck = {(row["task_id"], row["to_agent"]) for row in tx.rows(_TOLD_STUCK, ids=ids)} if ids else set()
     causes = []
     for rule, minutes, agent in due:
@@ -110,7 +111,7 @@ def _silence(tx: Tx, agent: SilentAgent) -> str:
     return f"{agent['agent_id']} has been silent for {span_text(tx.now - agent['silent_since'])}"
 
 
-def _cause(tx: Tx, rule: Row, minutes: int, agent: SilentAgent, held: list[Row], told: set[tuple[int, str]]) -> Cause:
+def _cause(tx: Tx, rule: Row, minutes: int, agent: SilentAgent, held: list[Task], told: set[tuple[int, str]]) -> Cause:
     to_agent = (agent["reports_to"] or HUMAN) if rule["to_agent"] == HUMAN else rule["to_agent"]
     named = [task_line(task, 50) for task in held[:3]] + [f"#{task['id']}" for task in held[3:]]
     return Cause(

@@ -11,6 +11,7 @@ from taskctl.formats.text import one_line
 from taskctl.formats.times import local_text
 from taskctl.formats.values import PRIORITY_NAMES, SYSTEM
 from taskctl.store.constructs import among
+from taskctl.store.rows import Task
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
@@ -27,7 +28,7 @@ class Cause:
 
     rule: Row
     trigger: str
-    tasks: Sequence[Row]
+    tasks: Sequence[Task]
     reason: str
     from_agent: str | None
     to_agent: str
@@ -87,15 +88,16 @@ def _row(tx: Tx, cause: Cause, tell_at: datetime) -> Row:
 
 
 def _wording(tx: Tx, cause: Cause, priority: int) -> str:
-    task = cause.tasks[0] if cause.tasks else {}
     if not cause.rule["sms_template"]:
         if not _task_id(cause):
             return cause.reason
+        about = task_line(cause.tasks[0], 80)
         if cause.trigger == "permission_required":
-            return f"{cause.from_agent} asks: {cause.reason} ({task_line(task, 80)})"
+            return f"{cause.from_agent} asks: {cause.reason} ({about})"
         if cause.trigger in WATCHDOG_TRIGGERS:
-            return f"{cause.reason} ({task_line(task, 80)})"
-        return f"{task_line(task, 80)}: {cause.reason}"
+            return f"{cause.reason} ({about})"
+        return f"{about}: {cause.reason}"
+    task: Row = dict(cause.tasks[0]) if cause.tasks else {}
     variables = {
         "task_title": one_line(task.get("title", ""), 1000),
         "task_id": task.get("id"),

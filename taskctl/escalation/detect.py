@@ -1,6 +1,7 @@
 """Applies the rules to the tasks: two statements for each rule, however many tasks there are."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
@@ -16,9 +17,15 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.text import one_line
 from taskctl.formats.times import span_text
 from taskctl.store.columns import TEXT
+from taskctl.store.rows import Task
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
+
+
+class _Found(Task):
+    since: datetime
+    note: str | None
 
 
 def watch(
@@ -59,7 +66,7 @@ def _apply(tx: Tx, rule: Row, minutes: int | None, explained: Sequence[int]) -> 
     # With no threshold a task is always idle, and each piece of activity would raise the alert anew.
     restarts = minutes > 0 or trigger.since is not tasks.c.last_activity_at
     expired = expire(tx, tx.values(_cleared(trigger, restarts), **asked, off_duty=off_now))
-    found = tx.rows(_unreported(trigger), **asked, off_duty=off_throughout, explained=list(explained))
+    found = tx.rows_as(_Found, _unreported(trigger), **asked, off_duty=off_throughout, explained=list(explained))
     record(tx, [_cause(tx, rule, task, minutes) for task in found])
     return expired, [task["id"] for task in found]
 
@@ -71,8 +78,8 @@ def _off_duty(tx: Tx, cutoff: Any) -> tuple[list[str], list[str]]:
     return off_now, [agent_id for agent_id in off_now if not earlier[agent_id]]
 
 
-def _cause(tx: Tx, rule: Row, task: Row, minutes: int) -> Cause:
-    agent = task["agent"]
+def _cause(tx: Tx, rule: Row, task: _Found, minutes: int) -> Cause:
+    agent = task["assigned_to_agent"]
     reason = TRIGGERS[rule["trigger_condition"]].reason.format(
         span=span_text(tx.now - task["since"]),
         id=task["id"],
@@ -106,7 +113,6 @@ def _unreported(trigger: Trigger) -> sa.Executable:
         sa.select(
             *TASK_COLUMNS,
             trigger.since.label("since"),
-            tasks.c.assigned_to_agent.label("agent"),
             sa.func.substr(tasks.c.status_note, 1, 2000).label("note"),
         )
         .where(_matches(trigger), trigger.since <= CUTOFF)

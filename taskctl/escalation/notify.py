@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -13,6 +13,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
 from taskctl.store.constructs import among
+from taskctl.store.rows import Escalation
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.board import board
 from taskctl.store.tables.escalations import escalation_rules, escalations
@@ -39,6 +40,13 @@ _REMINDER_IS_DUE = sa.select(board.c.id).where(
 )
 
 
+class _Due(Escalation):
+    """With the limits of its rule."""
+
+    cooldown_minutes: int
+    max_escalations: int
+
+
 def quiet_until(tx: Tx) -> datetime | None:
     """The end of the person's quiet hours, while they last."""
     if tx.settings.quiet_hours is None:
@@ -53,7 +61,7 @@ def quiet_until(tx: Tx) -> datetime | None:
 
 def tell_due(tx: Tx, *only: Any) -> Json:
     """One message for each recipient, however many escalations are due."""
-    due = sorted(tx.rows(_DUE.where(*only) if only else _DUE, now=tx.now), key=lambda row: row["id"])
+    due = sorted(tx.rows_as(_Due, _DUE.where(*only) if only else _DUE, now=tx.now), key=lambda row: row["id"])
     unanswered = [row for row in due if row["notified_at"]]
     climbed = _climb(tx, [row for row in unanswered if row["to_agent"] != HUMAN])
     repeated = _repeat(tx, [row for row in unanswered if row["to_agent"] == HUMAN])
@@ -69,7 +77,7 @@ def tell_due(tx: Tx, *only: Any) -> Json:
     return {"told": list(by_recipient), "climbed": len(climbed), "repeated": len(repeated)}
 
 
-def _alerts(tx: Tx, recipient: str, rows: list[Row]) -> list[Outgoing]:
+def _alerts(tx: Tx, recipient: str, rows: list[_Due]) -> list[Outgoing]:
     """In quiet hours, what can wait must not leave in the same message as what cannot."""
     if recipient != HUMAN or not quiet_until(tx):
         return [alert(recipient, "escalation", rows)]
@@ -81,23 +89,23 @@ def remind(tx: Tx) -> int:
     """Once a day at most, and only when something has gone a day unanswered. Returns how many it named."""
     if not tx.value(_REMINDER_IS_DUE, cutoff=tx.now - REMINDER_GAP, future=tx.now + REMINDER_GAP):
         return 0
-    rows = tx.rows(sa.select(*ALERT_COLUMNS).where(*_UNANSWERED, escalations.c.notified_at < tx.now))
+    rows = tx.rows_as(Escalation, sa.select(*ALERT_COLUMNS).where(*_UNANSWERED, escalations.c.notified_at < tx.now))
     send(tx, [replace(alert(HUMAN, "reminder", rows), urgent=False)])
     tx.update(board, 1, {"last_reminder_at": tx.now})
     return len(rows)
 
 
-def _next_time(tx: Tx, row: Row) -> datetime | None:
+def _next_time(tx: Tx, row: _Due) -> datetime | None:
     """Whatever the maximum, an escalation goes on until it has reached a person."""
     is_last = row["to_agent"] == HUMAN and row["times_sent"] >= row["max_escalations"]
     return None if is_last else tx.now + timedelta(minutes=row["cooldown_minutes"])
 
 
-def _climb(tx: Tx, rows: list[Row]) -> list[Row]:
+def _climb(tx: Tx, rows: list[_Due]) -> list[_Due]:
     if not rows:
         return []
     superiors = {agent["agent_id"]: agent["reports_to"] for agent in tx.rows(agents.select())}
-    changes = {}
+    changes: dict[int, Row] = {}
     for row in rows:
         # Imported agents may report to one another in a ring.
         above = superiors.get(row["to_agent"]) if row["times_sent"] <= len(superiors) else None
@@ -107,10 +115,10 @@ def _climb(tx: Tx, rows: list[Row]) -> list[Row]:
             note = f"Escalation {row['id']} had no answer from {row['to_agent']}, and went to {above or HUMAN}"
             tx.log(row["task_id"], "escalation", SYSTEM, note)
     tx.update_many(escalations, changes)
-    return [row | changes[row["id"]] for row in rows]
+    return [cast(_Due, row | changes[row["id"]]) for row in rows]
 
 
-def _repeat(tx: Tx, rows: list[Row]) -> list[Row]:
+def _repeat(tx: Tx, rows: list[_Due]) -> list[_Due]:
     """Each repeat is a new escalation that takes the place of the last, so only one is ever pending."""
     # The rule's maximum may have been lowered since.
     spent = {row["id"]: {"due_at": None} for row in rows if row["times_sent"] >= row["max_escalations"]}
@@ -118,9 +126,11 @@ def _repeat(tx: Tx, rows: list[Row]) -> list[Row]:
     rows = [row for row in rows if row["id"] not in spent]
     replaced = {"status": "expired", "cause_since": None, "cause": None, "due_at": None}
     tx.update_many(escalations, {row["id"]: replaced for row in rows})
-    repeats = [row | {"times_sent": row["times_sent"] + 1, "created_at": tx.now} for row in rows]
+    repeats: list[_Due] = [row | {"times_sent": row["times_sent"] + 1, "created_at": tx.now} for row in rows]
     names = [name for name in escalations.c.keys() if name != "id"]  # noqa: SIM118
-    ids = tx.insert_for_ids(escalations, [{name: row[name] for name in names} for row in repeats])
+    ids = tx.insert_for_ids(
+        escalations, [{name: value for name, value in row.items() if name in names} for row in repeats]
+    )
     tx.update_many(escalations, {row["id"]: {"superseded_by": new_id} for row, new_id in zip(rows, ids, strict=True)})
     for row, new_id in zip(rows, ids, strict=True):
         tx.emit("escalation.repeated", {"id": new_id, "supersedes": row["id"]}, task_id=row["task_id"], actor=SYSTEM)

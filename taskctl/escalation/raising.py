@@ -1,8 +1,8 @@
 """Escalations that a caller raises: questions, which wait for their answer, and alerts, which end with their cause."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -12,7 +12,7 @@ from taskctl.escalation.notify import tell_due
 from taskctl.escalation.rules import NO_RULE, covers, enabled_rules
 from taskctl.expiry import OPEN_STATUSES, expire
 from taskctl.formats.values import HUMAN, SYSTEM
-from taskctl.store.rows import Task
+from taskctl.store.rows import Escalation, Task
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.transaction import Row, Tx
 
@@ -26,7 +26,7 @@ def raise_alert(
     key: str | int,
     text: str,
     *,
-    task: Mapping[str, Any] | None = None,
+    task: Task | None = None,
     agent: str | None = None,
     urgent: bool = False,
 ) -> bool:
@@ -34,7 +34,7 @@ def raise_alert(
     name = f"{trigger}:{key}"
     if tx.value(_BY_CAUSE, cause=name):
         return False
-    about = [dict(task)] if task else []
+    about = [task] if task else []
     rule = _first_rule(tx, trigger, agent, about)
     to_agent = HUMAN if rule["to_agent"] == agent else rule["to_agent"]
     _record_and_tell(tx, Cause(rule, trigger, about, text, agent, to_agent, name=name, urgent=urgent), SYSTEM)
@@ -60,12 +60,12 @@ def raise_escalation(
     from_agent: str | None,
     to_agent: str | None = None,
     options: Sequence[str] = (),
-) -> Row:
+) -> Escalation:
     """The first rule that covers it gives its wording and repeats. Asking again, unanswered, asks only once."""
     if to_agent == from_agent and to_agent not in (None, HUMAN):
         # It could then answer itself, and so take or unblock any task.
         raise Invalid(f"{to_agent} cannot escalate to itself", fields={"to_agent": "is the asker"})
-    about = [dict(task)] if task else []
+    about = [task] if task else []
     rule = _first_rule(tx, trigger, from_agent, about)
     same = escalations.select().where(
         escalations.c.task_id == (task and task["id"]),
@@ -74,7 +74,7 @@ def raise_escalation(
         escalations.c.reason == reason,
         escalations.c.status.in_(OPEN_STATUSES),
     )
-    if existing := tx.row(same.where(escalations.c.to_agent == to_agent) if to_agent else same):
+    if existing := tx.row_as(Escalation, same.where(escalations.c.to_agent == to_agent) if to_agent else same):
         return existing
     to_agent = to_agent or (HUMAN if rule["to_agent"] == from_agent else rule["to_agent"])
     cause = Cause(
@@ -83,7 +83,7 @@ def raise_escalation(
     return tx.get(escalations, _record_and_tell(tx, cause, from_agent or tx.caller), "escalation")
 
 
-def _first_rule(tx: Tx, trigger: str, agent: str | None, about: list[Row]) -> Row:
+def _first_rule(tx: Tx, trigger: str, agent: str | None, about: list[Task]) -> Row:
     categories = {task["category"] for task in about}
     return next((rule for rule in enabled_rules(tx) if covers(rule, trigger, agent, categories)), NO_RULE)
 

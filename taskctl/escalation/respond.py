@@ -8,11 +8,11 @@ from taskctl.expiry import OPEN_STATUSES
 from taskctl.formats.text import one_line
 from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import Outgoing, send
-from taskctl.store.rows import Task
+from taskctl.store.rows import Escalation, Task
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import messages, offers
 from taskctl.store.tables.tasks import tasks
-from taskctl.store.transaction import Row, Tx
+from taskctl.store.transaction import Tx
 from taskctl.tasks.assignment import reassign
 from taskctl.tasks.comments import store_comment
 from taskctl.tasks.holds import QUESTIONS, open_questions
@@ -26,7 +26,7 @@ _ABOUT_AN_OFFER = ("unacknowledged", "undeliverable", "handoff_ignored")
 RETRIED_BY_RESOLVING = ("blocked", "run_failed", *_ABOUT_AN_OFFER)
 
 
-def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: str | None) -> Row:
+def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: str | None) -> Escalation:
     escalation, message = latest_repeat(tx, escalation_id), message if message and message.strip() else None
     _require_addressee(tx, escalation)
     # Taking over a task does not settle its contradiction, so that alert stays open.
@@ -58,7 +58,7 @@ def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: s
     return tx.get(escalations, escalation["id"], "escalation")
 
 
-def latest_repeat(tx: Tx, escalation_id: int) -> Row:
+def latest_repeat(tx: Tx, escalation_id: int) -> Escalation:
     """A person may well answer the first of several repeats."""
     escalation = tx.get(escalations, escalation_id, "escalation")
     while escalation["superseded_by"]:
@@ -66,7 +66,7 @@ def latest_repeat(tx: Tx, escalation_id: int) -> Row:
     return escalation
 
 
-def _require_an_answer(tx: Tx, escalation: Row, message: str | None) -> None:
+def _require_an_answer(tx: Tx, escalation: Escalation, message: str | None) -> None:
     number, trigger, task_id = escalation["id"], escalation["trigger_condition"], escalation["task_id"]
     if trigger == "contradiction":
         settle = command_for(tx.caller, "contradiction list --status open")
@@ -85,7 +85,7 @@ def _require_an_answer(tx: Tx, escalation: Row, message: str | None) -> None:
         )
 
 
-def _require_addressee(tx: Tx, escalation: Row) -> None:
+def _require_addressee(tx: Tx, escalation: Escalation) -> None:
     if escalation["to_agent"] == HUMAN:
         if not tx.is_operator and tx.caller != tx.settings.scheduler.agent_id:
             raise Forbidden(f"Escalation {escalation['id']} is addressed to a person, who alone may answer it")
@@ -93,14 +93,14 @@ def _require_addressee(tx: Tx, escalation: Row) -> None:
         raise Forbidden(f"Escalation {escalation['id']} is addressed to {escalation['to_agent']}")
 
 
-def _tasks_of(tx: Tx, escalation: Row) -> list[Task]:
+def _tasks_of(tx: Tx, escalation: Escalation) -> list[Task]:
     concerned: sa.ColumnElement[bool] = tasks.c.id == escalation["task_id"]
     if escalation["trigger_condition"] == AGENT_TIMEOUT and escalation["task_id"] is None:
         concerned = IS_RUNNING & (tasks.c.assigned_to_agent == escalation["from_agent"])
     return tx.rows_as(Task, tasks.select().where(concerned).order_by(tasks.c.id))
 
 
-def _let_work_go_on(tx: Tx, escalation: Row, concerned: list[Task], responder: str, note: str) -> None:
+def _let_work_go_on(tx: Tx, escalation: Escalation, concerned: list[Task], responder: str, note: str) -> None:
     if escalation["trigger_condition"] in ("blocked", *QUESTIONS):
         unanswered = {asked["task_id"] for asked in open_questions(tx, [task["id"] for task in concerned])}
         blocked = [task for task in concerned if task["status"] == "blocked" and task["id"] not in unanswered]
@@ -109,7 +109,7 @@ def _let_work_go_on(tx: Tx, escalation: Row, concerned: list[Task], responder: s
         _offer_afresh(tx, escalation)
 
 
-def _offer_afresh(tx: Tx, escalation: Row) -> None:
+def _offer_afresh(tx: Tx, escalation: Escalation) -> None:
     agent, trigger = escalation["from_agent"], escalation["trigger_condition"]
     its = offers.c.task_id == escalation["task_id"] if trigger == "handoff_ignored" else offers.c.agent_id == agent
     tx.execute(offers.delete().where(its, offers.c.exhausted_at.is_not(None) | offers.c.undeliverable_at.is_not(None)))
@@ -120,7 +120,9 @@ def _offer_afresh(tx: Tx, escalation: Row) -> None:
     tx.update(escalations, escalation["id"], {"cause": None})
 
 
-def _pass_on(tx: Tx, escalation: Row, concerned: list[Task], responder: str, note: str, message: str | None) -> None:
+def _pass_on(
+    tx: Tx, escalation: Escalation, concerned: list[Task], responder: str, note: str, message: str | None
+) -> None:
     """The answer stays on the task for whoever works on it next, and goes now to those who are waiting for it."""
     asker = escalation["from_agent"] if escalation["trigger_condition"] == "permission_required" else None
     # Whoever reads it may be a new conversation, to which a bare "yes" means nothing.

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from taskctl.errors import Conflict
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.values import HUMAN
-from taskctl.outbox import Outgoing, send
+from taskctl.outbox import Outgoing, send, subject_of
 from taskctl.runs.leases import live_run, live_runs_of
 from taskctl.store.calls import Outcome
-from taskctl.store.rows import Run, Task
+from taskctl.store.rows import Message, Run, Task
 from taskctl.store.tables.runs import runs
-from taskctl.store.transaction import Row, Tx
+from taskctl.store.transaction import Tx
 from taskctl.tasks.wording import command_for
 
 KIND = "update"
@@ -54,9 +54,9 @@ def _text(run: Run, news: list[str]) -> str:
     return "\n".join([f"Task {run['task_id']}, which you are working on, has changed.", *news, f"Read it: {look}"])
 
 
-def current_text(tx: Tx, message: Row) -> str | None:
-    run = tx.find(runs, message["subject"]["run_id"])
-    is_news = run and run["ended_at"] is None and set(run["unseen_updates"] or ()) & set(message["subject"]["news"])
+def current_text(tx: Tx, message: Message) -> str | None:
+    run = tx.find(runs, subject_of(message)["run_id"])
+    is_news = run and run["ended_at"] is None and set(run["unseen_updates"] or ()) & set(subject_of(message)["news"])
     return message["text"] if is_news else None
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from taskctl.cron.wakes import KIND as WAKE_JOB
 from taskctl.escalation.triggers import AGENT_TIMEOUT, TRIGGER_NAMES
 from taskctl.expiry import CAUSE_LASTS, NAMED_CAUSE_LASTS, OPEN_STATUSES, WATCHDOG_TRIGGERS
-from taskctl.formats.values import HUMAN
+from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.outbox import ATTEMPTS_BEFORE_ALERT, UNDELIVERED
 from taskctl.store.columns import TIME, constant
 from taskctl.store.rows import Agent, Escalation, Run
@@ -58,6 +58,9 @@ _ASSIGNER = (
 _ASSIGNERS = sa.select(
     tasks.c.id, sa.func.coalesce(_ASSIGNER.scalar_subquery(), tasks.c.created_by_agent).label("assigner")
 ).where(IS_TODO, tasks.c.assigned_to_agent == HUMAN)
+_AGENT_MADE_TRIAGE = sa.select(tasks.c.id).where(
+    IS_TODO, tasks.c.assigned_to_agent.is_(None), tasks.c.triage, tasks.c.created_by_agent.not_in((HUMAN, SYSTEM))
+)
 _its = runs.alias("its")
 _LAST_RUN = sa.select(_its.c.id).where(_its.c.agent_id == agents.c.agent_id).order_by(_its.c.ordinal.desc()).limit(1)
 _LAST_RUNS = sa.select(runs.c.agent_id, runs.c.worker_id, runs.c.started_at, runs.c.ended_at).join_from(
@@ -85,6 +88,7 @@ class Facts:
         self.timeouts_of: dict[str | None, list[Escalation]] = defaultdict(list)
         self.alerts_on: dict[int | None, list[Escalation]] = defaultdict(list)
         self.open_with_the_person: set[int] = set()
+        self.named: dict[str, int] = {}
         for alert in sorted(tx.rows_as(Escalation, _LASTING), key=lambda alert: alert["id"]):
             if alert["to_agent"] == HUMAN and alert["status"] in OPEN_STATUSES:
                 self.open_with_the_person.add(alert["id"])
@@ -94,6 +98,11 @@ class Facts:
                 self.timeouts_of[alert["from_agent"]].append(alert)
             else:
                 self.alerts_on[alert["task_id"]].append(alert)
+                if alert["cause"] and reaches_the_person(alert):
+                    self.named[alert["cause"]] = alert["id"]
+
+    def alert_named(self, prefix: str) -> int | None:
+        return max((number for cause, number in self.named.items() if cause.startswith(prefix)), default=None)
 
     def alert_on(self, task_id: int, triggers: tuple[str, ...] = TRIGGER_NAMES) -> int | None:
         alerts = (alert for alert in self.alerts_on.get(task_id, ()) if alert["trigger_condition"] in triggers)
@@ -124,6 +133,10 @@ class Facts:
     def assigners(self) -> dict[int, str]:
         """Who gave each of the person's tasks to them."""
         return {row["id"]: row["assigner"] for row in self._tx.rows(_ASSIGNERS)}
+
+    @cached_property
+    def agent_made_triage(self) -> set[int]:
+        return set(self._tx.values(_AGENT_MADE_TRIAGE))
 
     @cached_property
     def often_absent(self) -> set[str]:

@@ -79,23 +79,19 @@ class Survey:
 
     def _trace(self, wait: Wait, ids: list[int]) -> None:
         task, code = self.tasks[ids[0]], wait.code
-        if code == "budget":
-            # Its own alert has told a person.
-            return
-        if wait.mover == "task":
+        if told_by := self._alert_about(wait, task):
+            self._add("held", ids, wait.agent, f"alert {told_by}", predicate=wait.predicate).told_by = told_by
+        elif wait.mover == "task":
             self._followers.append((ids, wait.tasks, len(wait.tasks) if code == "no_free_slot" else 1))
-        elif code in ("reviewing", "cannot_land"):
-            # The first has a lease, and the second an alert of its own.
+        elif code == "reviewing":
+            # Its lease or its time limit ends it.
             return
         elif code == "cancelled_blocker":
             self._add(code, ids, subject=f"of {wait.tasks[0]}", cancelled=wait.tasks[0])
         elif task["status"] in ("in_progress", "blocked"):
             self._trace_triggers(wait, ids)
         elif code == "triage":
-            for task_id in (urgent := [it for it in ids if self.tasks[it]["original_priority"] == 1]):
-                self._add("urgent_triage", [task_id], subject=f"#{task_id}")
-            if calm := sorted(set(ids) - set(urgent)):
-                self._add(code, calm)
+            self._trace_triage(ids)
         elif code == "human":
             self._trace_assigner(ids)
         elif code in ("paused", "undeliverable", "unregistered_agent", "no_permission"):
@@ -110,8 +106,26 @@ class Survey:
         elif wait.mover in ("person", "nobody"):
             self._add_held(wait, ids)
 
+    def _alert_about(self, wait: Wait, task: HeldTask) -> int | None:
+        """Budgets, landings and an agent's trouble raise alerts of their own."""
+        if wait.code == "budget":
+            return self.facts.alert_named("budget:")
+        if wait.code == "cannot_land":
+            return self.facts.named.get(f"landing:{task['project']}")
+        is_paused = wait.code in ("agent_unavailable", "no_agent_available") and wait.mover == "time"
+        return self.facts.named.get(f"agent_trouble:{wait.agent}") if is_paused else None
+
+    def _trace_triage(self, ids: list[int]) -> None:
+        told_by = self.facts.alert_named("budget:spawned:")
+        if told_by and (parked := [task_id for task_id in ids if task_id in self.facts.agent_made_triage]):
+            self._add("triage", parked, subject="spawned").told_by = told_by
+        for task_id in ids:
+            if task_id not in self._stall_of:
+                is_urgent = self.tasks[task_id]["original_priority"] == 1
+                self._add("urgent_triage" if is_urgent else "triage", [task_id], subject=f"#{task_id}" * is_urgent)
+
     def _add_held(self, wait: Wait, ids: list[int]) -> None:
-        if untold := [task_id for task_id in ids if not self.facts.alert_on(task_id)]:
+        if untold := [task_id for task_id in ids if not self.facts.alert_on(task_id, ("review", *QUESTIONS))]:
             subject = f"{wait.code} {wait.agent or ''}".strip()
             self._add("held", untold, wait.agent, subject, predicate=wait.predicate)
 
@@ -210,6 +224,9 @@ class Survey:
             stall.patience = "choice"
         if not has_worker and (question := self._questions.get(agent)):
             stall.told_by = question
+        if state.agent["trouble"] not in (None, "limit"):
+            # A drain ends on such trouble. The alert about a limit, though, says that work will go on by itself.
+            stall.told_by = self.facts.named.get(f"agent_trouble:{agent}")
 
     @cached_property
     def _questions(self) -> dict[str, int]:
@@ -258,7 +275,7 @@ class Survey:
             stall.patience = "choice"
         elif stall.name in ("handed_over", "urgent_triage"):
             stall.told_by = self.facts.alert_on(stall.roots[0], QUESTIONS)
-        elif stall.patience == "choice" and all(map(self.facts.alert_on, stall.roots)):
+        elif stall.patience == "choice" and not stall.told_by and all(map(self.facts.alert_on, stall.roots)):
             stall.told_by = self.facts.alert_on(stall.roots[0])
 
     def _span(self, patience: Patience) -> timedelta:

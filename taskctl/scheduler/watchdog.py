@@ -17,7 +17,7 @@ from taskctl.scheduler.stall_kinds import KINDS, Stall, minutes_of
 from taskctl.scheduler.stalls import Survey
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among
-from taskctl.store.rows import Escalation
+from taskctl.store.rows import Escalation, Task
 from taskctl.store.tables.board import board, events
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.tasks import tasks
@@ -132,6 +132,8 @@ def watch_stalls(tx: Tx, may_rest: bool = False) -> Json:
     kept = Memory(now, absent_at={stall.key: stalls.absent_at(stall) for stall in stalls.all})
     new, lasting = [], {}
     for stall in stalls.all:
+        if stall.told_by in stalls.survey.facts.named.values():
+            kept.explained += stall.urgent
         for name, rule in stalls.rules_for(stall).items():
             if alert := stalls.alerts.get(name):
                 lasting[alert["id"]] = (alert, stall)
@@ -172,7 +174,7 @@ def _cause(tx: Tx, stall: Stall, name: str, rule: Row, minutes: int) -> Cause:
     return Cause(
         rule,
         stall.kind.trigger,
-        tx.rows(_TASKS, ids=named),
+        tx.rows_as(Task, _TASKS, ids=named),
         _reason(stall),
         stall.agent,
         # The agent that is at fault is no one to tell.

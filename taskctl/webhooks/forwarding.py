@@ -13,8 +13,9 @@ from urllib.parse import urlsplit
 from taskctl import __version__
 from taskctl.errors import Conflict, NotFound
 from taskctl.formats.values import SYSTEM
-from taskctl.outbox import DeliveryFailure
+from taskctl.outbox import DeliveryFailure, subject_of
 from taskctl.store.board import Board
+from taskctl.store.rows import Message
 from taskctl.store.tables.webhooks import webhook_log
 from taskctl.store.transaction import Row
 from taskctl.webhooks.replay import stored_event
@@ -26,10 +27,10 @@ _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _PASSED_ON = re.compile(r"content-(type|encoding)|(x-(?!forwarded|real-ip)|sentry-|linear-)[a-z0-9-]+")
 
 
-def forward(board: Board, message: Row) -> None:
+def forward(board: Board, message: Message) -> None:
     with board.read() as tx:
         try:
-            event, source = stored_event(tx, message["subject"]["webhook_log_id"])
+            event, source = stored_event(tx, subject_of(message)["webhook_log_id"])
         except (Conflict, NotFound) as error:
             raise DeliveryFailure(error.message, permanent=True) from None
     if not source["forward_url"]:

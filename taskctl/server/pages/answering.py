@@ -34,7 +34,8 @@ def evidence(session: Session, task: Json) -> Json:
         log += str(part["text"])
     changes = if_available(session, "task_diff", task_id=task["id"]) if task["status"] == "review" else None
     if changes:
-        lines = changes["diff"].splitlines()
+        # Not `splitlines`, by which a form feed inside a line could pose as a line of the diff.
+        lines = changes["diff"].removesuffix("\n").split("\n") if changes["diff"] else []
         shown = [line[:_LINE_WIDTH] for line in lines[:_DIFF_LINES]]
         changes |= {"lines": shown, "truncated": changes["truncated"] or shown != lines}
     return {"log": "\n".join(line[:_LINE_WIDTH] for line in log.splitlines()[-_LOG_LINES:]), "changes": changes}

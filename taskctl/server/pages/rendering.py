@@ -13,6 +13,7 @@ from taskctl.errors import Forbidden, NotFound
 from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count, printable
 from taskctl.formats.times import local_text, span_text
+from taskctl.formats.usage import dollars
 from taskctl.formats.values import PRIORITY_NAMES
 from taskctl.server.exchange import BodyReader
 from taskctl.tools.session import Session
@@ -36,7 +37,7 @@ def _templates() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"count": count, "zip": zip, "priorities": PRIORITY_NAMES}
+    environment.globals |= {"count": count, "dollars": dollars, "zip": zip, "priorities": PRIORITY_NAMES}
     environment.filters |= {
         "ago": jinja2.pass_context(lambda page, moment: _ago(page["board"], moment)),
         "local": jinja2.pass_context(lambda page, moment: _local(page["board"], moment)),

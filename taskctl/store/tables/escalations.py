@@ -4,6 +4,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from taskctl.store import rows
 from taskctl.store.columns import (
     BOOLEAN,
     INTEGER,
@@ -17,6 +18,7 @@ from taskctl.store.columns import (
     reference,
     serial,
     table_of,
+    typed_table_of,
 )
 
 
@@ -107,5 +109,5 @@ class AlertLink(Stored, table=True):
 
 
 escalation_rules = table_of(EscalationRule)
-escalations = table_of(Escalation)
+escalations = typed_table_of(Escalation, rows.Escalation)
 alert_links = table_of(AlertLink)

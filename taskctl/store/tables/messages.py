@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskctl.store import rows
 from taskctl.store.columns import (
     BOOLEAN,
     INTEGER,
@@ -18,6 +19,7 @@ from taskctl.store.columns import (
     reference,
     serial,
     table_of,
+    typed_table_of,
 )
 
 
@@ -72,5 +74,5 @@ class Offer(Stored, table=True):
     exhausted_at: datetime | None = column(TIME, null=True)
 
 
-messages = table_of(Message)
+messages = typed_table_of(Message, rows.Message)
 offers = table_of(Offer)

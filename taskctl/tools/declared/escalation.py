@@ -73,7 +73,7 @@ class Escalations(Listing):
 )
 def trigger(tx: Tx, args: Question) -> Json:
     """Ask a person, or another agent, for a decision."""
-    return raise_escalation(
+    asked = raise_escalation(
         tx,
         task=get_task(tx, args.task_id),
         trigger="permission_required",
@@ -82,6 +82,7 @@ def trigger(tx: Tx, args: Question) -> Json:
         to_agent=args.to_agent,
         options=list(dict.fromkeys(args.options)),
     )
+    return dict(asked)
 
 
 @action(
@@ -102,13 +103,14 @@ def trigger(tx: Tx, args: Question) -> Json:
 def respond(tx: Tx, args: Response) -> Json:
     """Answer an escalation. Resolving one returns its blocked task to todo."""
     is_relayed = (tx.caller, args.agent_id) == (tx.settings.scheduler.agent_id, HUMAN)
-    return answer(tx, args.escalation_id, args.response, HUMAN if is_relayed else tx.actor(args.agent_id), args.message)
+    responder = HUMAN if is_relayed else tx.actor(args.agent_id)
+    return dict(answer(tx, args.escalation_id, args.response, responder, args.message))
 
 
 @action("escalation_get", "escalation_read", "escalation get ESCALATION_ID", "escalation get 3", listed=False)
 def get(tx: Tx, args: EscalationRef) -> Json:
     """Show an escalation, or the repeat that took its place."""
-    return latest_repeat(tx, args.escalation_id)
+    return dict(latest_repeat(tx, args.escalation_id))
 
 
 @action(
@@ -131,7 +133,7 @@ def answer_task(tx: Tx, args: Answer) -> Json:
     if len(ids) > 1:
         hint = f"Answer one by its id: taskctl escalation list --task {args.task_id} --status open"
         raise Conflict(f"Task {args.task_id} has {len(ids)} open questions", hint)
-    return answer(tx, ids[0], "resolve", tx.caller, args.message)
+    return dict(answer(tx, ids[0], "resolve", tx.caller, args.message))
 
 
 @action(
