@@ -76,7 +76,8 @@ def _bound_unhandled(tx: Tx) -> int:
             may_drop = warned_at is not None and (fullness > 2 or tx.now - warned_at >= _NOTICE)
             if fullness >= 0.8 and warned_at is None:
                 raise_alert(tx, "system", key, _warning(tx, source))
-        if may_drop and fullness > 1:
+        # With some slack, so that a source that stays full is not pruned every minute.
+        if may_drop and fullness > 1.01:
             dropped += tx.execute(_drop_oldest(source["source_id"]))
     for key in warned:
         clear_alert(tx, "system", key)

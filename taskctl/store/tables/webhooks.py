@@ -25,7 +25,8 @@ from taskctl.store.columns import (
 BODY_IS_HANDLED = (
     "processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL"
 )
-BODY_IS_UNHANDLED = "processing_status IN ('unmatched', 'error') AND NOT awaits_forwarding AND body IS NOT NULL"
+# The empty text keeps SQLite on the index that holds the bodies' sizes.
+BODY_IS_UNHANDLED = "processing_status || '' IN ('unmatched', 'error') AND NOT awaits_forwarding AND body IS NOT NULL"
 
 
 class WebhookSource(Stored, table=True):

@@ -154,7 +154,7 @@ def _webhook_log() -> None:
         op.drop_constraint("webhook_outcomes_pkey", "webhook_outcomes")
         op.create_primary_key("webhook_outcomes_pkey", "webhook_outcomes", ["event_id", "template_id", "task_id"])
     _add("webhook_outcomes", sa.Column("priority", INTEGER))
-    unhandled = "processing_status IN ('unmatched', 'error') AND NOT awaits_forwarding AND body IS NOT NULL"
+    unhandled = "processing_status || '' IN ('unmatched', 'error') AND NOT awaits_forwarding AND body IS NOT NULL"
     _index("ix_webhook_log_unhandled", "webhook_log", "source_id", "id", sa.text("length(body)"), where=unhandled)
 
 
