@@ -243,7 +243,7 @@ def test_past_the_limit_agents_descendants_wait_in_triage_with_one_alert(fleet):
     root = fleet.task(assigned_to_agent="coder")
     by_a_person = fleet.task(parent_task_id=root)
     child = fleet.task(parent_task_id=root, by="coder")
-    planned = [{"title": name, "parent_task_id": child} for name in "abc"]
+    planned = [{"title": name, "parent_task_id": child, "priority": 1 + 2 * (name != "c")} for name in "abc"]
     third = fleet.call("task_plan", tasks=planned, by="coder")["items"][2]["id"]
     begun = fleet.call("task_create", title="d", parent_task_id=child, status="in_progress", by="coder")
     handed = fleet.call("handoff", action="create", title="e", parent_task_id=child, to_agent="other", by="coder")
@@ -252,6 +252,7 @@ def test_past_the_limit_agents_descendants_wait_in_triage_with_one_alert(fleet):
     assert (begun["status"], begun["triage"], "triage" in begun["warnings"][0]) == ("todo", True, True)
     assert [why(fleet, task)["code"] for task in (third, begun["id"], handed["task_id"], moved)] == ["triage"] * 4
     assert ready(fleet) == [by_a_person, child + 1, child + 2]
+    fleet.cycle()
     assert len(alerts(fleet)) == len(messages(fleet)) == 1
 
     ways_out = (

@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pytest
 
 from taskctl.errors import Conflict, Forbidden, Invalid, NotFound
@@ -256,13 +258,14 @@ def test_summary(fleet):
     fleet.task()
     fleet.task(status="done")
     assert fleet.call("task_summary") == {
-        "by_status": {"todo": 3, "in_progress": 0, "blocked": 0, "done": 1, "cancelled": 0},
+        "by_status": {"todo": 3, "in_progress": 0, "blocked": 0, "review": 0, "done": 1, "cancelled": 0},
         "by_priority": {"1": 1, "2": 0, "3": 2, "4": 0},
         "by_agent": {"ghost": 1, "known": 1},
         "overdue": 1,
         "unassigned": 1,
         "held_by_cancelled": [],
         "unregistered_assignees": ["ghost"],
+        "usage": ANY,
     }
     assert fleet.call("task_summary", date_to="yesterday")["by_status"]["todo"] == 2
 

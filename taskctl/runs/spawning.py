@@ -9,7 +9,7 @@ from taskctl.store.rows import Task
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import changed, get_task
-from taskctl.tasks.spawned import spawned_under
+from taskctl.tasks.spawned import PARKED, spawned_under
 from taskctl.tasks.transitions import Move, move_tasks
 
 
@@ -41,8 +41,8 @@ def park_if_moved(tx: Tx, before: Task, after: Task) -> Task:
 
 def _park(tx: Tx, excess: list[Task], reason: str) -> dict[int, Row]:
     move_tasks(tx, [Move(task, "todo", None, SYSTEM, reason) for task in excess])
-    tx.update_many(tasks, {task["id"]: {"triage": True} for task in excess})
+    tx.update_many(tasks, {task["id"]: {"triage": True, "status_note": PARKED} for task in excess})
     for task in excess:
-        tx.log(task["id"], "update", SYSTEM, f"{reason}, so it waits in triage")
-    parked = {"status": "todo", "assigned_to_agent": None, "assigned_at": None, "triage": True}
+        tx.log(task["id"], "update", SYSTEM, PARKED)
+    parked = {"status": "todo", "assigned_to_agent": None, "assigned_at": None, "triage": True, "status_note": PARKED}
     return {task["id"]: parked | {"warnings": [f"{reason}, so this one waits in triage"]} for task in excess}

@@ -10,6 +10,8 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.tables.usage import budgeted_tasks, budgets
 from taskctl.store.transaction import Tx
 
+# The status note of a task that the limit has put in triage.
+PARKED = "It is past scheduler.max_spawned_tasks, so it waits in triage"
 _MADE_BY_AGENTS = sa.select(tasks.c.id).where(
     among(tasks.c.id, "ids"), tasks.c.parent_task_id.is_not(None), ~among(tasks.c.created_by_agent, "people")
 )

@@ -43,7 +43,7 @@ def forecast(tx: Tx, found: Counter[str]) -> list[str]:
         )
     if found["offered"]:
         lines.append(
-            f"{count(found['offered'], 'task')} can be offered to agents from the next scheduler cycle. "
+            f"{count(found['offered'], 'task')} can be offered to agents as soon as nothing holds them. "
             "To look first: taskctl scheduler run --dry-run"
         )
     enabled = set(tx.values(_ENABLED_TRIGGERS))

@@ -84,7 +84,7 @@ class Fitter:
 
     def __init__(self, tx: Tx, report: Report, ready: bool, project: str | None = None) -> None:
         self.now, self.report, self.ready = tx.now, report, ready
-        self.blank = new_row(tx, NewTask.parse({"title": "blank"}), HUMAN) | {"project": project}
+        self.blank: Row = new_row(tx, NewTask.parse({"title": "blank"}), HUMAN) | {"project": project}
 
     def task_row(self, record: Record) -> Row:
         row = self.blank.copy()

@@ -48,8 +48,6 @@ def command(
         "task_plan", with_environment(*resolve("task_plan", plan | {"dry_run": True} if dry_run else plan))
     )
     warnings += result.get("warnings", [])
-    if result.get("dry_run") and current().format == "table":
-        warnings.append("This was a dry run, and nothing was created.")
     show(result | ({"warnings": warnings} if warnings else {}), _DRY_RUN_COLUMNS if result.get("dry_run") else _COLUMNS)
 
 

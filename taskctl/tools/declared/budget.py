@@ -89,7 +89,15 @@ def set_limits(tx: Tx, args: Limits) -> Json:
     return state | {"warnings": [warning for warning in warnings if warning]}
 
 
-@action("budget_list", "worklogs_read", "budget list", "budget list", aliases=("budget status|get",), columns=_SHOWN)
+@action(
+    "budget_list",
+    "worklogs_read",
+    "budget list",
+    "budget list",
+    aliases=("budget status|get",),
+    columns=_SHOWN,
+    listed=False,
+)
 def list_all(tx: Tx, args: Budgets) -> Json:
     """List budgets with what each has spent, the most used first."""
     scope = args.named()

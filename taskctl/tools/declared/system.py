@@ -10,8 +10,10 @@ from taskctl import __version__
 from taskctl.formats.inputs import Input, optional
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import Count
+from taskctl.runs import ledger
 from taskctl.scheduler.status import scheduler_status
 from taskctl.store import revision
+from taskctl.store.paging import Period
 from taskctl.store.transaction import Tx
 from taskctl.tasks.summary import statistics
 from taskctl.tools.declaration import NoInput, action
@@ -58,4 +60,5 @@ def health(tx: Tx, args: NoInput) -> Json:
 @action("task_system_stats", "system", "system stats", "system stats --days 30", aliases=("stats", "task stats"))
 def stats(tx: Tx, args: Days) -> Json:
     """Give the completion rate, and the mean time from creation to done."""
-    return statistics(tx, args.days)
+    since = Period.model_construct(date_from=tx.minutes_ago(args.days * 24 * 60))
+    return statistics(tx, args.days) | {"usage": ledger.totals(tx, since)}

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from taskctl.formats.inputs import Flags, optional
+from taskctl.formats.inputs import Flags, optional, seldom
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import AgentId, Id, ProjectName, one_of
 from taskctl.runs import ledger
@@ -16,9 +16,9 @@ class Report(Listing, Period):
     group_by: Annotated[str, one_of(*ledger.GROUPINGS, synonyms={"day": "date"}), Flags("--by")] = optional(
         "Sum by", "agent"
     )
-    agent_id: AgentId | None = optional("Only this agent's")
-    project: ProjectName | None = optional("Only this project's")
-    task_id: Id | None = optional("Only this task's")
+    agent_id: AgentId | None = seldom("Only this agent's")
+    project: ProjectName | None = seldom("Only this project's")
+    task_id: Id | None = seldom("Only this task's")
 
 
 @action(
