@@ -1,6 +1,9 @@
 """What programs print: kept whole, in order, without secrets, and within bounds."""
 
 import json
+import os
+import signal
+import sys
 
 import pytest
 import sqlalchemy as sa
@@ -11,6 +14,7 @@ from taskctl.store.tables.runs import run_logs
 from tests.harness import eventually
 from tests.serving import serving, token_for
 from tests.test_worker import UNTIL_TOLD, Flaky, work, working
+from tests.watching import pid_in
 
 
 def log_of(fleet, *arguments):
@@ -30,6 +34,15 @@ def test_both_streams_are_kept_in_order_for_each_run(fleet):
     assert log_of(fleet, 1, "--raw").endswith("\x1b[2J") and log_of(fleet, 1, "--run", 1) == "first try\n"
     with pytest.raises(NotFound):
         fleet.call("task_logs", task_id=fleet.task(), run_id=1)
+
+
+def test_a_program_may_enlarge_its_pipe_or_leave_it_to_a_daemon(sqlite_fleet):
+    sqlite_fleet.task()
+    flood = "import fcntl, os; fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 2**20); [os.write(1, b'x') for _ in range(5000)]"
+    daemon = "setsid -f sh -c 'echo $$ > pid; exec sleep 100'; until test -s pid; do sleep 0.02; done"
+    work(sqlite_fleet, f'{daemon}; {sys.executable} -c "{flood}"', done_on_exit=True, time_limit="20s")
+    os.kill(pid_in(sqlite_fleet.home / "pid"), signal.SIGKILL)
+    assert log_of(sqlite_fleet) == "x" * 5000
 
 
 def test_a_log_is_followed_from_another_host_and_makes_no_events(sqlite_fleet):

@@ -13,7 +13,7 @@ from taskctl.formats.values import Text
 # A longer log keeps its start and its end, half of this each.
 KEPT_BYTES = 10 * 1024 * 1024
 # How often a running program's output is sent, and about how much at once, so that nobody waits long for the board.
-GAP_SECONDS, BATCH_CHARACTERS = 0.5, 512 * 1024
+GAP_SECONDS, BATCH_CHARACTERS = 0.4, 512 * 1024
 _CHUNK_CHARACTERS = 32 * 1024
 
 

@@ -12,13 +12,14 @@ from typing import Any
 from taskctl.errors import Unavailable
 from taskctl.formats.chunks import BATCH_CHARACTERS, GAP_SECONDS, Chunk, ChunkQueue
 from taskctl.formats.redaction import Redactor
-from taskctl.programs.capture import Capture, Tail
+from taskctl.programs.capture import Tail, printed_by
 from taskctl.programs.guarded import Ending, Guarded
 
 # It is given some chunks, and the offset at which those of its last call ended.
 Log = Callable[[list[Chunk], int], object]
 
 _BOARD_CREDENTIALS = ("TASKCTL_", "PG")
+_TICK_SECONDS = 0.1
 
 
 def failure_of(
@@ -34,18 +35,17 @@ def failure_of(
     environment = {key: value for key, value in os.environ.items() if not key.startswith(_BOARD_CREDENTIALS)}
     tail, sender = Tail(), _Sender(log)
     try:
-        with Capture(redactor) as capture:
-            settings: dict[str, Any] = {"cwd": folder, "env": environment | variables, "stdin": subprocess.DEVNULL}
-            program = Guarded(command, seconds, **settings, **capture.ends)
-            for printed in capture.read(program):
-                if printed:
-                    tail.add(printed[1])
-                    sender.chunks.add(printed[1])
-                elif stop.is_set():
-                    program.stop()
-                else:
-                    sender.send_if_due()
-            ending = program.wait()
+        settings: dict[str, Any] = {"cwd": folder, "env": environment | variables, "stdin": subprocess.DEVNULL}
+        program = Guarded(command, seconds, capture_gap=_TICK_SECONDS, **settings)
+        for printed in printed_by(program, redactor, _TICK_SECONDS):
+            if printed:
+                tail.add(printed[1])
+                sender.chunks.add(printed[1])
+            elif stop.is_set():
+                program.stop()
+            else:
+                sender.send_if_due()
+        ending = program.wait()
     except OSError as error:
         return f"could not start: {error}"
     while sender.send(BATCH_CHARACTERS):

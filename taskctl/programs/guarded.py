@@ -38,19 +38,22 @@ class Guarded:
         deadline: float = math.inf,
         grace_seconds: float = GRACE_SECONDS,
         keep_leftovers: bool = False,
+        capture_gap: float = 0,
         **options: Any,
     ) -> None:
         """The deadline is a `time.time()`. The options are those of `subprocess.Popen`.
 
-        With `keep_leftovers`, a command that exits by itself may leave children running.
+        With `keep_leftovers`, a command that exits by itself may leave children running. With a `capture_gap` in
+        seconds, `capture.printed_by` must read its output before `wait` is called.
         """
         self._program = command[0]
+        options |= {"stdout": subprocess.PIPE} if capture_gap else {}
         self._link, theirs = socket.socketpair()
         with theirs:
             numbers = (theirs.fileno(), time_limit_seconds, deadline, grace_seconds)
             try:
                 self._guard = subprocess.Popen(
-                    [*_GUARD, *map(str, numbers), "keep" if keep_leftovers else "end", *command],
+                    [*_GUARD, *map(str, numbers), "keep" if keep_leftovers else "end", str(capture_gap), *command],
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,
                     **options,
@@ -58,6 +61,7 @@ class Guarded:
             except BaseException:
                 self._link.close()
                 raise
+        self.output = self._guard.stdout
 
     def extend(self, deadline: float) -> None:
         with suppress(OSError):

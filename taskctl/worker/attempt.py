@@ -13,7 +13,7 @@ from taskctl.config.host import HostConfig
 from taskctl.errors import Invalid, TaskctlError, Unavailable
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.limits import storable
-from taskctl.programs.capture import STDERR, Capture
+from taskctl.programs.capture import STDERR, printed_by
 from taskctl.programs.guarded import Ending, Guarded
 from taskctl.programs.own_process import own_command
 from taskctl.projects.git import in_words
@@ -25,6 +25,9 @@ from taskctl.worker.projects import Projects
 from taskctl.worker.relay import Relay
 from taskctl.worker.runner import Start
 
+# How often a program's output is taken, and how often its files are looked at. A runner's hold usage and calls.
+_GAP_SECONDS, _TICK_SECONDS = 0.2, 0.5
+_RUNNER_GAP_SECONDS, _RUNNER_TICK_SECONDS = 0.02, 0.05
 # How long a program may wait for the network, in backoffs. Codex would wait for ever.
 _OFFLINE_BACKOFFS = 6
 # A program that calls through its worker needs none of these.
@@ -132,11 +135,12 @@ class Attempt:
     ) -> Ending:
         options = self._options
         # A file, because a pipe would stall on a program that does not read.
-        with tempfile.TemporaryFile() as stdin, Capture(self._output.redactor) as capture:
+        with tempfile.TemporaryFile() as stdin:
             stdin.write(prompt.encode())
             stdin.seek(0)
             folder = self._workspace.folder if self._workspace else options.cwd
-            settings: Json = {"cwd": folder, "env": variables, "stdin": stdin, **capture.ends}
+            gap = _RUNNER_GAP_SECONDS if relay else _GAP_SECONDS
+            settings: Json = {"cwd": folder, "env": variables, "stdin": stdin, "capture_gap": gap}
             try:
                 self._program = program = Guarded(
                     command,
@@ -149,16 +153,16 @@ class Attempt:
                 program.extend(self._deadline)
                 if self._stopped.is_set():
                     program.stop()
-                self._follow(program, capture, relay)
+                self._follow(program, relay)
                 ending = program.wait()
             except OSError as error:
                 raise Invalid(f"Cannot run {command[0]}: {error.strerror}") from None
         self._output.look_around(has_ended=True)
         return ending
 
-    def _follow(self, program: Guarded, capture: Capture, relay: Relay | None) -> None:
+    def _follow(self, program: Guarded, relay: Relay | None) -> None:
         output = self._output
-        for printed in capture.read(program):
+        for printed in printed_by(program, output.redactor, _RUNNER_TICK_SECONDS if relay else _TICK_SECONDS):
             if printed:
                 output.add(*printed)
                 continue

@@ -13,7 +13,7 @@ from taskctl.formats.text import printable
 from taskctl.programs.own_process import require_own_process
 
 ALIASES = ("task tail|watch|attach|follow --follow",)
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.15
 
 
 def command(
