@@ -191,6 +191,16 @@ def test_a_tasks_budget_covers_the_subtasks_it_has_and_gains(fleet):
     assert ready(fleet) == [grandchild]
 
 
+@pytest.mark.parametrize("subtasks", [0, 1])
+def test_a_closed_tasks_budget_alerts_only_if_it_holds_something(sqlite_fleet, subtasks):
+    root = sqlite_fleet.task(status="cancelled")
+    for _ in range(subtasks):
+        sqlite_fleet.task(parent_task_id=root)
+    budget(sqlite_fleet, task_id=root, usd=1)
+    spend(sqlite_fleet, root, 1)
+    assert len(alerts(sqlite_fleet)) == subtasks
+
+
 def test_a_subscriptions_cost_of_zero_is_unknown_and_a_dollar_budget_says_so(fleet):
     task = fleet.task()
     budget(fleet, usd=5)

@@ -24,7 +24,7 @@ from taskctl.store.tables.usage import budgeted_tasks, budgets
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.budget_holds import ALL_TIME, BOARD, amounts, is_spent, name_of, set_command, share_used
 from taskctl.tasks.holds import IS_IN_SLOT
-from taskctl.tasks.queue import NOW
+from taskctl.tasks.queue import IS_OPEN, NOW
 
 WARNING_SHARE = 0.8
 _FOR_EVER = datetime(9000, 1, 1, tzinfo=UTC)
@@ -37,6 +37,11 @@ _TURNED = budgets.select().where(budgets.c.period_end <= NOW)
 _RUN_FIELDS = "id task_id agent_id ended_at lease_expires_at cost_usd allowance_usd stopped_by_budget"
 _PROGRAMS = sa.select(*(runs.c[name] for name in _RUN_FIELDS.split()), tasks.c.project).join(tasks).where(IS_IN_SLOT)
 _LINEAGES = budgeted_tasks.select().where(among(budgeted_tasks.c.task_id, "ids"))
+_COVERS_OPEN_TASKS = sa.select(
+    sa.exists().where(
+        budgeted_tasks.c.root_id == sa.bindparam("root_id"), budgeted_tasks.c.task_id == tasks.c.id, IS_OPEN
+    )
+)
 _OF_SCOPE = budgets.select().where(budgets.c.scope == sa.bindparam("scope")).order_by(budgets.c.id)
 
 
@@ -161,7 +166,9 @@ def sentence_name(budget: Budget) -> str:
 
 def alert_about(tx: Tx, budget: Budget, key: int | str, text: str) -> bool:
     task = tx.find(tasks, budget["task_id"]) if budget["task_id"] else None
-    return not (task and task["closed_at"]) and raise_alert(tx, "budget", key, text, task=task)
+    if task and task["closed_at"]:
+        return bool(tx.value(_COVERS_OPEN_TASKS, root_id=task["id"])) and raise_alert(tx, "budget", key, text)
+    return raise_alert(tx, "budget", key, text, task=task)
 
 
 def turn_periods(tx: Tx) -> int:
