@@ -199,3 +199,17 @@ def test_without_worktrees_the_check_runs_in_the_folder_and_nothing_is_committed
     write(folder, {"cart": "Good"})
     assert folder == shop.root and shop.fleet.status(task_id, "done", by="coder")["status"] == "done"
     assert shop.git("status", "--porcelain") == "?? cart" and shop.git("branch") == "* main"
+
+
+def test_reports_filter_by_project(fleet):
+    for project, minutes in (("shop", 5), (None, 7)):
+        fleet.call("worklog_add", task_id=fleet.task(project=project), time_spent_minutes=minutes)
+    assert fleet.call("worklog_time_report", project="shop")["total_minutes"] == 5
+    assert fleet.call("task_summary", project="shop")["by_status"]["todo"] == 1
+
+
+def test_doctor_finds_a_projects_faults_and_its_own_scripts(shop):
+    shop.fleet.script("shop/test.sh", "true")
+    shop.configure('[checks.own]\ncommand = ["./test.sh"]\n[projects.gone]\npath = "gone"\ncheck = "absent"')
+    said = shop.fleet.cli("doctor").stdout
+    assert "Project gone cannot be used" in said and "[checks.absent]" in said and "test.sh" not in said

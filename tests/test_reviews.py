@@ -60,6 +60,8 @@ def test_nobody_approves_their_own_work_or_gets_round_the_reviewer(fleet):
         fleet.call("task_approve", task_id=task_id, by="coder")
     with pytest.raises(Forbidden, match="Only critic"):
         fleet.call("task_approve", task_id=task_id, by="friend")
+    with pytest.raises(Forbidden, match="no worker"):
+        fleet.call("landing", action="return", review_id=1, reason="Not mine to say", by="friend")
     fleet.call("landing", action="begin", review_ids=[1], clone="mine", by="coder")
     fleet.call("landing", action="finish", landed=[{"review_id": 1}], branch="any", by="coder")
     assert fleet.status(task_id, "done", by="coder")["status"] == "review"
@@ -150,6 +152,21 @@ def test_a_reviewer_is_woken_once_and_a_person_hears_if_it_never_comes(fleet):
         fleet.cycle()
     told = " ".join(f"#{alert['task_id']} {alert['reason']}" for alert in pending(fleet))
     assert f"#{task_id}" in told and f"#{absent}" in told
+
+
+def test_a_reviewer_finds_its_reviews_in_its_briefing_and_the_relay_may_answer_for_a_person(fleet):
+    in_review(fleet, title="A draft")
+    assert "Waiting for your review:\n  - [normal] #1 A draft" in fleet.call("prime", by="critic")["text"]
+    with pytest.raises(Forbidden):
+        fleet.call("task_approve", task_id=1, by="scheduler")
+    assert fleet.call("task_approve", task_id=in_review(fleet, "human"), by="scheduler")["status"] == "done"
+
+
+def test_a_task_in_review_outlasts_its_author(fleet):
+    fleet.agent("coder")
+    task_id = in_review(fleet)
+    fleet.call("agent_deregister", agent_id="coder")
+    assert fleet.call("task_reject", task_id=task_id, reason="Again", by="critic")["assigned_to_agent"] is None
 
 
 def test_the_operator_may_change_the_reviewer_or_finish_without_one(fleet):

@@ -1,4 +1,4 @@
-"""Checks of this host's configuration. They run no command and send nothing."""
+"""Checks of this host's configuration. They run no command but `git`, and send nothing."""
 
 import shlex
 import shutil
@@ -15,6 +15,7 @@ from taskctl.doctor.finding import Finding, some_of
 from taskctl.formats.values import HUMAN
 from taskctl.onboarding.launch import has_password
 from taskctl.programs.openclaw import openclaw_argv
+from taskctl.projects.registry import describe
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.queue import IS_OPEN
@@ -29,8 +30,20 @@ def check_config(config: HostConfig) -> Iterator[Finding]:
         yield Finding(f"Any user can edit {config.path}, and so choose the commands that taskctl runs.", make_private)
     elif mode & stat.S_IROTH and has_secrets:
         yield Finding(f"Other users can read the credentials in {config.path}.", make_private, "warning")
+    folders = [config.folder(project.path) for project in file.projects.values()]
     for name, check in file.checks.items():
-        yield from _program(config, f"checks.{name}", config.argv(check.command))
+        # A project's check may be a script of its repository.
+        if not any(shutil.which(config.argv(check.command, folder / check.cwd)[0]) for folder in folders):
+            yield from _program(config, f"checks.{name}", config.argv(check.command))
+    for name, project in file.projects.items():
+        if project.check and project.check not in file.checks:
+            yield Finding(
+                f"Project {name} has a check that this host lacks.", f"Add [checks.{project.check}] to {config.path}."
+            )
+        if problem := describe(config, name)["problem"]:
+            yield Finding(
+                f"Project {name} cannot be used: {problem.rstrip('.')}.", f"Correct its path in {config.path}."
+            )
 
 
 def check_clock(config: HostConfig) -> Iterator[Finding]:

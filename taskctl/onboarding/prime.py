@@ -11,6 +11,7 @@ from taskctl.formats.times import local_text
 from taskctl.formats.values import PRIORITY_NAMES
 from taskctl.onboarding.guide import how_to_work
 from taskctl.outbox import UNDELIVERED
+from taskctl.runs.admission import IS_ITS_TO_REVIEW, IS_OWN
 from taskctl.store.tables.coordination import handoffs
 from taskctl.store.tables.escalations import escalations
 from taskctl.store.tables.messages import messages
@@ -24,7 +25,12 @@ from taskctl.tasks.wording import command_for, task_line
 _TASKS_OF_EACH_KIND = 3
 # Bytes, since tokens follow them more closely than characters.
 _TITLE_BYTES = 80
-_KINDS = {"In progress": IS_RUNNING, "Ready": IS_READY, "Blocked": tasks.c.status == "blocked"}
+_KINDS = {
+    "In progress": IS_OWN & IS_RUNNING,
+    "Waiting for your review": IS_ITS_TO_REVIEW,
+    "Ready": IS_OWN & IS_READY,
+    "Blocked": IS_OWN & (tasks.c.status == "blocked"),
+}
 _LIVE_RUN = sa.select(runs.c.id).where(runs.c.task_id == tasks.c.id, runs.c.ended_at.is_(None)).label("run_id")
 
 
@@ -40,14 +46,26 @@ def briefing(tx: Tx) -> str:
 
 
 def _own_tasks(tx: Tx) -> Iterator[str]:
-    shown: list[Any] = [tasks.c[name] for name in ("id", "title", "untrusted", "original_priority", "deadline")]
+    shown: list[Any] = [
+        tasks.c[name] for name in ("id", "title", "untrusted", "original_priority", "deadline", "project")
+    ]
     shown.append(_LIVE_RUN)
+    hints = set()
     for heading, condition in _KINDS.items() if "tasks_read" in tx.groups else ():
-        own = sa.select(*shown, sa.func.count().over().label("total")).where(tasks.c.assigned_to_agent == tx.caller)
-        if found := tx.rows(own.where(condition).order_by(*QUEUE_ORDER).limit(_TASKS_OF_EACH_KIND), now=tx.now):
+        own = sa.select(*shown, sa.func.count().over().label("total")).where(condition).order_by(*QUEUE_ORDER)
+        if found := tx.rows(own.limit(_TASKS_OF_EACH_KIND), now=tx.now, agent_id=tx.caller):
             total = found[0]["total"]
             yield f"- {heading}:" if total == len(found) else f"- {heading} ({len(found)} of {total}):"
             yield from (f"  - {_line(tx, task)}" for task in found)
+            if condition is IS_ITS_TO_REVIEW:
+                hints.add(
+                    f"- To review: `{command_for(tx.caller, 'task diff ID')}`, then `task approve` or `task reject`."
+                )
+            elif any(task["project"] for task in found):
+                hints.add(
+                    f"- In a project, work only in the folder from `{command_for(tx.caller, 'task worktree ID')}`."
+                )
+    yield from sorted(hints)
 
 
 def _line(tx: Tx, task: Row) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ _RETRY_SECONDS = 2
 # While something is in the way and nothing changes, rounds take this share of the time, whatever the check costs.
 _DUTY = 0.1
 _LONGEST_REST_SECONDS = 900
+# Who asks for one round has often just cleared the obstacle, so only a slow check keeps them waiting.
+SHORTEST_REST_ON_REQUEST = 60
 
 
 def landed_projects(config: HostConfig, only: str | None = None) -> list[str]:
@@ -52,20 +55,22 @@ class Lander:
     def __init__(self, config: HostConfig, project: str, call: Call, stop: threading.Event) -> None:
         self._config, self._project, self._call, self._stop = config, project, call, stop
 
-    def run_round(self, *, wait: bool = False, may_rest: bool = False) -> Round:
+    def run_round(self, *, wait: bool = False, shortest_rest: float = math.inf) -> Round:
+        """After an obstacle, rounds rest while nothing changes. A rest of fewer seconds than given is not kept."""
         try:
             repository = Repository.open(self._config, self._project)
             with repository.lock("landing", wait=wait) as is_taken:
-                return self._round(repository, may_rest) if is_taken else Round(self._project, skipped=True)
+                return self._round(repository, shortest_rest) if is_taken else Round(self._project, skipped=True)
         except (GitError, OSError) as error:
             waiting = self._call("queue", project=self._project)["items"]
             self._report(waiting, in_words(error))
             return Round(self._project, obstacle=in_words(error) if waiting else None)
 
-    def _round(self, repository: Repository, may_rest: bool) -> Round:
+    def _round(self, repository: Repository, shortest_rest: float) -> Round:
         waiting = self._queue(repository)
         rest = json.loads(repository.recall(f"rest-{self._project}") or "{}")
-        if may_rest and time.time() < rest.get("until", 0) and rest["while"] == _situation(repository, waiting):
+        is_resting = rest and rest["seconds"] >= shortest_rest and time.time() < rest["from"] + rest["seconds"]
+        if is_resting and rest["while"] == _situation(repository, waiting):
             return Round(self._project, skipped=True)
         started, landing = time.time(), Landing(repository, self._call, self._stop)
         try:
@@ -83,9 +88,9 @@ class Lander:
         )
         clean(repository, self._call)
         if landing.obstacle:
-            until = time.time() + min((time.time() - started) / _DUTY, _LONGEST_REST_SECONDS)
+            seconds = min((time.time() - started) / _DUTY, _LONGEST_REST_SECONDS)
             still = [review for review in self._queue(repository) if review["id"] in {it["id"] for it in waiting}]
-            rest = {"until": until, "while": _situation(repository, still)}
+            rest = {"from": time.time(), "seconds": seconds, "while": _situation(repository, still)}
             repository.remember(f"rest-{self._project}", json.dumps(rest))
         return Round(self._project, landing.landed, landing.returned, landing.obstacle)
 
@@ -128,7 +133,7 @@ class Lander:
                 state = self._call("wait", project=self._project, seen=seen, wait_seconds=patience)["state"]
                 if (state != seen or not is_settled) and not self._stop.is_set():
                     seen, is_settled = state, False
-                    done = self.run_round(may_rest=True)
+                    done = self.run_round(shortest_rest=0)
                     is_settled, complaint = not (done.skipped or done.obstacle), None
             except Exception as error:
                 message = as_taskctl_error(error).message

@@ -100,7 +100,8 @@ def describe(config: HostConfig, name: str) -> Json:
     found |= settings.model_dump(include={"land_on", "follow", "check", "reviewer", "worktrees"})
     unknown: Json = {"unmerged_commits": None, "merge_command": None, "problem": None}
     if not settings.worktrees:
-        return found | unknown | {"land_on": None}
+        is_there = config.folder(settings.path).is_dir()
+        return found | unknown | {"land_on": None, "problem": None if is_there else "Its folder does not exist"}
     try:
         return found | unknown | _unmerged(Repository(config, name, settings))
     except GitError as error:

@@ -10,7 +10,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.values import CLOSED_STATUSES, HUMAN, PRIORITY_NAMES, STATUSES
 from taskctl.store.columns import constant
 from taskctl.store.constructs import seconds_between
-from taskctl.store.paging import Period
+from taskctl.store.paging import Period, equal_to
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
@@ -26,9 +26,9 @@ def overdue_count(tx: Tx, *conditions: Any) -> sa.ScalarSelect[int]:
     return count_of(tasks.c.closed_at.is_(None), tasks.c.deadline <= tx.now, *conditions)
 
 
-def summarise(tx: Tx, period: Period) -> Json:
+def summarise(tx: Tx, period: Period, project: str | None) -> Json:
     """`by_status` counts every task created in the period. The rest count the open ones."""
-    within = period.covers(tasks.c.created_at)
+    within = [*period.covers(tasks.c.created_at), *equal_to(tasks, project=project)]
     keys = (tasks.c.status, tasks.c.assigned_to_agent, tasks.c.original_priority)
     by_status, by_priority = Counter(dict.fromkeys(STATUSES, 0)), Counter(dict.fromkeys(map(str, PRIORITY_NAMES), 0))
     by_agent: Counter[str | None] = Counter()

@@ -16,15 +16,15 @@ _KEYS = {
 }
 
 
-def time_report(tx: Tx, group_by: str, agent_id: str | None, period: Period) -> list[Row]:
+def time_report(tx: Tx, group_by: str, agent_id: str | None, period: Period, project: str | None) -> list[Row]:
     """The largest first, or by date. A date is a day in the board's zone."""
     keys = [_KEYS[group_by].label(group_by), *([tasks.c.title] if group_by == "task" else [])]
     minutes = sa.cast(sa.func.sum(work_logs.c.time_spent_minutes), sa.BigInteger())
     sums = (
         sa.select(*keys, minutes.label("total_minutes"), sa.func.count().label("entries"))
-        .select_from(work_logs.join(tasks) if group_by in ("task", "category") else work_logs)
+        .select_from(work_logs.join(tasks) if project or group_by in ("task", "category") else work_logs)
         .where(work_logs.c.time_spent_minutes.is_not(None), *equal_to(work_logs, agent_id=agent_id))
-        .where(*period.covers(work_logs.c.created_at))
+        .where(*period.covers(work_logs.c.created_at), *equal_to(tasks, project=project))
         .group_by(*keys)
     )
     if group_by != "date":

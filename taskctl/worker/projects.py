@@ -11,7 +11,7 @@ from taskctl.formats.jsonio import Json
 from taskctl.projects.calls import Call
 from taskctl.projects.diffs import task_diff
 from taskctl.projects.hand_in import commit_after_run
-from taskctl.projects.lander import Lander, landed_projects, landing_in_background
+from taskctl.projects.lander import SHORTEST_REST_ON_REQUEST, Lander, landed_projects, landing_in_background
 from taskctl.projects.repository import project_settings
 from taskctl.projects.workspaces import Workspace, open_workspace
 from taskctl.worker.briefing import DIFF_BYTES
@@ -69,4 +69,6 @@ class Projects:
     def clear_up(self) -> None:
         """At the end of a drain, so that nothing is left to a worker that may never come."""
         for name in landed_projects(self._config, self._only):
-            Lander(self._config, name, self._call, threading.Event()).run_round(wait=True, may_rest=True)
+            Lander(self._config, name, self._call, threading.Event()).run_round(
+                wait=True, shortest_rest=SHORTEST_REST_ON_REQUEST
+            )

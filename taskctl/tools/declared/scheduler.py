@@ -56,11 +56,11 @@ def _land(board: Board) -> list[Json]:
     """The rounds in which something happened."""
     if not board.config.file.projects:
         return []
-    from taskctl.projects.lander import Lander, landed_projects
+    from taskctl.projects.lander import SHORTEST_REST_ON_REQUEST, Lander, landed_projects
     from taskctl.runs.landings import direct
 
     landers = [Lander(board.config, name, direct(board), board.stop) for name in landed_projects(board.config)]
-    rounds = [lander.run_round(may_rest=True) for lander in landers]
+    rounds = [lander.run_round(shortest_rest=SHORTEST_REST_ON_REQUEST) for lander in landers]
     return [vars(one) for one in rounds if one.landed or one.returned or one.obstacle]
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 import sqlalchemy as sa
 
 from taskctl.errors import Invalid
-from taskctl.formats.inputs import Flags, optional
+from taskctl.formats.inputs import Flags, optional, seldom
 from taskctl.formats.jsonio import Json
-from taskctl.formats.values import AgentId, Id, JsonObject, Minutes, Text, one_of
+from taskctl.formats.values import AgentId, Id, JsonObject, Minutes, ProjectName, Text, one_of
 from taskctl.runs.activity import add_log
 from taskctl.store.paging import Listing, Period, equal_to, page, page_of
 from taskctl.store.tables.tasks import work_logs
@@ -17,7 +17,19 @@ from taskctl.tasks.time_report import time_report
 from taskctl.tools.declaration import action
 
 _BY_CALLERS = ("note", "time_log", "status_change", "assignment", "escalation", "priority_change", "deadline_change")
-_BY_TASKCTL = ("created", "update", "comment", "dependency", "dispatch", "run", "check", "handoff", "output")
+_BY_TASKCTL = (
+    "created",
+    "update",
+    "comment",
+    "dependency",
+    "dispatch",
+    "run",
+    "check",
+    "handoff",
+    "output",
+    "review",
+    "landing",
+)
 
 
 class NewEntry(ActingOnTask):
@@ -38,6 +50,7 @@ class History(Listing, TaskRef):
 
 
 class Report(Listing, Period):
+    project: ProjectName | None = seldom("Only this project's")
     group_by: Annotated[str, one_of("agent", "task", "category", "date"), Flags("--by")] = optional("Sum by", "agent")
     agent_id: AgentId | None = optional("Only this agent's time")
 
@@ -101,5 +114,5 @@ def history(tx: Tx, args: History) -> Json:
 @action("worklog_time_report", "worklogs_read", "worklog report", "worklog report --by category --from monday")
 def report(tx: Tx, args: Report) -> Json:
     """Add up logged time."""
-    rows = time_report(tx, args.group_by, args.agent_id, args)
+    rows = time_report(tx, args.group_by, args.agent_id, args, args.project)
     return page_of(args, rows) | {"total_minutes": sum(row["total_minutes"] for row in rows)}
