@@ -72,6 +72,15 @@ def test_status_says_what_needs_a_person_and_each_command_works(fleet):
     assert shown(fleet, "status").startswith("Needs you\n  Nothing.")
 
 
+def test_status_asks_for_a_review_once_and_not_for_what_moves_by_itself(fleet):
+    fleet.status(fleet.task("Mine", reviewer="human", assigned_to_agent="coder"), "done", by="coder")
+    fleet.status(fleet.task("Theirs", reviewer="lead", assigned_to_agent="coder"), "done", by="coder")
+    parent = fleet.task(assigned_to_agent="coder", status="in_progress")
+    fleet.task(parent_task_id=parent, by="coder")
+    fleet.status(parent, "blocked", note="For its subtask", by="coder")
+    assert shown(fleet, "status").split("\n\n")[0].splitlines()[1::2] == ["  #1 Mine waits for your review"]
+
+
 def test_status_keeps_to_the_callers_permissions(fleet):
     fleet.task("Secret", assigned_to_agent="guest")
     fleet.call("config_set", key="permissions.guest", value="agents_write")

@@ -38,10 +38,10 @@ def test_the_readme(follow):
 
 def test_the_tutorial(follow, tmp_path):
     fleet = follow("docs/tutorial.md")
-    assert states(fleet) == [("done", "architect"), ("done", "coder"), ("todo", "architect"), ("todo", "architect")]
-    assert "architect asks: REST or GraphQL?" in (tmp_path / "alerts.txt").read_text()
-    assert "REST, with one users resource" in (tmp_path / "prompt.txt").read_text()
-    assert fleet.cycle(dry_run=True)["dispatch"]["agents"] == [{"agent_id": "architect", "start": [4]}]
+    assert states(fleet) == [("done", "coder"), ("done", "coder"), ("todo", None)]
+    assert "coder asks: When are we open?" in (tmp_path / "alerts.txt").read_text()
+    assert (tmp_path / "shop/shop.sh").read_text().endswith('echo "Welcome"\necho "Open 9 to 5 daily"\n')
+    assert fleet.call("usage_report")["total_cost_usd"] == 0.1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

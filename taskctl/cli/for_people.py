@@ -26,18 +26,22 @@ _HEADINGS = {
     "run_id": "run",
     "schedule_expr": "schedule",
     "schedule_tz": "zone",
+    "source_id": "source",
+    "spent_usd": "spent",
     "status_from": "from",
     "status_note": "note",
     "status_to": "to",
     "task_id": "task",
+    "task_ids": "tasks",
     "time_spent_minutes": "minutes",
     "to_agent": "to",
     "trigger_condition": "trigger",
+    "usd": "limit",
 }
 _FOR_PROGRAMS = {"uuid", "original_priority", "assigned_at", "status_changed_at", "last_activity_at", "author_type"}
 _FOR_PROGRAMS |= {"escalation_level", "message_sent", "notice"}
 # These are worth a line only when they differ.
-_USUAL: Json = {"category": "general", "actual_minutes": 0, "times_sent": 1, "role": "work"}
+_USUAL: Json = {"category": "general", "task_category": "general", "actual_minutes": 0, "times_sent": 1, "role": "work"}
 _USUAL |= dict.fromkeys(("untrusted", "triage", "after_hours_auth", "after_hours_capable", "is_internal"), False)
 _USUAL |= dict.fromkeys(("urgent", "run_once", "duplicate"), False)
 

@@ -25,16 +25,16 @@ def overview() -> Json:
     board = current().call("board_info")
     me = board["caller"]
     mine = {} if me == "human" else {"assigned_to": me}
-    question_fields = ["id", "task_id", "from_agent", "trigger_condition", "reason"]
+    question_fields = ["id", "task_id", "from_agent", "trigger_condition", "reason", "options"]
     counts = _if_allowed("task_summary").get("by_status", {})
     return {
         "caller": me,
         "now": board["now"],
         "counts": counts,
         "escalations": _first("escalation_query", status="open", to_agent=me, fields=question_fields),
-        "to_review": _tasks(status="review", reviewer=me) if counts.get("review") else _NONE,
+        "to_review": _tasks(status="review", to_review_by=me) if counts.get("review") else _NONE,
         "to_triage": _tasks(triage=True) if me == "human" else _NONE,
-        "blocked": _tasks(status="blocked", **mine),
+        "blocked": _needing_someone(_tasks(status="blocked", **mine)),
         "overdue": _tasks(overdue=True, **mine),
         "running": _tasks(status="in_progress", **mine),
         "ready": _tasks(ready=True, **mine),
@@ -56,6 +56,13 @@ def _first(tool: str, **arguments: Any) -> Json:
 
 def _tasks(**filters: Any) -> Json:
     return _first("task_query", action="list", fields=_TASK_FIELDS, **filters)
+
+
+def _needing_someone(blocked: Json) -> Json:
+    """Without those that go on by themselves once other tasks are finished."""
+    waits = [current().call("task_query", {"action": "why", "id": task["id"]}) for task in blocked["items"]]
+    kept = [task for task, wait in zip(blocked["items"], waits, strict=True) if wait["moved_by"] != "task"]
+    return {"items": kept, "total": blocked["total"] - len(waits) + len(kept)}
 
 
 def as_text(seen: Json) -> str:
@@ -93,10 +100,14 @@ def _rest(part: Json, command: str) -> list[str]:
 
 
 def _needs(seen: Json) -> Iterator[str]:
-    for one in seen["escalations"]["items"]:
+    for one in [one for one in seen["escalations"]["items"] if one["trigger_condition"] != "review"]:
         who = f"{one['from_agent']} asks: " if one["trigger_condition"] == "permission_required" else ""
-        yield (f"#{one['task_id']} " if one["task_id"] else "") + who + one_line(one["reason"])
-        yield f'    taskctl escalation resolve {one["id"]} -m "ANSWER"'
+        yield (f"#{one['task_id']} " if one["task_id"] else "") + who + one_line(one["reason"], 500)
+        if one["options"]:
+            yield f"    Options: {one_line(' | '.join(one['options']), 500)}"
+        # The others end with their own remedy.
+        if who or one["trigger_condition"] == "run_failed" or "taskctl " not in one["reason"]:
+            yield f'    taskctl escalation resolve {one["id"]} -m "ANSWER"'
     yield from _rest(seen["escalations"], "escalation list --status open")
     asked_about = {one["task_id"] for one in seen["escalations"]["items"]}
     for part, state, command, listing in (

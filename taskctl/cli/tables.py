@@ -23,7 +23,7 @@ from taskctl.formats.values import PRIORITY_NAMES
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _USERS_TEXT = ("title", "description", "content", "notes", "text", "value")
 # What a caller needs even when the action shows only a few of its fields.
-_ALWAYS_SHOWN = ("duplicate", "next", "run_id", "cancelled_subtasks")
+_ALWAYS_SHOWN = ("duplicate", "next", "run_id", "cancelled_subtasks", "waits_for")
 _STYLES = {"urgent": "bold red", "high": "yellow", "in_progress": "cyan", "blocked": "red", "done": "green"}
 _STYLES |= {"review": "magenta", "cancelled": "dim", "pending": "yellow", "dead": "red", "error": "red"}
 _CELL_CHARACTERS = 300
@@ -166,5 +166,6 @@ class _Painter:
             value = "yes" if value else "no"
         text = dumps(value).decode() if isinstance(value, dict | list) else "" if value is None else str(value)
         style = _STYLES.get(text, "") if name.endswith("status") else ""
+        text += " (triage)" * (in_list and (name, value) == ("status", "todo") and bool(row.get("triage")))
         is_cut = in_list and name not in ("text", "diff")
         return Text(one_line(text, _CELL_CHARACTERS) if is_cut else printable(text), style)

@@ -31,6 +31,7 @@ from taskctl.store.columns import constant
 from taskctl.store.constructs import in_any_case
 from taskctl.store.paging import Listing, equal_to, page
 from taskctl.store.tables.agents import agents
+from taskctl.store.tables.reviews import reviews
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import task_dependencies, tasks
 from taskctl.store.transaction import Row, Tx
@@ -75,6 +76,7 @@ class TaskFilter(Listing):
     tag: Annotated[Names, Flags("-t")] = optional("Has these tags", [])
     project: Name | None = optional("Only this project's")
     reviewer: AgentId | None = seldom("Only this reviewer's")
+    to_review_by: AgentId | None = seldom("Waiting for this reviewer's verdict")
     triage: bool = seldom("Only those in triage", False)
     ready: bool = optional("Could start now", False)
     overdue: bool = optional("Open and past its deadline", False)
@@ -169,6 +171,10 @@ def _conditions(tx: Tx, wanted: TaskFilter) -> list[Any]:
         conditions += [in_any_case(tasks.c.tags, tag, is_list=True) for tag in wanted.tag]
     if wanted.since:
         conditions.append(sa.func.coalesce(tasks.c.closed_at, tasks.c.updated_at) >= wanted.since)
+    if wanted.to_review_by:
+        is_pending = reviews.c.ended_at.is_(None) & (reviews.c.status == "pending")
+        pending = sa.select(reviews.c.task_id).where(is_pending, reviews.c.reviewer == wanted.to_review_by)
+        conditions.append(tasks.c.id.in_(pending))
     if wanted.failed:
         latest = sa.select(runs.c.outcome).where(runs.c.task_id == tasks.c.id).order_by(runs.c.id.desc()).limit(1)
         conditions += [tasks.c.closed_at.is_(None), latest.scalar_subquery().in_(("failed", "timed_out"))]

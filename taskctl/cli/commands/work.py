@@ -64,6 +64,9 @@ def command(
       taskctl work --as builder --concurrency 4 --drain --done-on-exit -- ./build.sh
     """
     require_own_process()
+    if sys.stdout.isatty():
+        # The agent is who works, but a person is who watches.
+        current().forced_format = current().forced_format or "table"
     from taskctl.config.host import load_config
     from taskctl.config.identity import named_caller
     from taskctl.worker.loop import Worker

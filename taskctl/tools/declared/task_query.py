@@ -126,7 +126,14 @@ def ready(tx: Tx, args: TaskFilter) -> Json:
     return list_tasks(tx, args.model_copy(update={"ready": True}))
 
 
-@action("task_query.why", "tasks_read", "task why ID", "task why 7", aliases=("task explain|why-blocked|blockers",))
+@action(
+    "task_query.why",
+    "tasks_read",
+    "task why ID",
+    "task why 7",
+    columns="reason",
+    aliases=("task explain|why-blocked|blockers",),
+)
 def why(tx: Tx, args: OneTask) -> Json:
     """Say why a task is not running."""
     from taskctl.dispatch.waits import explain

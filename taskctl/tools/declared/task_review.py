@@ -33,7 +33,8 @@ class Rejection(TaskRef):
 )
 def approve(tx: Tx, args: Approval) -> Json:
     """Approve a task that is in review. It is done once its work has landed."""
-    return public(reviews.approve(tx, get_task(tx, args.task_id), args.note, args.commit))
+    task = public(reviews.approve(tx, get_task(tx, args.task_id), args.note, args.commit))
+    return task | ({"waits_for": "landing"} if task["status"] == "review" else {})
 
 
 @action(
