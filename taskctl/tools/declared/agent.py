@@ -125,7 +125,14 @@ def update_status(tx: Tx, args: StatusUpdate) -> Json:
     return _shown(tx, registry.save_agent(tx, agent_id, {"current_status": args.status, "current_task_id": task_id}))
 
 
-@action("agent_resume", "agents_admin", "agent resume AGENT_ID", "agent resume coder", aliases=("agent unpause|retry",))
+@action(
+    "agent_resume",
+    "agents_admin",
+    "agent resume AGENT_ID",
+    "agent resume coder",
+    aliases=("agent unpause|retry|enable",),
+    fallbacks=("resume",),
+)
 def resume(tx: Tx, args: NamedAgent) -> Json:
     """End an agent's pause, whether its trouble or its status made it."""
     agent = tx.get(agents, args.agent_id, "agent")
