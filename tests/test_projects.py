@@ -8,6 +8,7 @@ import tomllib
 import pytest
 
 from taskctl.errors import Conflict, Forbidden
+from tests.harness import Fleet
 from tests.shop import LANDED, Shop, git, write
 
 
@@ -189,6 +190,29 @@ def test_a_repository_inside_the_worktree_is_refused_and_never_deleted_unasked(s
     shop.fleet.status(task_id, "cancelled")
     shop.land()
     assert (folder / "vendor/code").exists()
+
+
+def test_changes_inside_a_submodule_are_refused_rather_than_lost(shop):
+    local = ("-c", "protocol.file.allow=always", "submodule")
+    git(shop.fleet.home, "clone", "--quiet", shop.root, "library")
+    shop.git(*local, "add", shop.fleet.home / "library", "lib")
+    shop.commit({})
+    shop.configure(setup=["git", *local, "update", "--init"], check=None)
+    task_id, folder = shop.start({"lib/README": "Changed\n"})
+    for step in (("status",), ("commit", "--all", "--message", "Never pushed")):
+        git(folder / "lib", *step)
+        with pytest.raises(Conflict, match="cannot land from here: lib"):
+            shop.fleet.status(task_id, "done", by="coder")
+    git(folder / "lib", "push", "origin", "HEAD:refs/heads/fix")
+    shop.fleet.status(task_id, "done", by="coder")
+    assert shop.land().landed == [task_id] and shop.worktrees() == []
+
+
+def test_a_process_with_another_data_folder_finds_the_same_worktree(shop, tmp_path):
+    task_id, folder = shop.start({"cart": "1"})
+    server = Fleet(tmp_path, f"sqlite:///{shop.fleet.home}/taskctl.db")
+    server.configure(shop.fleet.config.path.read_text())
+    assert server.call("task_worktree", task_id=task_id, by="coder")["path"] == str(folder)
 
 
 def test_without_worktrees_the_check_runs_in_the_folder_and_nothing_is_committed(shop):

@@ -17,6 +17,7 @@ UNFINISHED = ".unfinished"
 TEMPORARY = "check-"
 # In the checkout's Git folder: the untracked files that `setup` or a check made, each with its size and time.
 _GENERATED = "taskctl-generated"
+_SUBMODULE_MODE = "160000"
 
 
 class Checkout:
@@ -86,7 +87,21 @@ class Checkout:
                 draft.replace(self.git_folder / _GENERATED)
 
     def nested_repositories(self) -> list[str]:
-        return [path for path in self._authored(self.git) if path.endswith("/")]
+        """Those that hold work which no commit here can: new ones, and submodules that were changed."""
+        entries = (entry.split("\t", 1) for entry in self.git.paths("ls-files", "--stage", "-z"))
+        submodules = [path for details, path in entries if details.startswith(_SUBMODULE_MODE)]
+        new = [path for path in self._authored(self.git) if path.endswith("/")]
+        return new + [path for path in submodules if self._holds_unshared_work(path)]
+
+    def _holds_unshared_work(self, submodule: str) -> bool:
+        folder = self.path / submodule
+        if not (folder / ".git").exists():
+            return folder.is_dir() and any(folder.iterdir())
+        git = Git(folder)
+        unpushed = git("rev-list", "--max-count=1", "HEAD", "--not", "--remotes", "--tags")
+        landed = f"refs/heads/{self.repository.settings.land_on}:{submodule}"
+        is_new = unpushed and unpushed != self.git.ask("rev-parse", "--quiet", "--verify", landed)
+        return bool(is_new or git("status", "--porcelain", "--untracked-files=normal"))
 
     def _untracked(self, git: Git) -> list[str]:
         return git.paths("ls-files", "--others", "--exclude-standard", "-z")

@@ -43,7 +43,7 @@ def inspect_work(
         repository = Repository.open(config, task["project"])
         if task["clone"] == repository.clone_id:
             if not commit:
-                _refuse_markers(repository, task)
+                _refuse_unfinished(repository, task)
             if check:
                 found["check_result"] = check_work(Checks(repository, stop, log), task, run_id)
             if commit:
@@ -51,9 +51,10 @@ def inspect_work(
     return found
 
 
-def _refuse_markers(repository: Repository, task: Json) -> None:
+def _refuse_unfinished(repository: Repository, task: Json) -> None:
     worktree = Worktree(repository, task["branch"])
     if worktree.is_whole:
+        worktree.refuse_nested_repositories()
         refuse_markers(repository, LandingBranch(repository).base(fetch=False).commit, worktree.current_tree())
 
 

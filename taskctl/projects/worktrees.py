@@ -51,7 +51,9 @@ class Worktree(Checkout):
         repository, git, own_ref = self.repository, self.git, f"refs/heads/{self.branch}"
         if not as_it_is and any(self.git_folder.glob("rebase-*")):
             raise Unfinished("A rebase is under way in the worktree", "Finish or abort it.")
-        tree = self._stage(git, refuse_repositories=not as_it_is)
+        if not as_it_is:
+            self.refuse_nested_repositories()
+        tree = self._stage(git)
         if not as_it_is:
             refuse_markers(repository, base, tree)
         # The program may have switched branch, or be in the middle of a merge. Nothing that it committed is dropped.
@@ -79,7 +81,7 @@ class Worktree(Checkout):
             index = Path(folder, "index")
             # With its time, by which Git tells the files that it must read again.
             shutil.copy2(self.git_folder / "index", index)
-            return self._stage(self.git.using(GIT_INDEX_FILE=str(index)), refuse_repositories=False)
+            return self._stage(self.git.using(GIT_INDEX_FILE=str(index)))
 
     def update(self, source: str, name: str, *, leave_conflicts: bool) -> list[str]:
         """Merges a commit in, if all here is committed. Returns the files in conflict."""
@@ -97,13 +99,15 @@ class Worktree(Checkout):
             self.git.run("merge", *options, "--allow-unrelated-histories", "-m", message, source, allow=(1,))
         return conflicts
 
-    def _stage(self, git: Git, refuse_repositories: bool) -> str:
-        authored = self._authored(git)
-        if refuse_repositories and (nested := [path for path in authored if path.endswith("/")]):
+    def refuse_nested_repositories(self) -> None:
+        if nested := self.nested_repositories():
             raise Unfinished(
-                f"The worktree holds another Git repository, whose files cannot be committed: {listed(nested)}",
-                "Remove it or its .git folder, or ignore it.",
+                f"The worktree holds work in another Git repository, which cannot land from here: {listed(nested)}",
+                "Remove a new repository or its .git folder, or ignore it. Push a submodule's changes, or undo them.",
             )
+
+    def _stage(self, git: Git) -> str:
+        authored = self._authored(git)
         git("add", "--update")
         if files := [path for path in authored if not path.endswith("/")]:
             git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin="\0".join(files) + "\0")
