@@ -122,8 +122,10 @@ def test_a_helper_serves_its_own_board_alone(shared, sqlite_fleet):
 def test_a_small_file_is_imported_warm_and_a_pipe_or_a_missing_one_is_handed_back(shared, tmp_path):
     (tmp_path / "tasks.csv").write_text("Title\nFrom a file\n")
     assert shared.json("import", "csv", tmp_path / "tasks.csv", "--dry-run")["imported"] == {"tasks": 1}
+    served = shared.calls()
     piped = shared.run("import", "csv", "/dev/stdin", "--dry-run", input="Title\nOne\nTwo\n")
     assert json.loads(piped.stdout)["imported"] == {"tasks": 2}
+    assert shared.calls() == served
     assert "There is no file" in shared.run("import", "csv", tmp_path / "missing.csv").stderr
 
 
