@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,6 +18,8 @@ from taskctl.store.transaction import Row, Tx
 
 _COPY_NULL = r"\N"
 _COPY_ESCAPES = (("\\", r"\\"), ("\n", r"\n"), ("\r", r"\r"), ("\t", r"\t"))
+# A whole batch of the search index, which is written out at the end of each statement.
+_VALUES_PER_STATEMENT = 4000
 WORTH_A_REBUILD = 20_000
 _SEARCH_INDEX = sa.text(
     "SELECT pg_get_indexdef(indexrelid) FROM pg_index JOIN pg_class ON oid = indexrelid "
@@ -58,9 +61,8 @@ def prepare_insert(tx: Tx, table: sa.Table, encoded: Encoded) -> Callable[[], ob
     dialect, names = tx.connection.dialect, [*encoded.ids, *encoded.others]
     target = f"{table.name} ({', '.join(map(dialect.identifier_preparer.quote, names))})"
     if dialect.name == "sqlite":
-        stored = list(zip(*encoded.ids.values(), *encoded.others.values(), strict=True))
-        sql = f"INSERT INTO {target} VALUES ({','.join('?' * len(names))})"
-        return partial(tx.connection.exec_driver_sql, sql, stored)
+        values = tuple(chain.from_iterable(zip(*encoded.ids.values(), *encoded.others.values(), strict=True)))
+        return partial(_insert_values, tx, target, len(names), values)
     ids = ([_COPY_NULL if one is None else str(one) for one in values] for values in encoded.ids.values())
     lines = map("\t".join, zip(*ids, *encoded.others.values(), strict=True))
     return partial(_copy, tx, target, ("\n".join(lines) + "\n").encode())
@@ -151,6 +153,15 @@ def _for_copy(column: sa.Column[Any], values: Sequence[Any]) -> list[str]:
     for character, escape in _COPY_ESCAPES:
         joined = joined.replace(character, escape)
     return [_COPY_NULL if value is None else text for value, text in zip(values, joined.split("\0"), strict=True)]
+
+
+def _insert_values(tx: Tx, target: str, width: int, values: tuple[Any, ...]) -> None:
+    """Many rows to a statement, since SQLite opens each index and updates the id counter once for each."""
+    step = _VALUES_PER_STATEMENT // width * width
+    for start in range(0, len(values), step):
+        some = values[start : start + step]
+        rows = ",".join([f"({','.join('?' * width)})"] * (len(some) // width))
+        tx.connection.exec_driver_sql(f"INSERT INTO {target} VALUES {rows}", some)
 
 
 def _copy(tx: Tx, target: str, lines: bytes) -> None:
