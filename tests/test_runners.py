@@ -101,6 +101,17 @@ def test_a_runners_program_acts_only_as_its_agent_and_cannot_make_the_worker_wri
     assert not (fleet.home / "elsewhere").exists() and list((fleet.home / "relays").iterdir()) == []
 
 
+def test_a_report_stands_when_its_program_does_not_wait_for_the_check(sqlite_fleet):
+    fleet = sqlite_fleet
+    wait = "touch checking; until test -s pid && ! kill -0 $(cat pid); do sleep 0.05; done; sleep 0.5"
+    fleet.configure(f'[checks.slow]\ncommand = ["sh", "-c", "{wait}"]')
+    fleet.task(check="slow")
+    script = f"""cd {fleet.home}; echo $$ > pid; taskctl task status 1 done --note Reported &
+    until test -e checking; do sleep 0.05; done"""
+    run_as_claude(fleet, script).check_returncode()
+    assert fleet.get(1)["status_note"] == "Reported"
+
+
 def test_a_session_is_resumed_unless_its_run_failed(live_fleet):
     live_fleet.task()
     script = f"""cd {live_fleet.home}; echo "$*" | grep -o -e '--resume.*' -e ' --model.*' >> commands

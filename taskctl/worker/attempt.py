@@ -32,6 +32,10 @@ _RUNNER_GAP_SECONDS, _RUNNER_TICK_SECONDS = 0.02, 0.05
 _OFFLINE_BACKOFFS = 6
 # A program that calls through its worker needs none of these.
 _BOARD_CREDENTIALS = ("TASKCTL_TOKEN", "TASKCTL_SERVER", "TASKCTL_DATABASE_URL")
+_FOR_THE_COMMAND = (
+    RELAY_VARIABLE,
+    *(f"TASKCTL_{name}" for name in ("WARM", "AGENT", "TASK", "RUN", "PROJECT", "ROLE")),
+)
 
 
 class Attempt:
@@ -97,14 +101,18 @@ class Attempt:
         with Relay(self._config, briefing.agent) as relay:
             variables = {name: value for name, value in variables.items() if name not in _BOARD_CREDENTIALS}
             variables |= {RELAY_VARIABLE: str(relay.folder), "TASKCTL_WARM": "0"}
-            return self._run_runner(options.runner, briefing, variables, relay)
+            ending = self._run_runner(options.runner, briefing, variables, relay)
+            if ending == Ending("exited", 0):
+                relay.wait_for_reports(self._stopped)
+            return ending
 
     def _run_runner(self, name: str, briefing: Briefing, variables: dict[str, str], relay: Relay) -> Ending:
         checks = self._check_commands()
         advice = [f"You may run a check yourself: {check}" for check in checks]
         briefing = replace(briefing, taskctl=shlex.join(own_command()), advice=[*briefing.advice, *advice])
         allowance = self._task.get("allowance_usd")
-        start = Start(briefing.agent, briefing.taskctl, relay.folder, checks, self._options.args, None, allowance)
+        own = {name: variables[name] for name in _FOR_THE_COMMAND}
+        start = Start(briefing.agent, briefing.taskctl, relay.folder, own, checks, self._options.args, None, allowance)
         if session := self._session:
             self._output.start(name, Counter(session["spent"]))
             command = RUNNERS[name].command(replace(start, session_id=session["session_id"]))

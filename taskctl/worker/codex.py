@@ -38,6 +38,8 @@ class Codex(Runner):
         # Were `setup`'s server on, its calls would need an approval that nobody is there to give.
         server = f"mcp_servers.{mcp_server_name(start.agent)}"
         settings = ['approval_policy="never"', f'{server}.command="taskctl"', f"{server}.enabled=false"]
+        # Its user may have told it to pass on no variables.
+        settings += [f"shell_environment_policy.set.{name}={_toml(value)}" for name, value in start.variables.items()]
         has_own_sandbox = any(word.startswith(("-s", "--sandbox")) for word in start.more_arguments)
         return [
             *("codex", "exec", "--json", "--skip-git-repo-check"),
@@ -141,6 +143,10 @@ class Codex(Runner):
             case _, {"type": "function_call_output" | "custom_tool_call_output", "call_id": call, "output": output}:
                 if (asked := self._calls.pop(call, None)) and _REFUSAL.search(text_of(output)):
                     self.note_refusal(asked)
+
+
+def _toml(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _tokens(usage: Json) -> Counter[str]:

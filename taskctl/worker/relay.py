@@ -15,6 +15,9 @@ from taskctl.errors import Forbidden, Invalid, as_taskctl_error
 from taskctl.formats.jsonio import Json, dumps, loads
 from taskctl.formats.limits import DOCUMENT_BYTES
 
+_REPORTS = ("task_status", "task_bulk_status")
+_POLL_SECONDS = 0.1
+
 
 class Relay:
     """The program can write in the folder, so no link in it is followed."""
@@ -23,6 +26,7 @@ class Relay:
         # Not under /tmp, where the sandboxes of other agents may write.
         self._parent, self._agent = config.default_database.parent / "relays", agent
         self._lock, self._is_open = threading.Lock(), False
+        self._reports: list[threading.Event] = []
 
     def __enter__(self) -> Self:
         self._parent.mkdir(parents=True, exist_ok=True)
@@ -50,6 +54,12 @@ class Relay:
                         call = file.read(DOCUMENT_BYTES) or b""
                     threading.Thread(target=self._answer, args=(name.removesuffix(CALL), call), daemon=True).start()
 
+    def wait_for_reports(self, stop: threading.Event) -> None:
+        """A program may tire of waiting for its check, and exit. Its report stands."""
+        for is_answered in self._reports:
+            while not (is_answered.wait(_POLL_SECONDS) or stop.is_set()):
+                pass
+
     def _answer(self, name: str, call: bytes) -> None:
         try:
             answer = {"result": self._make(loads(call, "The call"))}
@@ -68,7 +78,12 @@ class Relay:
             case {"tool": "worker" | "landing"}:
                 raise Forbidden("Only the worker itself may use that tool")
             case {"tool": str(tool), "arguments": arguments}:
-                return self._client.call(tool, arguments)
+                is_answered = threading.Event()
+                self._reports += [is_answered] if tool in _REPORTS else []
+                try:
+                    return self._client.call(tool, arguments)
+                finally:
+                    is_answered.set()
         raise Invalid("A call needs a tool and its arguments")
 
     def _open(self, name: str, flags: int) -> int:

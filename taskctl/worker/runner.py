@@ -28,6 +28,8 @@ class Start:
     # How the prompt spells `taskctl`, and the folder through which that command reaches the worker.
     taskctl: str
     relay: Path
+    # What that command needs in its environment.
+    variables: dict[str, str]
     # The command lines of the task's checks.
     checks: list[str]
     more_arguments: list[str]

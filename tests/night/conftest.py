@@ -13,8 +13,8 @@ from tests.night.stage import Night
 from tests.serving import serving, token_for
 
 _BOARDS = ("sqlite", "postgresql", "server")
-# It starts the real programs seven times.
-collect_ignore = [] if os.environ.get("WHOLE_NIGHT") else ["test_project.py"]
+# One starts the real programs seven times, and the other waits for Codex's own retries.
+collect_ignore = [] if os.environ.get("WHOLE_NIGHT") else ["test_project.py", "test_network.py"]
 
 
 def pytest_generate_tests(metafunc):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import select
 import threading
 import time
 from collections import Counter
@@ -35,6 +36,13 @@ class Call:
 
 
 @dataclass
+class Slow:
+    """A reply that takes half a minute. It is not served to a program that has hung up by then."""
+
+    reply: object
+
+
+@dataclass
 class Refusal:
     """limit, login, billing, overload or throttle."""
 
@@ -60,7 +68,7 @@ _OPENAI_ERRORS = {
 
 
 class Model(ThreadingHTTPServer):
-    """`script` takes a `Turn`, and returns text, a `Shell`, a `Call` or a `Refusal`."""
+    """`script` takes a `Turn`, and returns text, a `Shell`, a `Call`, a `Slow` or a `Refusal`."""
 
     daemon_threads = True
 
@@ -116,6 +124,10 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, turn, refusal, events):
         self.server.turns.append(turn)
         reply = self.server.script(turn)
+        if isinstance(reply, Slow):
+            if select.select([self.connection], [], [], 30)[0]:
+                return None
+            reply = reply.reply
         if isinstance(reply, Refusal):
             status, headers, body = refusal(reply)
             return self._send(status, headers, json.dumps(body))

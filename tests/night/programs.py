@@ -13,6 +13,7 @@ analytics.enabled = false
 feedback.enabled = false
 features.plugins = false
 features.apps = false
+shell_environment_policy.inherit = "core"
 # The tests' boards lie under /tmp, which the sandbox would leave open.
 sandbox_workspace_write.exclude_slash_tmp = true
 
@@ -26,12 +27,12 @@ stream_max_retries = 0
 """
 
 
-def environment(folder, model, subscription=False):
+def environment(folder, url, subscription=False):
     """All of it: nothing is inherited."""
     home, temporary = folder / "user", folder / "tmp"
     for needed in (home / ".codex", temporary):
         needed.mkdir(parents=True, exist_ok=True)
-    (home / ".codex/config.toml").write_text(_CODEX_CONFIG.format(url=model.url))
+    (home / ".codex/config.toml").write_text(_CODEX_CONFIG.format(url=url))
     path = [INSTALLED, Path(shutil.which("node")).parent, "/usr/bin", "/bin"]
     return {
         "HOME": str(home),
@@ -39,9 +40,9 @@ def environment(folder, model, subscription=False):
         "PATH": os.pathsep.join(map(str, path)),
         "TZ": "UTC",
         "TASKCTL_WARM": "0",
-        "HTTPS_PROXY": model.url,
+        "HTTPS_PROXY": url,
         "NO_PROXY": "127.0.0.1",
-        "ANTHROPIC_BASE_URL": model.url,
+        "ANTHROPIC_BASE_URL": url,
         "CLAUDE_CODE_OAUTH_TOKEN" if subscription else "ANTHROPIC_API_KEY": "made-up-anthropic-key",
         "CLAUDE_CODE_MAX_RETRIES": "0",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",

@@ -39,7 +39,11 @@ class Night:
     def __init__(self, fleet, program, model, folder, board_variables):
         self.fleet, self.program, self.model, self.folder = fleet, program, model, folder / "work"
         self.folder.mkdir()
-        self._environment = environment(folder, model, subscription=True) | board_variables
+        self._board_variables = board_variables
+        self.point_at(model.url)
+
+    def point_at(self, url):
+        self._environment = environment(self.folder.parent, url, subscription=True) | self._board_variables
 
     @contextmanager
     def working(self, *flags, plain=False, agent="coder", program=None):

@@ -1,6 +1,6 @@
 """Budgets over the real programs, with a model that never stops."""
 
-from tests.night.model import Shell
+from tests.night.model import Shell, Slow
 from tests.night.stage import finish
 
 # The model's replies grow a little, and none in these scenes is larger.
@@ -18,10 +18,14 @@ def finish_at_once(turn):
 def test_a_token_budget_stops_parallel_programs_and_they_go_on_when_it_is_raised(night):
     tasks = [night.fleet.task() for _ in range(2)]
     night.fleet.call("budget_set", tokens=5000)
-    night.model.script = endless
+
+    def spent():
+        return night.model.served["input_tokens"] + night.model.served["output_tokens"]
+
+    # On a busy machine, a model that answers at once would outrun any worker.
+    night.model.script = lambda turn: Slow(endless(turn)) if spent() >= 5000 else endless(turn)
     night.drain("--concurrency", 2)
-    spent = night.model.served["input_tokens"] + night.model.served["output_tokens"]
-    assert 5000 <= spent <= 5000 + 2 * _REPLY_TOKENS
+    assert 5000 <= spent() <= 5000 + 2 * _REPLY_TOKENS
     assert ([run["outcome"] for run in night.runs()], night.statuses()) == (["over_budget"] * 2, ["todo"] * 2)
     [message] = night.messages()
     assert "budget" in message

@@ -54,7 +54,8 @@ def command(
 
     The program gets the task on stdin, and TASKCTL_AGENT, TASKCTL_TASK and TASKCTL_RUN. The status that it sets
     stands. Exit 0 alone finishes a task only if its check passes or with --done-on-exit. Exit 75 means rate-limited.
-    Anything else is a failed attempt, and the third blocks the task and escalates.
+    Anything else is a failed attempt, and the third blocks the task and escalates. A provider's error, or failures on
+    three tasks in a row, pause the agent instead.
 
     Options that are not given come from [workers.AGENT] in config.toml.
 
