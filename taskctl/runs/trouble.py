@@ -115,13 +115,13 @@ def stops_a_drain(tx: Tx, agent: Agent) -> bool:
 
 def explained(tx: Tx, agent: Agent) -> str:
     name, kind = agent["agent_id"], agent["trouble"] or ""
-    resume = f"taskctl agent resume {name}"
+    retry = f"Its worker keeps trying. To try now: taskctl agent resume {name}"
     advice = {
-        "limit": f"It goes on by itself at {local_text(agent['paused_until'] or tx.now, tx.zone)}.",
-        "login": f"Log it in again. It keeps trying, or tries at once after: {resume}",
-        "billing": f"Add credit. It keeps trying, or tries at once after: {resume}",
-        "failing": f"It keeps trying. Block any task that is at fault itself. See: taskctl task runs --agent {name}",
-    }.get(kind, f"It keeps trying, or tries at once after: {resume}")
+        "limit": f"Its worker goes on at {local_text(agent['paused_until'] or tx.now, tx.zone)}.",
+        "login": f"Log it in again. {retry}",
+        "billing": f"Add credit. {retry}",
+        "failing": f"If the tasks are at fault, block them: `taskctl task runs --agent {name}` lists them. {retry}",
+    }.get(kind, retry)
     words = one_line(" ".join((agent["trouble_note"] or "").split())[-400:], 400)
     said = f' Its last words: "{words}".' if words else ""
     return f"{name} {TROUBLES[kind]}, and its tasks wait.{said} {advice}"

@@ -117,7 +117,9 @@ class Worker:
                 return True
             outlook = self._patiently("idle", worker_id=self._id, drain=self._options.drain, **self._projects.scope())
         if "trouble" in outlook:
-            raise Unavailable(outlook["trouble"], "The drain has stopped, and tries no more.")
+            raise Unavailable(
+                outlook["trouble"], "A drain does not wait for that. Start it again, or leave out --drain."
+            )
         return bool(outlook["drained"])
 
     def _work_on_one(self, slot: _Slot) -> str | None:

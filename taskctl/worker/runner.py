@@ -14,7 +14,7 @@ from taskctl.formats.text import count, one_line
 from taskctl.worker.troubles import Trouble
 
 TOKEN_KINDS = ("input_tokens", "cached_tokens", "output_tokens")
-_RESULT_LINES, _RESULT_CHARACTERS = 30, 3000
+_RESULT_LINES, _RESULT_WIDTH = 30, 300
 _MOST_REFUSED_CALLS = 20
 # It becomes a part of a command line and of a file's name.
 _SESSION_ID = re.compile(r"\w[\w.-]{0,99}")
@@ -97,11 +97,10 @@ def call_step(tool: str, arguments: Any) -> str:
 
 
 def result_step(text: str) -> str:
-    whole = text.strip("\n")
-    shown = "\n".join(whole[:_RESULT_CHARACTERS].split("\n")[:_RESULT_LINES])
-    rest = whole.count("\n") - shown.count("\n")
-    more = f"\n… {count(rest, 'more line') if rest else 'more'} with --raw" if shown != whole else ""
-    return textwrap.indent(shown + more, "  ")
+    lines = text.strip("\n").split("\n")
+    shown = [line if len(line) <= _RESULT_WIDTH else line[:_RESULT_WIDTH] + "…" for line in lines[:_RESULT_LINES]]
+    more = [f"… {count(len(lines) - len(shown), 'more line')} with --raw"] if len(lines) > len(shown) else []
+    return textwrap.indent("\n".join(shown + more), "  ")
 
 
 def text_of(content: str | list[Json] | None) -> str:

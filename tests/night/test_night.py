@@ -19,15 +19,19 @@ def write_answer(turn):
 
 def test_finishing_a_task(night):
     fleet, outside = night.fleet, night.fleet.home / "outside"
-    check = f'[checks.tests]\ncommand = ["grep", "42", "{night.folder}/answer.txt"]\n'
+    script = fleet.script("check.sh", f"grep 42 {night.folder}/answer.txt")
+    check = f'[checks.tests]\ncommand = ["{script}"]\n'
     fleet.configure(fleet.config.path.read_text() + check)
     (role := night.folder / "role.md").write_text("You are careful.")
     task = fleet.task("Find the answer", check="tests")
-    night.model.script = in_order(finish, write_answer, Shell(f"touch {outside}"), finish)
-    night.drain("--instructions", role)
+    steps = (write_answer, lambda turn: command_in(turn, "You may run a check"), Shell("perl -e 'print 6 * 7'"))
+    night.model.script = in_order(finish, *steps, Shell(f"touch {outside}"), finish)
+    more = ["--allowedTools", "Bash(perl *)"] if night.program == "claude" else ["--color", "never"]
+    night.drain("--instructions", role, arguments=more)
     [run], last = night.runs(), night.model.turns[-1]
     assert (fleet.get(task)["status"], fleet.get(task)["status_note"]) == ("done", "All done")
     assert last.prompts[-1].startswith("You are careful.") and "The check tests failed" in last.results[0]
+    assert all(result.strip().endswith("42") for result in last.results[2:4])
     assert run["refused_calls"] == [f"touch {outside}"] and not outside.exists()
     assert run["model"] == last.request["model"] and run["session_id"]
     assert run["cost_usd"] > 0 if night.program == "claude" else run["cost_usd"] is None

@@ -42,7 +42,8 @@ def claim_one(tx: Tx, args: Claim) -> Outcome:
     "task runs --live",
     listed=False,
     aliases=("task attempts", "run list"),
-    columns="id task_id agent_id started_at ended_at outcome exit_code input_tokens output_tokens cost_usd refused_calls output",
+    columns="id task_id agent_id started_at ended_at outcome exit_code input_tokens output_tokens cost_usd "
+    "refused_calls output",
 )
 def list_runs(tx: Tx, args: Runs) -> Json:
     """List a task's attempts in order, or every task's, the newest first."""
