@@ -106,6 +106,9 @@ review approve 7 = task approve 7
 budget set --agent coder --daily 5 = budget set --agent coder --usd 5 --per day
 budget set 5 = budget set --usd 5
 cost --today = usage report --from today
+task heartbeat 7 --as coder = agent heartbeat --as coder
+task create Fix --needs-review --meta a=b = task create Fix --reviewer human --metadata '{"a": "b"}'
+task list --needs-review --count = task list --status review --total
 notify test = transport test human
 """
 
@@ -129,6 +132,7 @@ def test_a_guess_makes_the_same_call_as_the_documented_command(meaning, line):
         ("task modify 1 -docs", "could be an option or a tag"),
         ("task review 1 -m Bad", "no option -m"),
         ("task done", "For example: taskctl task done 7"),
+        ("stop", "`taskctl pause` stops new work"),
         ("agent lst", "Did you mean `taskctl agent list`"),
         ("escalation respond 1 acknowlege", "Did you mean acknowledge"),
         ("template delete nightly", "neither an id nor a known name"),
@@ -146,7 +150,7 @@ def test_a_guess_makes_the_same_call_as_the_documented_command(meaning, line):
         ("task shwo 1", "Did you mean `taskctl task get`?"),
         ("serach x", "Did you mean `taskctl task search`?"),
         ("agent claim", "Did you mean `taskctl task claim`?"),
-        ("rule frobnicate", "Use one of: list, get"),
+        ("rule frobnicate", "Use one of: create, delete"),
     ],
 )
 def test_a_wrong_guess_is_told_what_is_right_and_changes_nothing(fleet, line, words):

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from taskctl.formats.times import parse_time
+from taskctl.formats.times import parse_time, with_year
 
 # A Wednesday, at noon in Toronto.
 NOW = datetime(2027, 3, 10, 17, tzinfo=UTC)
@@ -54,3 +54,12 @@ def test_times_as_people_type_them(typed, options, expected):
 def test_what_is_ambiguous_or_no_time_is_refused(typed):
     with pytest.raises(ValueError, match=r"."):
         parse_time(typed, NOW, TORONTO)
+
+
+def test_only_a_day_that_is_typed_now_may_lack_its_year():
+    typed = [("Mar 25", False), ("Jan 5th 5pm", False), ("4 March", True), ("Dec 1", True), ("Mar 4, 2020", False)]
+    assert [parse_time(with_year(text, NOW.date(), past), NOW, TORONTO).year for text, past in typed] == [
+        *(2027, 2028, 2027, 2026, 2020)
+    ]
+    with pytest.raises(ValueError, match="not a time"):
+        parse_time("Mar 25", NOW, TORONTO)

@@ -41,7 +41,8 @@ _SAME_VERBS = [
     )
 ]
 # These commands need no verb, and may be given one.
-_IMPLIED_VERBS = dict.fromkeys(("work", "worker", "serve", "server"), ("start", "run")) | {"backup": ("create", "save")}
+_IMPLIED_VERBS: dict[str, tuple[str, ...]] = dict.fromkeys(("work", "worker", "serve", "server"), ("start", "run"))
+_IMPLIED_VERBS |= {"backup": ("create", "save"), "export": ("tasks", "board", "all"), "report": ("morning", "daily")}
 _VERDICTS = {"--approve": "approve", "--request-changes": "reject", "--reject": "reject"}
 # By a file's ending. JSON could come from several systems.
 _IMPORTERS = {"csv": ("import", "csv"), "tsv": ("import", "csv"), "db": ("import", "board")}
@@ -85,7 +86,10 @@ def readings(words: list[str]) -> Iterator[tuple[Path, list[str]]]:
         yield ("task", "status"), words[1:]
     yield (first,), words[1:]
     yield from (((first, verb), words[2:]) for verb in verbs_like(second))  # `review list`
-    yield from _under("task", words)
+    if first in ("start", "stop", "restart", "kill") and not any(map(is_id, words)):  # Of the fleet, then.
+        yield from [(("up",), words[1:])] * (first == "start")
+    else:
+        yield from _under("task", words)
 
 
 def _under(noun: str, words: list[str], is_plural: bool = False) -> Iterator[tuple[Path, list[str]]]:
@@ -104,6 +108,8 @@ def _under(noun: str, words: list[str], is_plural: bool = False) -> Iterator[tup
     verb = _plain(verb)
     if noun == "task" and verb in ("subtask", "add-subtask") and (named := [*ids, *rest][rest[:1] == ["add"] :]):
         yield ("task", "create"), ["--parent", *named] if is_id(named[0]) else named
+    if noun == "task" and "create" in verbs_like(verb) and rest[:1] in (["-f"], ["--file"], ["--from-file"]):
+        yield from [(("task", "plan"), rest[1:])] * any(word.endswith((".yaml", ".yml", ".json")) for word in rest[1:2])
     if (noun, verb) == ("task", "import") and rest and rest[0].lower().endswith((".csv", ".tsv")):
         yield ("import", "csv"), rest
     if verb == "review" and len(verdicts := _VERDICTS.keys() & rest) == 1:  # gh's `review 7 --approve`

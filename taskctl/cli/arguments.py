@@ -115,6 +115,10 @@ class _Reader:
             pass
         elif typed == "--quiet" or (typed == "-q" and not (self._meaning(typed) and self._value_follows())):
             current().only_ids = True
+        elif typed == "--count" and "--total" in self.known and not self._value_follows():
+            self._add("--total", None)
+        elif typed == "--needs-review" and "--reviewer" in self.known:
+            self._add(*(("--status", "review") if self.command.name == "list" else ("--reviewer", "human")))
         elif flag := self._meaning(typed):
             if _is_switch(self.known[flag]) and equals:
                 raise Misuse(f"{typed} takes no value")
@@ -227,7 +231,9 @@ class _Reader:
                 self._add(trailing.pop(0), word)
             elif self.command.name == "update" and self._names_a_field(word):  # `task set 7 priority high`
                 self._add(str(self._meaning(f"--{word}")), next(words))
-            elif parse_span(word) and "--since" in self.known:  # `report 12h`
+            elif self.command.name == "heartbeat" and is_id(word):
+                pass  # It renews every claim of the caller.
+            elif (parse_span(word) or word in ("today", "yesterday")) and "--since" in self.known:  # `report 12h`
                 self._add("--since", word)
             elif is_list and (choice := self.command.choice_flags.get("--" + word.replace("_", "-"))):
                 self._add(*choice)

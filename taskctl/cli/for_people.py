@@ -11,7 +11,6 @@ _HEADINGS = {
     "actual_minutes": "minutes spent",
     "agent_id": "agent",
     "assigned_to_agent": "assignee",
-    "cost_usd": "cost",
     "created_by_agent": "created by",
     "current_status": "status",
     "current_task_id": "task",
@@ -27,7 +26,6 @@ _HEADINGS = {
     "schedule_expr": "schedule",
     "schedule_tz": "zone",
     "source_id": "source",
-    "spent_usd": "spent",
     "status_from": "from",
     "status_note": "note",
     "status_to": "to",
@@ -43,11 +41,14 @@ _FOR_PROGRAMS |= {"escalation_level", "message_sent", "notice"}
 # These are worth a line only when they differ.
 _USUAL: Json = {"category": "general", "task_category": "general", "actual_minutes": 0, "times_sent": 1, "role": "work"}
 _USUAL |= dict.fromkeys(("untrusted", "triage", "after_hours_auth", "after_hours_capable", "is_internal"), False)
-_USUAL |= dict.fromkeys(("urgent", "run_once", "duplicate"), False)
+_USUAL |= dict.fromkeys(("urgent", "run_once", "duplicate", "over_budget"), False)
+_USUAL |= dict.fromkeys(("runs_without_cost", "total_runs_without_cost", "cached_tokens", "total_cached_tokens"), 0)
+# Objects whose keys are ours. Those of any other, such as `metadata`, are the user's and are shown as they are.
+OWN_OBJECTS = ("review", "usage", "with_subtasks", "database", "pool", "scheduler", "next")
 
 
 def heading(name: str) -> str:
-    return one_line(_HEADINGS.get(name, name).removesuffix("_at").replace("_", " "))
+    return one_line(_HEADINGS.get(name, name).removesuffix("_at").removesuffix("_usd").replace("_", " "))
 
 
 def is_empty(value: Any) -> bool:
@@ -69,6 +70,12 @@ def reworded(result: Json) -> Json:
         shown["waits_for"] = listed([f"#{edge['depends_on_task_id']}" for edge in holding])
     if by_priority := shown.get("by_priority"):
         shown["by_priority"] = {PRIORITY_NAMES[int(number)]: count for number, count in by_priority.items()}
+    if isinstance(parent := shown.get("parent"), dict) and "parent_task_id" in shown:
+        shown |= {"parent_task_id": f"#{parent['id']} {one_line(parent['title'])}", "parent": None}
+    if isinstance(following := shown.get("next"), dict) and "run_id" in following:
+        shown["next"] = {name: following[name] for name in ("id", "title", "run_id")}
+    if isinstance(review := shown.get("review"), dict):
+        shown["review"] = {name: value for name, value in review.items() if name not in ("id", "task_id")}
     if "created_at" in shown and shown.get("updated_at") == shown["created_at"]:
         del shown["updated_at"]
     return shown

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterator
 from types import MappingProxyType
 from typing import Annotated, Any
@@ -23,7 +24,11 @@ _STDIN = "-"
 # Help lists these last.
 _SELDOM_TYPED = ("if_version", "versions", "agent_id", "run_id", "default_project")
 # What else names the subject of a command, by its noun and parameter.
-_SUBJECT_FLAGS = {("task", "id"): ("--task", "--task-id"), ("agent", "agent_id"): ("--id", "--name")}
+_SUBJECT_FLAGS: dict[tuple[str, str], tuple[str, ...]] = {
+    ("task", "id"): ("--task", "--task-id"),
+    ("agent", "agent_id"): ("--id", "--name"),
+}
+_SUBJECT_FLAGS["task", "not_before"] = ("--until",)
 
 
 def function_for(usage: Usage) -> tuple[Callable[..., None], Json]:
@@ -193,6 +198,8 @@ def _value(parameter: Parameter, typed: Any, path: str | None) -> Any:
         from taskctl.formats.documents import read_text
 
         typed = read_text(_STDIN if path is None else path)
+    if parameter.name == "metadata" and typed and (pair := re.fullmatch(r"([\w.-]+)=(.*)", typed)):
+        return {pair[1]: pair[2]}
     return loads(typed, parameter.name) if parameter.kind == "json" and typed is not None else typed
 
 

@@ -17,7 +17,8 @@ from taskctl.tools.declaration import COMMANDS
 _LIKENESS = 0.75
 # What people look for as a command, and where it is instead.
 _ELSEWHERE = {
-    "send tell notify": 'To tell an agent something, comment on its task: taskctl task comment ID "TEXT"',
+    "notify notification": "Alerts go by [transports.human] in config.toml. See: taskctl config path",
+    "send tell": 'To tell an agent something, comment on its task: taskctl task comment ID "TEXT"',
     "stop down kill restart": (
         "`taskctl pause` stops new work, and `taskctl task cancel ID` stops a task. "
         "Stop `taskctl up` with Ctrl+C, or its service with `taskctl service uninstall`."
@@ -54,7 +55,7 @@ def unknown_command(group: Path, args: list[str]) -> Misuse:
     # Under a noun, another noun's verb of the same name is seldom what was meant.
     if found := [path for path in elsewhere if not group or path[:-1] in (("task",), ())]:
         return MistypedCommand(message, suggestion(found))
-    own = [path[-1] for path in listed_paths() if path[:-1] == group]
+    own = sorted(path[-1] for path in listed_paths() if path[:-1] == group)
     return Misuse(message, f"Use one of: {', '.join(own)}." if group else "See: taskctl --help")
 
 

@@ -38,15 +38,15 @@ _SAME_OPTIONS = {
     "--prio --pri": "--priority",
     "--state": "--status",
     "-a --assign --assignee --assign-to --assigned --assigned-to --owner --for --user": _ASSIGNEE,
-    "--to": f"{_ASSIGNEE} --status",
+    "--to": f"{_ASSIGNEE} --status --path --output",
     "--agent --agent-id": "--agent --assigned-to-agent --author",
     "--author --creator": "--author --created-by --from-agent",
-    "--by": "--author --created-by --from-agent --depends-on-task-id",
+    "--by": "--author --from-agent --depends-on-task-id",
     "--after --blocked-by --depends-on --depends --dep --deps --on --needs --prerequisite --add-dep --add-dependency": (
         "--depends-on --depends-on-task-id --timeout-minutes"
     ),
     "--due --deadline --due-date --due-at --due-by --due-in --due-within": "--deadline --due-before",
-    "--defer --defer-until --start-after --start-at --scheduled --snooze --wait --until": "--not-before",
+    "--defer --defer-until --start --start-after --start-at --scheduled --snooze --wait": "--not-before",
     "--parent-id --parent-task --subtask-of --epic": "--parent",
     "--require --capability --capabilities --caps --skill --skills": "--capability --requires",
     "--time --duration --spent --time-spent --mins": "--minutes",
@@ -60,7 +60,11 @@ _SAME_OPTIONS = {
     "-r --reverse": "--descending",
     "--sort-by --order-by --order": "--sort",
     "--group-by --group": "--by",
-    "--since --from --updated-since --changed-since --closed-since --completed-since --updated-after": "--since",
+    "--from": "--since --file",
+    "--meta": "--metadata",
+    "--task-title": "--title",
+    "--choice --option": f"--option {_PROSE}",
+    "--since --updated-since --changed-since --closed-since --completed-since --updated-after": "--since",
     "--cron --schedule --every --expr --recur --repeat --interval": "--schedule --expr",
     "--tz --timezone": "--tz",
     "--concurrency --parallel --jobs --workers --capacity --max-concurrent --max-tasks -n": "--concurrency --slots",
@@ -71,7 +75,7 @@ _SAME_OPTIONS = {
     "--tokens-out --completion-tokens": "--output-tokens",
     "--max-tokens --token-limit": "--tokens",
     "--dryrun --preview": "--dry-run",
-    "--choice --choices --options": "--option",
+    "--choices --options": "--option",
     "--usd --cost --cost-usd --amount --dollars --max-usd --max-cost --cap --budget --limit": "--usd --cost-usd",
     "--period --window": "--per --since",
     "-o --out --output-file": "--output --path --output-tokens",
@@ -80,13 +84,13 @@ _SAME_OPTIONS = {
 }
 MEANINGS = {typed: meant.split() for spellings, meant in _SAME_OPTIONS.items() for typed in spellings.split()}
 
+_OFTEN_CLEARED = ("due", "deadline", "parent", "reviewer", "tags", "description")
 # A switch that stands for an option with a value.
 WITH_A_VALUE = {
     "--mine": ("--assignee", "@me"),
     "--me": ("--assignee", "@me"),
     "--unassign": ("--clear", "assignee"),
-    "--no-due": ("--clear", "deadline"),
-    "--no-deadline": ("--clear", "deadline"),
+    **{f"--{word}-{name}": ("--clear", name) for word in ("no", "clear") for name in _OFTEN_CLEARED},
     "--today": ("--since", "today"),
     "--yesterday": ("--since", "yesterday"),
     "--overnight": ("--since", "12h"),
@@ -97,6 +101,10 @@ WITH_A_VALUE = {
     "--this-month": ("--since", "this month"),
     "--due-today": ("--due-before", "today"),
     "--due-soon": ("--due-before", "3d"),
+    "--due-this-week": ("--due-before", "this week"),
+    "--recent": ("--since", "7d"),
+    **{f"--per-{period}": ("--per", period) for period in ("day", "week", "month")},
+    **dict.fromkeys(("--requires-review", "--require-review"), ("--reviewer", "human")),
     "--daily": ("--per", "day"),
     "--weekly": ("--per", "week"),
     "--monthly": ("--per", "month"),
@@ -106,7 +114,7 @@ WITH_A_VALUE = {
     "--active": ("--status", "in_progress"),
     "--unanswered": ("--status", "open"),
     "--unresolved": ("--status", "open"),
-    "--needs-review": ("--status", "review"),
+    "--in-review": ("--status", "review"),
     **{f"--by-{name}": ("--by", name) for name in ("agent", "task", "project", "model", "date")},
     **{f"--{name}": ("--runner", name) for name in ("claude", "codex")},
 }
@@ -140,6 +148,10 @@ def respellings(option: str, value: str) -> list[list[tuple[str, str | None]]]:
         return [[("--per", period[1].replace("da", "day")), ("--usd", value)]]
     if option == "--format" and value.lower() in ("text", "plain", "markdown", "md", "wide"):
         return [[("--table", None)]]
+    if option in ("--options", "--choices"):
+        return [[("--option", choice.strip()) for choice in value.split(",")]]
+    if option == "--format":
+        return [[(f"--{value.lower()}", None)]] if value.lower() in ("mermaid", "tree") else []
     if option in ("--order", "--direction") and value.lower() in ("asc", "desc"):
         return [[("--descending", None)] * (value.lower() == "desc")]
     if option in ("--sort", "--sort-by", "--order-by") and (key := re.fullmatch(_SORT_KEY, value.lower())):
@@ -150,6 +162,6 @@ def respellings(option: str, value: str) -> list[list[tuple[str, str | None]]]:
 
 _SORT_KEY = r"([+-]?)([a-z_]+)[:, -]??(asc|desc|[+-])?"
 VALUE_DECIDES = re.compile(
-    r"--(hours|work(ing)?-hours|days|last|period|past|format|order|direction|sort(-by)?|order-by"
+    r"--(hours|work(ing)?-hours|days|last|period|past|format|options|choices|order|direction|sort(-by)?|order-by"
     r"|(per-)?(day|daily|week|weekly|month|monthly)(-limit|-usd)?)"
 )

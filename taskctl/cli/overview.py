@@ -111,7 +111,12 @@ def _needs(seen: Json) -> Iterator[str]:
     yield from _rest(seen["escalations"], "escalation list --status open")
     asked_about = {one["task_id"] for one in seen["escalations"]["items"]}
     for part, state, command, listing in (
-        ("to_review", "waits for your review", "task diff {0}; taskctl task approve {0}", "--status review"),
+        (
+            "to_review",
+            "waits for your review",
+            "task diff {0}    # then `task approve {0}` or `task reject {0}`",
+            "--status review",
+        ),
         ("to_triage", "waits for triage", "task assign {0} AGENT", "--triage"),
         ("blocked", "is blocked: {0}", 'task reopen {0} -m "WHAT CHANGED"', "--status blocked"),
         ("overdue", "is overdue", "task why {0}", "--overdue"),

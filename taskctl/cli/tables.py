@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from taskctl.cli.for_people import heading, is_empty, is_worth_showing, reworded
+from taskctl.cli.for_people import OWN_OBJECTS, heading, is_empty, is_worth_showing, reworded
 from taskctl.cli.invocation import current
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.text import one_line, printable
@@ -131,18 +131,20 @@ class _Painter:
                 self.console.print(Text(f"{heading(name)}:", "dim"))
             self.block(_shortened(str(row[name])))
 
-    def grid(self, thing: Json, names: Sequence[str], nested: bool = False) -> Table:
+    def grid(self, thing: Json, names: Sequence[str], nested: bool = False, own_keys: bool = True) -> Table:
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="dim" if nested else "bold")
         grid.add_column(overflow="fold")
         for name in names:
             value = thing[name]
-            if name == "next" and isinstance(value, dict) and "run_id" in value:
-                value = {key: value[key] for key in ("id", "title", "run_id")}
-            inner = [key for key, it in value.items() if not is_empty(it)] if isinstance(value, dict) else []
-            shown = self.grid(value, inner, True) if inner else self.cell(thing, name, in_list=False)
-            # Nested keys may be the user's own.
-            grid.add_row(Text(one_line(name) if nested else heading(name)), shown)
+            is_ours = own_keys and name in OWN_OBJECTS
+            inner = [
+                key
+                for key, it in (value.items() if isinstance(value, dict) else ())
+                if (is_worth_showing(key, it) if is_ours else not is_empty(it))
+            ]
+            shown = self.grid(value, inner, True, is_ours) if inner else self.cell(thing, name, in_list=False)
+            grid.add_row(Text(heading(name) if own_keys else one_line(name)), shown)
         return grid
 
     def cell(self, row: Json, name: str, in_list: bool) -> Text:

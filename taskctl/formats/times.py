@@ -12,6 +12,8 @@ _UNIT_SECONDS["weeks"] = 7 * 86400
 _DAY_FORMATS = ("YYYY/M/D", "YYYY.M.D", "YYYY-M-D", "D MMMM YYYY", "D MMM YYYY", "MMMM D YYYY", "MMM D YYYY")
 _SPAN_PART = r"(\d{1,9}(?:\.\d+)?) ?([a-z]+) ?"
 _CLOCK = r"(\d{1,2})(?::(\d\d)(?::(\d\d))?)? ?(am|pm)?"
+_MONTH, _DAY = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r"\d{1,2}(?:st|nd|rd|th)?"
+_YEARLESS = re.compile(rf"({_MONTH} {_DAY}|{_DAY} {_MONTH}),?( (?:at )?\d{{1,2}}(?::\d\d| ?[ap]m).*)?")
 _PHRASES = {"noon": "12:00", "eod": "today 23:59:59", "end of day": "today 23:59:59", "tonight": "today 23:59:59"}
 _PHRASES |= {"eow": "end of week", "eom": "end of month", "last night": "yesterday 18:00", "this morning": "today 0:00"}
 _EXAMPLES = "try 2027-03-04, 2027-03-04T09:00, +90m, 2h, 3d, 'tomorrow 9:00' or friday"
@@ -36,6 +38,15 @@ def parse_time(text: str, now: datetime, zone: ZoneInfo, *, day_end: bool = Fals
         return within_range(moment.astimezone(UTC))
     except OverflowError:
         raise ValueError(f"{typed!r} is too far away") from None
+
+
+def with_year(text: str, today: date, past: bool) -> str:
+    """`Jan 15` is the next such day, or the last. That holds for what is typed now, but not for an old file."""
+    if not (found := _YEARLESS.fullmatch(" ".join(text.lower().split()))):
+        return text
+    day = _spelled_day(f"{found[1]} {today.year}")
+    year = today.year + (-(day > today) if past else day < today)
+    return f"{found[1]} {year}{found[2] or ''}"
 
 
 def within_range(moment: datetime) -> datetime:

@@ -162,7 +162,9 @@ def _time(*, day_end: bool, past: bool) -> Any:
         if not isinstance(value, str | date):
             raise ValueError("should be a time such as 2027-03-04T09:00 or +2h")
         assert info.context is not None
-        return times.parse_time(str(value), info.context.now, info.context.zone, day_end=day_end, past=past)
+        now, zone = info.context.now, info.context.zone
+        typed = times.with_year(str(value), now.astimezone(zone).date(), past)
+        return times.parse_time(typed, now, zone, day_end=day_end, past=past)
 
     return _Annotations(BeforeValidator(parse), WithJsonSchema({"type": "string"}), Kind("time"))
 

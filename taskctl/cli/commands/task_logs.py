@@ -39,6 +39,8 @@ def command(
         elif page["text"] or not follow:
             print_lines([page])
         if not page["more"] and not (follow and page["live"]):
+            if not (page["cursor"] or page["text"]) and current().format == "table":
+                print("No worker's program or check has printed anything for this task.", file=sys.stderr)
             return
         if page["run_id"] or page["more"]:
             asked |= {"run_id": page["run_id"], "after": page["cursor"]}

@@ -148,7 +148,7 @@ def resume(tx: Tx, args: NamedAgent) -> Json:
     "agent heartbeat AGENT_ID",
     "agent heartbeat --as coder",
     environment={"run_id": "TASKCTL_RUN"},
-    aliases=("heartbeat", "agent ping", "task heartbeat|renew"),
+    aliases=("heartbeat", "agent ping", "task heartbeat|renew agent_id="),
 )
 def heartbeat(tx: Tx, args: Heartbeat) -> Json:
     """Show that an agent is alive, renew its claims, and hear of changes to its tasks."""

@@ -93,6 +93,7 @@ def query(tx: Tx, args: Jobs) -> Outcome:
     "cron create NAME",
     'cron create inbox --agent coder --cron "0 9 * * mon-fri" -m "Go through the mail of {{date}}"',
     'cron create watch --agent ops --every 15m -m "Check the queue" --source openclaw',
+    fallbacks=("cron create name=$message",),
 )
 def create(tx: Tx, args: NewJob) -> Outcome:
     """Wake an agent with a message, on a schedule."""

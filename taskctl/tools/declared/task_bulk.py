@@ -80,7 +80,7 @@ def update(tx: Tx, args: BulkEdit) -> Outcome:
             "task reopen TASK_IDS... [NOTE] status=todo cascade= override= claim_next=",
             "Return closed, blocked or running tasks to todo.",
             'task reopen 7 -m "The fix did not hold"',
-            ("task unblock|retry|requeue|rerun|release|unclaim|restart|resume|stop",),
+            ("task open|unblock|retry|requeue|rerun|release|unclaim|restart|resume|stop",),
         ),
     ),
     fallbacks=("task status|move|mv|transition|mark|set-status TASK_IDS... STATUS [NOTE]",),

@@ -30,7 +30,7 @@ class Comments(Listing, TaskRef):
     "tasks_write",
     "task comment TASK_ID CONTENT",
     'task comment 7 "The fix is on staging"',
-    aliases=("task note|annotate", "task comment|comments add"),
+    aliases=("task note|annotate|progress", "task comment|comments add"),
     fallbacks=("task log", "task update TASK_ID"),
 )
 def comment(tx: Tx, args: NewComment) -> Json:

@@ -61,6 +61,8 @@ class Search(TaskFilter):
         "project tasks PROJECT",
         "task unassigned unassigned=true",
         "task triage triage=true",
+        "task failed failed=true",
+        "task dependents DEPENDS_ON",
         "task reviews|in-review status=review",
         "review list|pending|queue status=review",
     ),

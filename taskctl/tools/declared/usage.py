@@ -39,7 +39,7 @@ def record(tx: Tx, args: Used) -> Json:
     "worklogs_read",
     "usage report",
     "usage report --by task --from yesterday",
-    aliases=("usage list|summary|get",),
+    aliases=("usage list|summary|get", "usage today date_from=today"),
 )
 def report(tx: Tx, args: Report) -> Json:
     """Add up tokens and cost."""

@@ -111,7 +111,13 @@ def history(tx: Tx, args: History) -> Json:
     return page(tx, args, found.order_by(work_logs.c.id.desc()), long=("metadata",))
 
 
-@action("worklog_time_report", "worklogs_read", "worklog report", "worklog report --by category --from monday")
+@action(
+    "worklog_time_report",
+    "worklogs_read",
+    "worklog report",
+    "worklog report --by category --from monday",
+    aliases=("timesheet", "worklog summary"),
+)
 def report(tx: Tx, args: Report) -> Json:
     """Add up logged time."""
     rows = time_report(tx, args.group_by, args.agent_id, args, args.project)
