@@ -41,9 +41,9 @@ def test_a_failed_run_shows_its_error(board, tui):
 def test_a_question_offers_its_options(board, tui):
     for title in ("First", "Second"):
         board.call("escalation_trigger", by="coder", task_id=board.task(title), reason="Which?", options=["EU", "US"])
-    ui = tui(board).press("5").see("• EU").press("r").see("Which?", "Something else").press("down enter")
-    ui.on_row("First").press("r 'Both' enter").see("Nothing needs you")
-    assert [it["response_received"] for it in board.items("escalation_query")] == ["US", "Both"]
+    ui = tui(board).press("5").see("• EU").press("r").see("Which?", "your own answer").press("down enter")
+    ui.on_row("First").press("r 'U' enter").see("Nothing needs you")
+    assert [it["response_received"] for it in board.items("escalation_query")] == ["US", "U"]
 
 
 def test_the_report_opens_what_it_names(board, tui):

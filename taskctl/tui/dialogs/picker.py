@@ -31,11 +31,8 @@ class Picker(Dialog[T]):
         heading: str,
         options: Sequence[tuple[Text, T]],
         invent: Callable[[str], tuple[Text, T] | None] = lambda typed: None,
-        intro: str = "",
     ) -> None:
         super().__init__(heading)
-        self._intro = intro
-        self.set_class(bool(intro), "-introduced")
         self._options, self._invent = options, invent
         self._typed: str | None = None
         self._box, self._list = line_input(placeholder="Type to narrow"), OptionList(compact=True)
@@ -45,9 +42,10 @@ class Picker(Dialog[T]):
 
     def compose(self) -> ComposeResult:
         with self.frame({"⏎ Choose": "choose", "esc Cancel": "answer(None)"}):
-            if self._intro:
-                yield Pane(fmt.block(self._intro, whole=True), id="intro")
-            yield from (self._box, self._list, self._remark)
+            yield from (*self.above(), self._box, self._list, self._remark)
+
+    def above(self) -> ComposeResult:
+        return ()
 
     def _narrow(self) -> None:
         typed = self._box.value.strip()
@@ -125,3 +123,20 @@ class SearchPicker(Picker[T]):
     async def action_choose(self) -> None:
         await self._search()
         await super().action_choose()
+
+
+class AnswerPicker(Picker[str]):
+    """A question's options. What is typed is an answer of its own, even where an option contains it."""
+
+    def __init__(self, heading: str, question: str, options: Sequence[str]) -> None:
+        self._question = Pane(fmt.block(question, whole=True), id="intro")
+        super().__init__(heading, [(fmt.line(it), it) for it in options])
+        self._box.placeholder = "Choose, or type your own answer"
+
+    def above(self) -> ComposeResult:
+        yield self._question
+
+    def _narrow(self) -> None:
+        if (typed := self._box.value.strip()) != self._typed:
+            self._typed = typed
+            self._show([(fmt.line(f"“{typed}”"), typed)] * bool(typed) + list(self._options))

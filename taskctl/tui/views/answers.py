@@ -10,7 +10,7 @@ from taskctl.formats.text import one_line
 from taskctl.tui import formatting as fmt
 from taskctl.tui.commands import Command
 from taskctl.tui.dialogs.base import ask, confirm
-from taskctl.tui.dialogs.picker import Picker
+from taskctl.tui.dialogs.picker import AnswerPicker
 from taskctl.tui.views.agents import resume
 from taskctl.tui.views.base import View
 from taskctl.tui.views.work_actions import work_commands
@@ -66,12 +66,9 @@ def _report(view: View, escalation: Json, response: str, result: Json) -> None:
 async def _resolve(view: View, escalation: Json) -> None:
     about, question = _about(view, escalation), escalation["reason"]
     if options := escalation["options"]:
-        offered = [*((fmt.line(it), it) for it in options), (Text("Something else…", fmt.MUTED), "")]
-        chosen = await ask(Picker(f"Answer {about}", offered, lambda typed: (fmt.line(f"“{typed}”"), typed), question))
-        if chosen:
+        if chosen := await ask(AnswerPicker(f"Answer {about}", question, options)):
             await _respond(view, escalation, "resolve", chosen)
-        if chosen != "":
-            return
+        return
     is_question = escalation["trigger_condition"] == "permission_required"
     plan: Json = {"ask": "message", "intro": question, "require": "message" * is_question}
     plan["fixed"] = {"escalation_id": escalation["id"], "response": "resolve"}

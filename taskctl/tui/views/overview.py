@@ -51,7 +51,14 @@ class Panel(Loader):
 
 
 def _by_status(summary: Json, width: int, height: int) -> Text:
-    return fmt.bars([(fmt.status(name), number) for name, number in summary["by_status"].items()], width)
+    return fmt.bars(
+        [
+            (fmt.status(name), number)
+            for name, number in summary["by_status"].items()
+            if name != "cancelled" or height > 5
+        ],
+        width,
+    )
 
 
 def _by_priority(summary: Json, width: int, height: int) -> Text:

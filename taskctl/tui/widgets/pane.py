@@ -1,5 +1,7 @@
 """Text that may not fit. It scrolls, its last line says how much is left, and the mouse selects it."""
 
+from collections.abc import Iterator
+
 from rich.cells import chop_cells
 from rich.console import RenderableType
 from rich.segment import Segment
@@ -99,6 +101,18 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
         return selection.extract("\n".join(lines)), "\n"
 
 
+def _wrapped(line: str, width: int) -> Iterator[str]:
+    """At a space where there is one in the second half. Rich's wrapping would take minutes over a large log."""
+    start, is_narrow = 0, line.isascii()
+    while start < len(line) or not start:
+        part = line[start : start + width]
+        part = part if is_narrow else chop_cells(part, width)[0]
+        if start + len(part) < len(line):
+            part = part[: part.rfind(" ", width // 2) + 1 or None]
+        yield part
+        start += len(part) or 1
+
+
 class LinePane(Pane):
     """For text of any length: only the lines on the screen are styled."""
 
@@ -122,10 +136,7 @@ class LinePane(Pane):
             del self._wrapped[self._starts[start] :], self._starts[start:]
         for text, style in self.source[start:]:
             self._starts.append(len(self._wrapped))
-            if text.isascii():
-                self._wrapped += [(text[at : at + width], style) for at in range(0, len(text) or 1, width)]
-            else:
-                self._wrapped += [(part, style) for part in chop_cells(text, width)]
+            self._wrapped += [(part, style) for part in _wrapped(text, width)]
 
     @property
     def line_count(self) -> int:
