@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 AGENT_PROGRAMS ?= @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
 
-.PHONY: demo test lint bench soak landing night generate install
+.PHONY: demo test lint bench soak landing night generate snapshots install
 
 demo: $(VENV)/.installed
 	$(BIN)/taskctl demo
@@ -32,6 +32,10 @@ landing: $(VENV)/.installed-dev
 
 generate: $(VENV)/.installed-dev
 	$(BIN)/python -m scripts.generate
+
+snapshots: $(VENV)/.installed-dev
+	UPDATE_SNAPSHOTS=1 $(BIN)/python -m pytest -q tests/tui/test_snapshots.py
+	PYTHONPATH=. $(BIN)/python docs/images/board.py
 
 install: $(VENV)/.installed
 

@@ -60,6 +60,7 @@ _LABELS = {
     "escalation_id": "alert",
     "cost_usd": "cost",
     "usd": "dollars",
+    "spent_usd": "spent",
 }
 
 
@@ -105,9 +106,9 @@ def joined(*parts: Text | str | None, between: str = " · ") -> Text:
     return Text("").join(piece for at, text in enumerate(texts) for piece in (Text(between * bool(at), MUTED), text))
 
 
-def fitted(text: Text, width: int) -> Text:
+def fitted(text: Text, width: int, *, pad: bool = True) -> Text:
     cut = text.copy()
-    cut.truncate(max(width, 1), overflow="ellipsis", pad=True)
+    cut.truncate(max(width, 1), overflow="ellipsis", pad=pad)
     return cut
 
 
@@ -144,11 +145,16 @@ def tokens(number: int) -> str:
     )
 
 
+def cost(row: Json) -> str:
+    """One that is not known is never shown as zero, and `+` says that some of its runs reported none."""
+    return dollars(row.get("cost_usd")) + "+" * bool(row.get("runs_without_cost")) if row.get("cost_usd") else "unknown"
+
+
 def usage(row: Json) -> str:
-    """The cost and tokens of a run, a task or a sum of them. A cost that is not known is never shown as zero."""
+    """The cost and tokens of a run, a task or a sum of them."""
     used = (row.get("input_tokens") or 0) + (row.get("output_tokens") or 0)
-    cost = dollars(row.get("cost_usd"))
-    return f"{cost or 'cost unknown'} · {tokens(used)} tokens" if used else cost
+    money = cost(row) if row.get("cost_usd") else "cost unknown" * bool(used)
+    return f"{money} · {tokens(used)} tokens" if used else money
 
 
 def age(clock: Clock, moment: str) -> str:

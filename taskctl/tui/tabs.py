@@ -39,6 +39,6 @@ def all_tabs() -> list[Tab]:
         ),
         Tab("Webhooks", pages("webhooks", "Events", "Sources", "Templates")),
         Tab("Cron", {"": "cron.Schedules"}),
-        Tab("Logs", pages("logs", "Activity", "Time")),
+        Tab("Logs", pages("logs", "Activity", Time="sums.Time", Cost="sums.Cost", Budgets="budgets.Budgets")),
         Tab("Settings", pages("settings", "Scheduler", "Permissions", "Transports", "Messages")),
     ]

@@ -40,16 +40,10 @@ def headline(clock: Clock, task: Json) -> Text:
         fmt.cell(clock, task, "priority"),
         fmt.line(task["assigned_to_agent"], "cyan") or Text("unassigned", fmt.MUTED),
         fmt.deadline(clock, task),
-        fmt.line(fmt.usage(total_usage(task["runs"])), "magenta"),
+        fmt.line(fmt.usage(task), "magenta"),
         Text("text from outside", "yellow") if task["untrusted"] else None,
     )
     return fmt.lines([Text.assemble((f"#{task['id']} ", fmt.MUTED), fmt.line(task["title"], "bold")), state])
-
-
-def total_usage(runs: list[Json]) -> Json:
-    costs = [run["cost_usd"] for run in runs if run.get("cost_usd") is not None]
-    used = {name: sum(run.get(name) or 0 for run in runs) for name in ("input_tokens", "output_tokens")}
-    return used | {"cost_usd": sum(costs) if costs else None}
 
 
 def run_outcome(run: Json) -> Text:
@@ -81,12 +75,14 @@ def review(task: Json) -> Text | None:
     )
     people = f"by {it['author']}" + (f" for {it['reviewer']}" if it["reviewer"] else "")
     state = fmt.joined(fmt.status(it["status"]), people, size or None, (it["commit"] or "")[:8])
-    notes = {"summary": "", "check_result": "Check: ", "reason": "Reason: ", "waiting": "Waiting: "}
+    notes = {"summary": "", "check_result": "", "reason": "Reason: ", "waiting": "Waiting: "}
     return fmt.lines([state, *(fmt.block(lead + it[name]) for name, lead in notes.items() if it[name])])
 
 
 def facts(clock: Clock, task: Json) -> Table:
-    return fmt.details(clock, task, [name for name in _FACTS.split() if task.get(name)])
+    family = {"with_subtasks": fmt.usage(task.get("with_subtasks", {})), "budgets": "\n".join(task.get("budgets", ()))}
+    shown = task | family
+    return fmt.details(clock, shown, [name for name in (*_FACTS.split(), *family) if shown.get(name)])
 
 
 def description(task: Json) -> RenderableType | None:
@@ -136,7 +132,13 @@ def _entries(clock: Clock, task: Json) -> Iterator[Entry]:
         marks = ["internal"] * comment["is_internal"] + ["from outside"] * comment["untrusted"]
         yield comment["created_at"], "comment", comment["author"], fmt.line(marks, "yellow"), comment["content"]
     for run in task["runs"]:
-        yield run["started_at"], f"run {run['id']}", run["agent_id"], run_outcome(run), run_output(run)
+        yield (
+            run["started_at"],
+            f"{'review' if run['role'] == 'review' else 'run'} {run['id']}",
+            run["agent_id"],
+            run_outcome(run),
+            run_output(run),
+        )
     for handoff in task["handoffs"]:
         notes = "\n".join(f"{fmt.label(it)}: {fmt.plain_text(handoff[it])}" for it in _HANDOFF if handoff.get(it))
         what = fmt.joined(f"to {handoff['to_agent']}", fmt.status(handoff["status"]))

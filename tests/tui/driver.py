@@ -8,6 +8,7 @@ from textual import events
 
 from taskctl.tui.api import Api
 from taskctl.tui.app import TaskctlApp
+from taskctl.tui.views.table import TableView
 from taskctl.tui.widgets.loader import Loader
 
 PATIENCE = float(os.environ.get("TUI_TEST_PATIENCE", 30))
@@ -58,6 +59,13 @@ class Driver:
         self.until(lambda: not self.app.is_running or (handled and not self.app.is_busy and not is_loading()))
         # What was loaded reaches the screen only with the next layout.
         return self.until(lambda: not self.app.is_running or not self.app.screen._layout_required)
+
+    def rest(self):
+        """Until side panes have followed the cursor, and all that is pending has been drawn."""
+        self._runner.run(self.pilot.pause())
+        self.until(lambda: not any(view.is_preview_due for view in self.app.main.query(TableView)))
+        self._runner.run(self.settle().pilot.pause())
+        return self
 
     def until(self, condition):
         async def wait():

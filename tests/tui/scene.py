@@ -2,12 +2,15 @@
 
 from datetime import UTC, datetime, timedelta
 
+from tests.shop import Shop
+
 NOW = datetime(2027, 1, 4, 7, 30, tzinfo=UTC)
 AGENTS = ("coder", "ops", "tester", "writer")
 DESCRIPTION = """Safari drops the `session` cookie after the redirect, so people are **asked to log in again**.
 
 - Set `SameSite=Lax` in auth/__init__.py
 - Add a test to tests/*_login.py"""
+CART = "def total(items):\n    return sum(item.price for item in items)\n"
 STEPS = """I will start with how the cookie is set.
 $ grep -rn set_cookie auth/
   auth/__init__.py:41:    response.set_cookie("session", key, samesite="Strict")
@@ -48,7 +51,8 @@ class Night:
 def fill(fleet):
     night = Night(fleet)
     night.at(24 * 14)
-    fleet.configure('[transports.default]\ncommand = ["true"]\n[transports.human]\ncommand = ["true"]\n')
+    shop = Shop(fleet, {"cart.py": CART})
+    shop.configure('[transports.default]\ncommand = ["true"]\n[transports.human]\ncommand = ["true"]\n')
     fleet.call("config_set", key="timezone", value="UTC")
     fleet.set(priority_aging_minutes=0)
     for agent in AGENTS:
@@ -68,13 +72,19 @@ def fill(fleet):
     night.at(5)
     fleet.task("Remove the sessions code", depends_on=[task], assigned_to_agent="coder")
     fleet.status(fleet.task("Try the old CSV importer again", priority="low"), "cancelled")
+    night.at(3)
+    fields = {"title": "Count quantities in the cart's total", "reviewer": "human"}
+    task, _ = shop.start({"cart.py": CART.replace("item.price", "item.price * item.quantity")}, **fields)
+    fleet.call("usage_record", by="coder", task_id=task, input_tokens=52_000, output_tokens=3100, cost_usd=0.58)
+    fleet.status(task, "done", by="coder", note="Two teas now cost twice as much as one")
     night.start(0.7, "writer", "Document the webhook retries", 0.19, deadline="+1d")
     urgent = {"priority": "urgent", "deadline": "+3h", "description": DESCRIPTION}
     login, _ = night.start(0.3, "coder", "Fix the login loop on Safari", 0.86, STEPS, **urgent)
     fleet.task("Audit the OAuth scopes that we ask for", depends_on=[login], deadline="+2d")
-    fleet.task("Paginate the invoices endpoint", priority="high", assigned_to_agent="coder")
+    fleet.task("Paginate the invoices endpoint", project="shop", priority="high", assigned_to_agent="coder")
     night.at(0)
     for agent in AGENTS:
         fleet.call("agent_heartbeat", by=agent)
+    fleet.call("budget_set", usd=10, per="day")
+    fleet.call("budget_set", agent_id="coder", usd=20, tokens="2m", per="week")
     fleet.cycle()
-    return login

@@ -71,7 +71,8 @@ def test_bulk_changes(board, tui):
 
 def test_cancelling_a_parent_offers_its_subtasks(board, tui):
     board.task("Part", parent_task_id=board.task("Whole"))
-    tui(board).press(": '1' enter D down enter").see("#1 is cancelled, with 1 subtask")
+    ui = tui(board).press(": '1' enter D down enter").see("#1 is cancelled, with 1 subtask")
+    ui.press("o enter : 'delete' enter y").see("Deleted #2 Part", "#1 Whole").miss("subtask #2")
 
 
 def test_a_new_search_drops_the_selection(board, tui):

@@ -1,4 +1,6 @@
-"""Runs, their logs and cost, questions and the report."""
+"""Runs with their logs and cost, budgets, reviews, questions and the report."""
+
+from tests.shop import Shop
 
 
 def start_run(fleet, task):
@@ -53,3 +55,28 @@ def test_the_report_opens_what_it_names(board, tui):
     ui = tui(board).press("tab").see("Needs you (1)", "coder asks: May I?", "Finished (1)", "No runs.")
     ui.click("Shipped", times=2).see("Timeline").press("escape f '1h' enter").miss("Finished")
     ui.click("May I?", times=2).see("r Answer")
+
+
+def test_work_is_read_and_judged_in_the_review_lane(board, tui):
+    shop = Shop(board, reviewer="human")
+    task = shop.finish({"prices": "tea 2\n"}, title="Dearer tea")
+    board.task("Elsewhere")
+    ui = tui(board, size=(160, 48)).press("2 @ 'sh' enter").see("project: shop", "review 1").miss("Elsewhere")
+    ui.press("l l l =").see("-tea 1", "+tea 2").press("R enter").see("this is required")
+    ui.press("'Too_dear' enter").see("Rejected #1, which is todo")
+    shop.finish({"prices": "tea 1.5\n"}, task_id=task)
+    board.cycle()
+    ui.press("5").see("asks for review").press("A").see("not the commit whose diff you read").press("n =")
+    ui.see("+tea 1.5").press("A").see("Approve #1").miss("not the commit").press("y").see("which waits to land")
+    assert shop.land().landed == [task]
+    ui.press(": '1' enter").see("✓ landed", "Landed commit")
+
+
+def test_cost_and_budgets(fleet, tui):
+    task = fleet.task("Dear", assigned_to_agent="coder")
+    fleet.status(task, "in_progress", by="coder")
+    fleet.call("usage_record", by="coder", task_id=task, input_tokens=40_000, output_tokens=2000, cost_usd=4.5)
+    ui = tui(fleet).see("$4.50 today").press("8 ] ]").on_row("coder").on_row("$4.50").press("b").on_row("#1 Dear")
+    ui.press("] n '5' enter").on_row("90%").press("n '9' enter").see("already exists").press("n escape y 5")
+    ui.see("is at 90%").press("b e ctrl+u '9' enter").on_row("50%")
+    ui.press(": '1' enter").see("$4.50 · 42k tokens", "$9.00").press("escape D y").see("There is no limit")

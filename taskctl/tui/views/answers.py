@@ -34,6 +34,8 @@ def answers(view: View, escalation: Json | None) -> list[Command]:
     if trigger == "contradiction":
         compare = partial(view.go_to, "Escalations", "Contradictions", {"escalation_id": escalation["id"]})
         main = Command("c", "Compare", compare, "contradiction_query.list")
+    elif trigger == "budget":
+        main = Command("b", "Budgets", partial(view.go_to, "Logs", "Budgets"), "budget_list")
     elif trigger == "agent_trouble":
         main = Command("r", "Resume", partial(resume, view, escalation["from_agent"]), "agent_resume")
     else:

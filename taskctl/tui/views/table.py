@@ -213,7 +213,15 @@ class TableView(SearchableView):
             self._previewed = row
             if self._preview_timer:
                 self._preview_timer.stop()
-            self._preview_timer = self.set_timer(_PREVIEW_DELAY, self._preview.reload)
+            self._preview_timer = self.set_timer(_PREVIEW_DELAY, self._load_preview)
+
+    def _load_preview(self) -> None:
+        self._preview_timer = None
+        self._preview.reload()
+
+    @property
+    def is_preview_due(self) -> bool:
+        return self._preview_timer is not None
 
     def on_rows_clicked(self, event: Rows.Clicked) -> None:
         if event.twice:

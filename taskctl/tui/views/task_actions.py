@@ -23,7 +23,7 @@ from taskctl.tui.views.work_actions import work_commands
 from taskctl.tui.widgets.rows import Rows
 
 FILTERS = "project priority assigned_to unassigned overdue category tag parent_task_id"
-_NEW = "title description priority assigned_to_agent deadline category tags depends_on ... -status -created_by_agent"
+_NEW = "title description priority assigned_to_agent deadline category tags depends_on project reviewer ... -status -created_by_agent"
 
 
 @dataclass
@@ -58,6 +58,7 @@ class TaskActions:
             Command("D", "Cancel task", on_all(partial(self.set_status, "cancelled")), "task_status", False),
             Command("w", "Log work", on_one(self.log_work), "worklog_add", False),
             Command("!", "Escalate", on_one(self.escalate), "escalation_trigger", False),
+            Command("", "Delete task for good", on_all(self.delete), "task_delete"),
         ]
 
     def _about_one(self, task: Json) -> list[Command]:
@@ -135,6 +136,12 @@ class TaskActions:
         cascade = await ask(Picker(what, options))
         return None if cascade is None else await self._apply(change | {"cascade": cascade})
 
+    async def delete(self) -> None:
+        if await confirm(f"Delete {named(self.targets)} for good, with all history and logs? Cancelling keeps those."):
+            result = await self._call("task_delete", {})
+            self.view.say(f"Deleted {named(self.targets)}", result, moves_on=True)
+            await self.view.go_back()
+
     async def choose_assignee(self) -> None:
         if agent := await pick_agent(self.view.api, f"Assign {named(self.targets)}"):
             await self.assign_with_care(agent)
@@ -152,9 +159,8 @@ class TaskActions:
         if priority := await ask(Picker(f"Priority of {named(self.targets)}", options)):
             await self._apply({"priority": priority})
 
-    async def _apply(self, change: Json) -> Json:
+    async def _call(self, action: str, change: Json) -> Json:
         """All of them take the change, each still as it was seen, or none does."""
-        action = "task_bulk_status" if "status" in change else "task_bulk_update"
         versions = {str(task["id"]): task["version"] for task in self.targets}
         try:
             result = await self.view.api.call(action, task_ids=list(versions), versions=versions, **change)
@@ -165,6 +171,10 @@ class TaskActions:
         if self.rows and self.rows.marked:
             self.rows.marked.clear()
             self.rows.redraw()
+        return result
+
+    async def _apply(self, change: Json) -> Json:
+        result = await self._call("task_bulk_status" if "status" in change else "task_bulk_update", change)
         text = f"Changed {count(len(result['items']), 'task')}" if "items" in result else _outcome(change, result)
         if subtasks := result.get("cancelled_subtasks"):
             text += f", with {count(len(subtasks), 'subtask')}"

@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.events import Click
 from textual.widgets import Static
 
+from taskctl.errors import TaskctlError
 from taskctl.formats.jsonio import Json
 from taskctl.tui import formatting as fmt
 from taskctl.tui import task_text
@@ -36,7 +37,7 @@ _RELATIONS = {
 
 
 class TaskDetail(View):
-    areas = ("task", "run", "handoff", "escalation", "agent", "contradiction", "review", "budget", "usage")
+    areas = ("task", "run", "handoff", "escalation", "agent", "contradiction", "budget", "usage")
 
     def __init__(self, api: Api, task: Json) -> None:
         super().__init__(api)
@@ -88,6 +89,10 @@ class TaskDetail(View):
         self._summary.update(task_text.headline(api, task))
         self.on_resize()
         self.post_message(CommandsChanged())
+
+    def load_failed(self, error: TaskctlError) -> None:
+        self._about, self._history = fmt.block(f"✗ {error.message}", "red"), ""
+        self.on_resize()
 
     def on_resize(self) -> None:
         first, second = self._panes

@@ -97,9 +97,10 @@ def scheduler_state(api: Api, status: Json) -> Text:
 
 
 class StatusLine(KeyLine, Loader):
-    areas = ("escalation", "scheduler", "config", "board")
+    areas = ("escalation", "scheduler", "config", "board", "run")
     message: Text | None = None
     _waiting = 0
+    _spent = ""
     scheduler: Json = {}  # noqa: RUF012
 
     def __init__(self, api: Api) -> None:
@@ -114,7 +115,9 @@ class StatusLine(KeyLine, Loader):
         )
         self._waiting = waiting.get("total", 0)
         self.refresh()
-        self.scheduler = (await api.call_if_allowed("task_system_health")).get("scheduler", {})
+        self.scheduler = await api.call_if_allowed("scheduler_status")
+        today = await api.call_if_allowed("usage_report", group_by="date", date_from="today")
+        self._spent = f"{fmt.cost(today['items'][0])} today" if today.get("total_cost_usd") else ""
         self.refresh()
 
     def render(self) -> Text:
@@ -123,5 +126,6 @@ class StatusLine(KeyLine, Loader):
         waiting = Text(f"⚑ {self._waiting:,} for you", "bold yellow").on(meta={"key": "5"}) if self._waiting else None
         clock = Text(api.now.astimezone(api.zone).strftime("%H:%M %Z "), fmt.MUTED)
         is_crowded = bool(self.message) and self.size.width < 120
-        right = fmt.joined(waiting, None if is_crowded else scheduler_state(api, self.scheduler), clock)
+        spent = Text(self._spent, "magenta")
+        right = fmt.joined(waiting, *(() if is_crowded else (spent, scheduler_state(api, self.scheduler))), clock)
         return fmt.spread(left, right, self.size.width)
