@@ -5,6 +5,7 @@ import os
 import time
 
 from textual import events
+from textual._context import visible_screen_stack
 
 from taskctl.tui.api import Api
 from taskctl.tui.app import TaskctlApp
@@ -87,6 +88,8 @@ class Driver:
     @property
     def lines(self):
         with self.app._context():
+            # As when Textual draws it: a dialog takes its backdrop from these.
+            visible_screen_stack.set(self.app._background_screens)
             return [strip.text for strip in self.app.screen._compositor.render_strips()]
 
     @property

@@ -87,6 +87,7 @@ class Kanban(SearchableView):
         super().__init__(api)
         self.lanes = [Lane(self, status) for status in STATUSES]
         self._at = 0
+        self._placed: list[Lane] = []
 
     def compose(self) -> ComposeResult:
         yield self.top_line()
@@ -102,7 +103,7 @@ class Kanban(SearchableView):
 
     def reload(self) -> None:
         for lane in self.lanes:
-            if lane.display:
+            if lane.display or lane.status == "review":
                 lane.rows.refetch()
 
     def restart(self) -> None:
@@ -123,8 +124,8 @@ class Kanban(SearchableView):
             *TaskActions.over(self, self.rows).commands(),
             Command("enter", "Open", self._open),
             *super().commands(),
-            Command("right l tab", "Next lane", lambda: self._go_to(self._at + 1), in_footer=False),
-            Command("left h shift+tab", "Previous lane", lambda: self._go_to(self._at - 1), in_footer=False),
+            Command("right l tab", "Next lane", partial(self._step, 1), in_footer=False),
+            Command("left h shift+tab", "Previous lane", partial(self._step, -1), in_footer=False),
             *self.rows.commands(),
         ]
 
@@ -138,8 +139,22 @@ class Kanban(SearchableView):
             self._go_to(STATUSES.index(moved["status"]))
             await self.rows.find(task["id"])
 
+    @property
+    def _in_use(self) -> list[Lane]:
+        """Many boards have no reviews, so that lane takes room only while it has a card or the cursor."""
+        return [it for it in self.lanes if it.status != "review" or it.rows.total or it.rows is self.rows]
+
+    def _step(self, by: int) -> None:
+        lanes = self._in_use
+        at = max(min(lanes.index(self.lanes[self._at]) + by, len(lanes) - 1), 0)
+        self._go_to(self.lanes.index(lanes[at]))
+
+    def on_rows_moved(self) -> None:
+        if self._in_use != self._placed:
+            self.on_resize()
+
     def _go_to(self, index: int) -> None:
-        before, self._at = self._at, max(min(index, len(self.lanes) - 1), 0)
+        before, self._at = self._at, index
         for at in (before, self._at):
             self.lanes[at].rows.is_active = at == self._at
             self.lanes[at].rows.redraw()
@@ -147,13 +162,14 @@ class Kanban(SearchableView):
 
     def on_resize(self) -> None:
         """Lanes that do not fit slide in when the cursor reaches them."""
-        fitting = max(min(self.app.size.width // _NARROWEST_LANE, len(self.lanes)), 1)
-        first = max(self._at - fitting + 1, 0)
-        for at, lane in enumerate(self.lanes):
-            was_shown, lane.display = lane.display, first <= at < first + fitting
+        self._placed = lanes = self._in_use
+        fitting = max(self.app.size.width // _NARROWEST_LANE, 1)
+        first = max(lanes.index(self.lanes[self._at]) - fitting + 1, 0)
+        for lane in self.lanes:
+            was_shown, lane.display = lane.display, lane in lanes[first : first + fitting]
             if lane.display and not was_shown:
                 lane.rows.refetch()
-        names = [lane.status.replace("_", " ") for lane in self.lanes]
+        names = [lane.status.replace("_", " ") for lane in lanes]
         left, right = ", ".join(names[:first]), ", ".join(names[first + fitting :])
         self.count_line.update(fmt.joined(left and f"← {left}", right and f"{right} →"), layout=False)
 

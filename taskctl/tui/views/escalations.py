@@ -39,6 +39,9 @@ class History(TableView):
         told = f"told {row['times_sent']} times" if row["times_sent"] > 1 else None
         state = fmt.joined(route, fmt.cell(self.api, row, "priority"), told, fmt.when(self.api, row["created_at"]))
         task = await self.api.call_if_allowed("task_query.get", id=row["task_id"]) if row["task_id"] else None
+        if task:
+            # The question is already above.
+            task["history"] = [it for it in task["history"] if it["action"] != "escalation"]
         answer = fmt.details(self.api, row, ("response_received", "responded_by", "response_at"))
         return fmt.sections(
             ("", state),

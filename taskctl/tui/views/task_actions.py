@@ -71,7 +71,9 @@ class TaskActions:
         return [*work_commands(self.view, task["id"], **facts), *self.view.text_commands(task["id"], look)]
 
     async def create(self, **start: Any) -> None:
-        if task := await self.view.form("New task", "task_create", ask=f"{_NEW} -idempotency_key", start=start):
+        if task := await self.view.form(
+            "New task", "task_create", ask=f"{_NEW} -idempotency_key -default_project", start=start
+        ):
             self.view.say(f"{'Found' if task.get('duplicate') else 'Created'} {named([task])}", task)
             await self.view.show_new_task(task["id"])
 
