@@ -92,19 +92,19 @@ def measure(bench: Bench) -> Iterator[Row]:
         with _opened(fleet) as terminal:
             terminal.wait_for("▇")
             yield Row("CPU when idle", label, terminal.idle_percent(), "%", "target", 2)
-            yield Row("first opening of the table", label, terminal.key_ms("3", "1 of "), "ms")
+            yield Row("first opening of the table", label, terminal.key_ms("3", "1 of "), "ms", "target", 50)
             steps = [terminal.key_ms("j", "▌") for _ in range(20)]
             yield Row("key: next row", label, median(steps), "ms", "target", 50)
             changes = [_change_ms(fleet, terminal, number) for number in range(10)]
             yield Row("another process's change, in the table", label, median(changes), "ms", "target", 500)
             ends = [terminal.key_ms(key, "normal" if key == "G" else "Newcomer") for key in "GgGgGg"]
-            yield Row("key: last row, fetched and drawn", label, median(ends[::2]), "ms")
-            yield Row("first opening of the board", label, terminal.key_ms("2", "Newcomer"), "ms")
+            yield Row("key: last row, fetched and drawn", label, median(ends[::2]), "ms", "target", 50)
+            yield Row("first opening of the board", label, terminal.key_ms("2", "Newcomer"), "ms", "target", 50)
             steps = [terminal.key_ms("j", "▌") for _ in range(20)]
             yield Row("key: next card", label, median(steps), "ms", "target", 50)
             terminal.key_ms("g", "Newcomer")
             tabs = [terminal.key_ms(key, "Newcomer") for key in "3232323232"]
             yield Row("key: another tab", label, median(tabs[::2]), "ms", "target", 50)
-            yield Row("key: the form for a new task", label, terminal.key_ms("n", "to be done"), "ms")
+            yield Row("key: the form for a new task", label, terminal.key_ms("n", "to be done"), "ms", "target", 50)
             typing = [terminal.key_ms("Q", "Q") for _ in range(10)]
             yield Row("key: a letter in a form", label, median(typing), "ms", "target", 50)

@@ -16,6 +16,7 @@ from taskctl.tui.messages import Copy, PressKey, RunCommand
 
 # How long keys wait for the one before them to take effect. After that, slow work goes on in the background.
 _PATIENCE_SECONDS = 3
+_COPIED_SECONDS = 2
 
 
 class KeyboardApp(App[TaskctlError | None]):
@@ -86,7 +87,10 @@ class KeyboardApp(App[TaskctlError | None]):
     def on_copy(self, message: Copy) -> None:
         self.copy_to_clipboard(message.text)
         self.clear_notifications()
-        self.notify(f"Copied {one_line(message.text, 48)}", markup=False, timeout=2)
+        lines = len(message.text.splitlines())
+        self.notify(
+            f"Copied {f'{lines:,} lines' if lines > 1 else one_line(message.text, 48)}", markup=False, timeout=2
+        )
 
     async def _let_typing_land(self) -> None:
         landed = asyncio.Event()

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from taskctl.tui import keyboard
+from taskctl.tui import keyboard, main_screen
 from tests.tui.driver import Driver
 
 
@@ -15,6 +15,9 @@ def board(sqlite_fleet):
 def tui(monkeypatch):
     """`tui(fleet)` opens the app. Name this fixture after the fleet's, so that it closes first."""
     monkeypatch.setattr(keyboard, "_PATIENCE_SECONDS", 60)
+    # On a busy machine, a message could fade before a test had read it.
+    monkeypatch.setattr(keyboard, "_COPIED_SECONDS", 60)
+    monkeypatch.setattr(main_screen, "_MESSAGE_SECONDS", 60)
     with ExitStack() as stack:
 
         def start(fleet, by="human", size=(80, 24), client=None):

@@ -1,7 +1,6 @@
 """Drives the TUI by keys and reads its screen. The app runs only while a method here does."""
 
 import asyncio
-import os
 import time
 
 from textual import events
@@ -12,7 +11,7 @@ from taskctl.tui.app import TaskctlApp
 from taskctl.tui.views.table import TableView
 from taskctl.tui.widgets.loader import Loader
 
-PATIENCE = float(os.environ.get("TUI_TEST_PATIENCE", 30))
+PATIENCE = 30
 
 
 class Driver:

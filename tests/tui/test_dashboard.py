@@ -224,6 +224,16 @@ def test_chromium_logs_in_answers_copies_and_pastes(board, server):
         page.keyboard.type("y")
         eventually(lambda: copied() == "2")
 
+        frames.clear()
+        page.keyboard.type("V")
+        see("Title: Pasted")
+        # From the first line of the text, inside its frame, to well below.
+        page.mouse.move(20, 26 + 25)
+        page.mouse.down()
+        page.mouse.move(600, 300, steps=3)
+        page.mouse.up()
+        eventually(lambda: page.keyboard.press("Control+c") or "Pasted title é" in copied())
+
         board.call("token_manage", action="revoke", id=made["id"])
         page.get_by_role("button", name="Open it again").click()
         page.get_by_label("Token").wait_for()

@@ -135,6 +135,8 @@ def test_settings_and_permissions(board, tui):
     ui.press("e 'x' enter").see("✗ ").press("ctrl+u '45' enter").on_row("45")
     assert board.call("config_query", action="get", key="scheduler.stuck_threshold_minutes")["value"] == 45
 
+    ui.press("escape / 'quiet' enter e '22:00-07:00' enter").on_row("22:00").press("e ctrl+u enter").see("is not set")
+
     def groups():
         return board.call("board_info", by="coder")["groups"]
 

@@ -80,3 +80,22 @@ def test_cost_and_budgets(fleet, tui):
     ui.press("] n '5' enter").on_row("90%").press("n '9' enter").see("already exists").press("n escape y 5")
     ui.see("is at 90%").press("b e ctrl+u '9' enter").on_row("50%")
     ui.press(": '1' enter").see("$4.50 · 42k tokens", "$9.00").press("escape D y").see("There is no limit")
+
+
+def test_a_paused_agent_says_why_and_is_resumed(board, tui):
+    def trouble():
+        return board.call("agent_query", action="get", agent_id="coder")["trouble"]
+
+    def log_out():
+        ending = {"how": "exited", "exit_code": 1, "trouble": {"kind": "login", "words": "Please log in"}}
+        board.call("worker", action="finish", by="coder", run_id=start_run(board, 1), **ending)
+        board.cycle()
+        assert trouble()
+
+    board.task()
+    log_out()
+    ui = tui(board, size=(160, 48)).press("4").on_row("paused").see("Please log in").press("r").on_row("available")
+    assert not trouble()
+    log_out()
+    ui.press("5").see("r Resume").press("r").see("coder takes work again")
+    assert not trouble()

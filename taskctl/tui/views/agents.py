@@ -98,9 +98,7 @@ class Agents(TableView):
     async def describe(self, row: Json) -> RenderableType:
         state = fmt.joined(_state(self.api, row), _load(self.api, row), _hours(self.api, row))
         advice = Text("It is silent. In the list, m moves its work.", "yellow") if row["is_silent"] else None
-        trouble = (
-            row["trouble"] and f"{row['trouble'].replace('_', ' ').capitalize()}: {row['trouble_note']}\nr resumes it."
-        )
+        trouble = row["trouble"] and f"{fmt.label(row['trouble'])}: {row['trouble_note']}"
         tasks = [brief(task) for task in await self._open_tasks(row, limit=_TASKS_SHOWN + 1)]
         tasks[_TASKS_SHOWN:] = [Text("… t lists them all", fmt.MUTED)] * (len(tasks) > _TASKS_SHOWN)
         return fmt.sections(

@@ -43,6 +43,9 @@ class Scheduler(TableView):
         plan = {
             "extra": [replace(parameter_of("config_set", "value"), kind=kind, required=False, nullable=True)],
             "editing": row,
+            "submit": lambda given: self.api.call(
+                "config_set", **given | ({"value": "none"} if given["value"] is None else {})
+            ),
             "start": {"value": row["value"]},
             "look": partial(self.api.call, "config_query.get", key=row["key"]),
         }

@@ -10,7 +10,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.events import Click
 from textual.timer import Timer
-from textual.widgets import Static
+from textual.widget import Widget
 
 from taskctl.errors import TaskctlError
 from taskctl.formats.inputs import Clock
@@ -78,6 +78,18 @@ class _Preview(Pane, Loader):
         self.update(fmt.block(error.message, "red"))
 
 
+class _Headings(Widget):
+    DEFAULT_CLASSES = "headings"
+
+    def __init__(self, view: "TableView") -> None:
+        super().__init__()
+        self.view = view
+
+    def render(self) -> Text:
+        # As wide as a row is without its scrollbar.
+        return self.view.draw_headings(self.size.width - 1)
+
+
 class TableView(SearchableView):
     columns: ClassVar[tuple[Column, ...]]
     key: ClassVar[str] = "id"
@@ -88,7 +100,7 @@ class TableView(SearchableView):
     def __init__(self, api: Api) -> None:
         super().__init__(api)
         self._rows = Rows(self.fetch, self._draw, self.identify, self._when_empty)
-        self._headings, self._preview = Static(classes="headings"), _Preview(self)
+        self._headings, self._preview = _Headings(self), _Preview(self)
         self._preview_timer: Timer | None = None
         self._previewed: Json | None = None
         self._previewed_key: Hashable = None
@@ -155,6 +167,7 @@ class TableView(SearchableView):
         self.rows.refetch()
 
     def restart(self) -> None:
+        self._headings.refresh()
         self.rows.restart()
 
     def _when_empty(self) -> str:
@@ -190,14 +203,14 @@ class TableView(SearchableView):
 
     def on_resize(self) -> None:
         self._previewed = None
-        self.call_after_refresh(self.on_rows_moved)
+        self._follow_cursor()
 
-    def on_rows_moved(self) -> None:
-        width = self.rows.size.width - 3
+    def draw_headings(self, width: int) -> Text:
         placed = self._placed_columns(width)
         headings = (fmt.fitted(Text(self.heading_of(it)), room).on(meta={"column": it.name}) for it, room in placed)
-        if (drawn := _gap(width).join(headings)) != self._headings.content:
-            self._headings.update(drawn, layout=False)
+        return _gap(width).join(headings)
+
+    def on_rows_moved(self) -> None:
         self.count_line.update(Text(self.count_text()), layout=False)
         self._follow_cursor()
 

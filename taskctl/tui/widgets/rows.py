@@ -71,7 +71,6 @@ class Rows(Scrolling, Loader, can_focus=False, inherit_bindings=False):
         self._generation = 0
         self._fetched_generation = -1
         self._must_count = True
-        self._wanted: Hashable = None
         self._drawn: dict[tuple[int, bool, bool], list[Strip]] = {}
         self._drawn_at = 0.0
         self._thumb, self._top_line = range(0), 0
@@ -123,12 +122,14 @@ class Rows(Scrolling, Loader, can_focus=False, inherit_bindings=False):
         limit = self.app.size.height
         while offset is not None and offset < _MOST_SCANNED:
             page = await self._source(offset=offset, limit=limit, total=False)
-            if (index := self._index_of(key, dict(enumerate(page["items"], offset)))) is not None:
+            rows = dict(enumerate(page["items"], offset))
+            if (index := self._index_of(key, rows)) is not None:
                 self.total = max(self.total or 0, index + 1)
                 self._generation += 1
                 self._resize_canvas()
                 self.move_to(index)
-                self._wanted = key
+                # Until the rows around it have been fetched.
+                self.lost = rows[index]
                 self.refetch()
                 return True
             offset, limit = offset + limit if len(page["items"]) == limit else None, _SCANNED_AT_ONCE
@@ -137,7 +138,7 @@ class Rows(Scrolling, Loader, can_focus=False, inherit_bindings=False):
     @property
     def _held(self) -> Hashable:
         row = self.current or self.lost
-        return self._wanted or (self._identify(row) if row else None)
+        return self._identify(row) if row else None
 
     async def load(self) -> None:
         generation, counting, self._must_count = self._generation, self._must_count, False
@@ -154,20 +155,17 @@ class Rows(Scrolling, Loader, can_focus=False, inherit_bindings=False):
             self.refetch()
             return
         found = self._index_of(self._held, rows)
-        if found is not None:
+        if found is not None and self.lost:
             self.lost = None
-        elif self.current and self._held != self._may_leave and top == self._top:
+            self.refresh()
+        elif found is None and self.current and self._held != self._may_leave and top == self._top:
             self.lost = self.current
             if self.is_active and total:
                 self.post_message(Note("The row under the cursor has left this list. Move to choose another."))
-        is_same = (rows, total, generation) == (
-            self.fetched,
-            self.total,
-            self._fetched_generation,
-        ) and not self._failure
+        is_same = (rows, total, generation, "") == (self.fetched, self.total, self._fetched_generation, self._failure)
         self.fetched, self.total, self._failure, self._fetched_generation = rows, total, "", generation
         if not self._must_count:
-            self._wanted = self._may_leave = None
+            self._may_leave = None
         self._resize_canvas()
         if found is not None and found != self.cursor:
             # At the top, new rows come into sight. Further down, the cursor keeps its line on the screen.
@@ -215,7 +213,7 @@ class Rows(Scrolling, Loader, can_focus=False, inherit_bindings=False):
         self.post_message(self.Moved())
 
     def move_to(self, index: int) -> None:
-        self.lost = self._wanted = None
+        self.lost = None
         self._scroll_cursor_to(index)
 
     def _scroll_cursor_to(self, index: int) -> None:
