@@ -89,7 +89,9 @@ class KeyboardApp(App[TaskctlError | None]):
         self.clear_notifications()
         lines = len(message.text.splitlines())
         self.notify(
-            f"Copied {f'{lines:,} lines' if lines > 1 else one_line(message.text, 48)}", markup=False, timeout=2
+            f"Copied {f'{lines:,} lines' if lines > 1 else one_line(message.text, 48)}",
+            markup=False,
+            timeout=_COPIED_SECONDS,
         )
 
     async def _let_typing_land(self) -> None:

@@ -105,7 +105,7 @@ def test_a_tasks_page(fleet, tui):
     ui.see("Some bold words", "• a point", "Task 3 is waiting for #2", "├── waits for #2", "│   └── waits for #1")
     ui.see("needed by #4").press("c 'First_words' ctrl+s").see("First words")
     ui.press("o 'key' enter").see("#1 Get the key").press("escape").see("#3 Ship it")
-    ui.press("- enter y").miss("waits for #2").press("+ 'every' enter enter").see("cycle")
+    ui.press("- enter y").miss("── waits for #2").press("+ 'every' enter enter").see("cycle")
     ui.press("+ 'key' enter enter").see("#3 waits for #1").press("- enter y")
     ui.press("n 'A_part' enter").see("subtask #5")
     fleet.status(5, "done")

@@ -23,7 +23,8 @@ from taskctl.tui.views.work_actions import work_commands
 from taskctl.tui.widgets.rows import Rows
 
 FILTERS = "project priority assigned_to unassigned overdue category tag parent_task_id"
-_NEW = "title description priority assigned_to_agent deadline category tags depends_on project reviewer ... -status -created_by_agent"
+_NEW = """title description priority assigned_to_agent deadline category tags depends_on project reviewer ...
+-status -created_by_agent -idempotency_key -default_project"""
 
 
 @dataclass
@@ -71,9 +72,7 @@ class TaskActions:
         return [*work_commands(self.view, task["id"], **facts), *self.view.text_commands(task["id"], look)]
 
     async def create(self, **start: Any) -> None:
-        if task := await self.view.form(
-            "New task", "task_create", ask=f"{_NEW} -idempotency_key -default_project", start=start
-        ):
+        if task := await self.view.form("New task", "task_create", ask=_NEW, start=start):
             self.view.say(f"{'Found' if task.get('duplicate') else 'Created'} {named([task])}", task)
             await self.view.show_new_task(task["id"])
 
