@@ -1,6 +1,7 @@
 """A state machine drives the tools and the clock on both engines at once, and checks the promise after each step."""
 
 import re
+import sys
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from datetime import timedelta
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from taskctl.errors import TaskctlError
+from taskctl.expiry import WATCHDOG_TRIGGERS
 from taskctl.formats.jsonio import plain
 from taskctl.store.tables import all_tables
 from taskctl.tools.batch import ToolCall, perform_all
@@ -23,6 +25,7 @@ COOLDOWN, MAXIMUM = 20, 2
 _TABLES = ("tasks", "task_dependencies", "runs", "offers", "work_logs", "escalations", "messages", "handoffs", "events")
 _TABLES += ("implied_dependencies", "agents")
 _WISHES = ("claim", "claim", "create", "done", "done", "blocked", "todo", "in_progress")
+_FOR_ANY_AGENT = ("no_transport", "no_free_slot")
 _VARYING = ("uuid", "duration_ms")
 
 agents = st.sampled_from(AGENTS)
@@ -87,7 +90,49 @@ class Machine(RuleBasedStateMachine):
         self.state = dump(self.fleets[0])
 
     def teardown(self):
-        self.stack.close()
+        with self.stack:
+            if sys.exc_info()[0] is None:
+                self._check_that_nothing_stalls_untold()
+
+    def _check_that_nothing_stalls_untold(self):
+        """Here no agent acts by itself. So once the machine stops and time passes, no task is moving."""
+        for minutes in (61, 31, 31, 720, 31, 31, 720, 31, 31, 31):
+            for fleet in self.fleets:
+                fleet.advance(minutes=minutes)
+                assert fleet.cycle()["errors"] == []
+        state = dump(self.fleets[0])
+        assert comparable(state) == comparable(dump(self.fleets[1]))
+        told = {
+            row["id"]: row
+            for row in state["escalations"]
+            if row["to_agent"] == "human" and row["notified_at"]
+            if row["cause"] or row["cause_since"] or row["status"] in ("pending", "acknowledged")
+        }
+        stalls = self.fleets[0].call("task_system_health")["stalls"]
+        in_stalls = Counter(task for stall in stalls for task in stall["task_ids"])
+        assert max(in_stalls.values(), default=1) == 1
+        assert [stall for stall in stalls if stall["escalation_id"] not in told] == []
+        named = sorted(row["id"] for row in told.values() if row["trigger_condition"] in WATCHDOG_TRIGGERS)
+        assert named == sorted(stall["escalation_id"] for stall in stalls if stall["escalation_id"] in named)
+        covered = {*in_stalls, *(row["task_id"] for row in told.values())}
+        still_open = [task["id"] for task in state["tasks"] if not task["closed_at"]]
+        waits = {task: self.fleets[0].call("task_query", action="why", id=task) for task in set(still_open) - covered}
+        for _ in waits:
+            # It waits for a task that is covered, or for an agent that has stopped on one.
+            stopped = {
+                task["assigned_to_agent"]
+                for task in state["tasks"]
+                if task["id"] in covered and task["status"] == "in_progress"
+            }
+            stopped |= {row["from_agent"] for row in told.values() if row["trigger_condition"] == "permission_required"}
+            covered |= {
+                task
+                for task, why in waits.items()
+                if covered & set(why["task_ids"])
+                or (why["agent_id"] in stopped if why["agent_id"] else why["code"] in _FOR_ANY_AGENT and stopped)
+            }
+        assert [why for task, why in waits.items() if task not in covered] == []
+        self.seen["stalls"] += bool(named)
 
     @property
     def now(self):
@@ -267,6 +312,15 @@ class Machine(RuleBasedStateMachine):
         # Nothing has changed, so a second cycle wakes nobody.
         assert self.call("scheduler_run_cycle")["dispatch"]["agents"] == []
 
+    @rule(agent=agents, choice=st.sampled_from(("maintenance", "available", "board_pause", "board_resume", "human")))
+    def the_person_chooses(self, agent, choice):
+        if choice == "human":
+            self.call("task_create", by=agent, title="Yours", assigned_to_agent="human")
+        elif choice.startswith("board"):
+            self.call(choice)
+        else:
+            self.call("agent_status_update", agent_id=agent, status=choice)
+
     @rule(minutes=st.sampled_from((1, 29, 31)))
     def wait(self, minutes):
         for fleet in self.fleets:
@@ -316,7 +370,7 @@ class Machine(RuleBasedStateMachine):
             assert all(b["created_at"] - a["notified_at"] >= timedelta(minutes=COOLDOWN) for a, b in pairwise(chain))
             self.seen["repeats"] += len(chain) - 1
         waiting = [row for row in by_id.values() if row["rule_id"] and row["status"] in ("pending", "acknowledged")]
-        causes = Counter((row["rule_id"], row["task_id"] or row["from_agent"]) for row in waiting)
+        causes = Counter((row["rule_id"], row["cause"] or row["task_id"] or row["from_agent"]) for row in waiting)
         assert max(causes.values(), default=1) == 1
 
 
@@ -329,5 +383,5 @@ def test_the_promise_holds_after_every_step(make_fleet, postgres, pytestconfig):
         lambda: Machine(make_fleet, seen), settings=settings(suppress_health_check=list(HealthCheck), **size)
     )
     reached = ("task_claim", "handoff", "escalation_respond", "task_dependencies", "preemptions", "repeats")
-    reached += ("workers", "held", "agreed", "batches")
+    reached += ("workers", "held", "agreed", "batches", "stalls")
     assert [name for name in reached if not seen[name]] == []
