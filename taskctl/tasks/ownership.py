@@ -9,6 +9,7 @@ from taskctl.store.rows import Task
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks, work_logs
 from taskctl.store.transaction import Tx
+from taskctl.tasks.holds import require_unheld
 from taskctl.tasks.spawned import require_may_release
 
 
@@ -31,7 +32,8 @@ def require_assignee(tx: Tx, task: Task, *, may_take_back: bool = False) -> None
     if task["assigned_to_agent"] is not None:
         raise Forbidden(f"Task {task['id']} is assigned to {task['assigned_to_agent']}, who alone may report on it")
     if task["triage"]:
-        raise Conflict(f"Task {task['id']} is waiting for triage: someone must assign it or clear the mark")
+        # For the reason that a claim would give, which may be an earlier hold.
+        require_unheld(tx, [task["id"]])
     require_capable(tx, task, tx.caller)
 
 
