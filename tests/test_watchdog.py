@@ -152,7 +152,7 @@ def test_a_cause_with_an_alert_of_its_own_is_not_told_again(sqlite_fleet, begin)
     begin(fleet)
     assert [at for at, _ in told(phone, 0, 10, 30, 720)] == [0]
     [alert], [stall] = alerts(fleet), fleet.call("task_system_health")["stalls"]
-    assert (stall["escalation_id"], stall["tasks"] > 1) == (alert["id"], True)
+    assert (stall["escalation_id"], stall["task_count"] > 1) == (alert["id"], True)
 
 
 def test_later_tasks_join_the_alert_and_it_closes_with_its_cause(fleet):

@@ -115,7 +115,7 @@ class Stalls:
     def described(self) -> list[Json]:
         return [
             {"cause": stall.name, "level": stall.kind.level, "finding": stall.finding, "remedy": stall.remedy}
-            | {"agent_id": stall.agent, "tasks": len(waiting), "task_ids": waiting[:100], "since": stall.since}
+            | {"agent_id": stall.agent, "task_count": len(waiting), "task_ids": waiting[:100], "since": stall.since}
             | {"escalation_id": self.alert_of(stall)}
             for stall in self.confirmed()
             for waiting in [stall.roots + stall.behind]
