@@ -25,6 +25,13 @@ COOLDOWN, MAXIMUM = 20, 2
 _TABLES = ("tasks", "task_dependencies", "runs", "offers", "work_logs", "escalations", "messages", "handoffs", "events")
 _TABLES += ("implied_dependencies", "agents")
 _WISHES = ("claim", "claim", "create", "done", "done", "blocked", "todo", "in_progress")
+# As rules, these would keep too many examples from dispatching anything.
+_LAST_ACTS = (
+    ("task_summary", {}),
+    ("board_pause", {}),
+    ("agent_status_update", {"agent_id": "a", "status": "maintenance"}),
+    ("task_create", {"by": "b", "title": "Yours", "assigned_to_agent": "human"}),
+)
 _FOR_ANY_AGENT = ("no_transport", "no_free_slot")
 _VARYING = ("uuid", "duration_ms")
 
@@ -96,6 +103,8 @@ class Machine(RuleBasedStateMachine):
 
     def _check_that_nothing_stalls_untold(self):
         """Here no agent acts by itself. So once the machine stops and time passes, no task is moving."""
+        tool, arguments = _LAST_ACTS[len(self.state["events"]) % len(_LAST_ACTS)]
+        self.call(tool, **arguments)
         for minutes in (61, 31, 31, 720, 31, 31, 720, 31, 31, 31):
             for fleet in self.fleets:
                 fleet.advance(minutes=minutes)
@@ -311,15 +320,6 @@ class Machine(RuleBasedStateMachine):
         self.seen["preemptions"] += any("preempted" in seating for seating in report["dispatch"]["agents"])
         # Nothing has changed, so a second cycle wakes nobody.
         assert self.call("scheduler_run_cycle")["dispatch"]["agents"] == []
-
-    @rule(agent=agents, choice=st.sampled_from(("maintenance", "available", "board_pause", "board_resume", "human")))
-    def the_person_chooses(self, agent, choice):
-        if choice == "human":
-            self.call("task_create", by=agent, title="Yours", assigned_to_agent="human")
-        elif choice.startswith("board"):
-            self.call(choice)
-        else:
-            self.call("agent_status_update", agent_id=agent, status=choice)
 
     @rule(minutes=st.sampled_from((1, 29, 31)))
     def wait(self, minutes):

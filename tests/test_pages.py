@@ -87,9 +87,10 @@ def test_a_link_answers_its_own_alert_once_within_a_week_and_is_stored_nowhere(f
     assert (answered["reason"], answered["response_received"]) == ("Which?", "Blue\n\nDark")
 
 
-def test_an_agent_that_relays_an_alert_gets_no_link(sqlite_fleet):
+@pytest.mark.parametrize("human", ["", '[transports.human]\ncommand = ["false"]\nfallback = "default"'])
+def test_an_agent_that_relays_an_alert_or_is_its_fallback_gets_no_link(sqlite_fleet, human):
     fleet = sqlite_fleet
-    fleet.configure(SITE)
+    fleet.configure(f"{SITE}\n{human}")
     relay = Phone(fleet, name="default")
     fleet.agent("scheduler")
     ask(fleet, "May I?")

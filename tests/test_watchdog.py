@@ -4,7 +4,9 @@ import pytest
 
 from taskctl.scheduler import watchdog
 from taskctl.scheduler.cycle import decide
+from tests.harness import eventually
 from tests.phone import Phone
+from tests.test_alerts import looping
 
 WORKER = {"by": "coder", "worker_id": "w"}
 
@@ -282,3 +284,12 @@ def test_a_quiet_cycle_makes_no_survey_and_a_fast_clock_puts_nothing_off(sqlite_
     assert decide(fleet.board())["errors"] == []
     fleet.task()
     assert len(decide(fleet.board())["errors"]) == 1
+
+
+def test_a_loop_that_rests_between_surveys_comes_back_for_what_it_put_off(live_fleet, monkeypatch):
+    fleet, phone = live_fleet, Phone(live_fleet)
+    monkeypatch.setattr(watchdog, "_REST_FACTOR", 5)
+    with looping(fleet):
+        for number in range(1, 4):
+            fleet.task(triage=True, priority=1)
+            eventually(lambda number=number: any(f"#{number}" in text for text in phone.new()))

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -10,7 +11,7 @@ from typing import cast
 import sqlalchemy as sa
 
 from taskctl.agents.hours import duty_roster, is_away
-from taskctl.agents.liveness import agents_in_turn, pulling_agents, transport_name
+from taskctl.agents.liveness import DEFAULT_TRANSPORT, agents_in_turn, pulling_agents, transport_name
 from taskctl.agents.registry import all_agents
 from taskctl.config.host import TransportConfig
 from taskctl.delivery.person import Digest, digest_of, held_until
@@ -62,6 +63,8 @@ class Batch:
     fallbacks: list[TransportConfig] = field(default_factory=list)
     # What a person is sent instead of the messages' own texts.
     digest: Digest | None = None
+    # The transports that wake agents. As a person's fallback, one of them is given no link.
+    agents_transports: Sequence[TransportConfig] = ()
 
     @property
     def text(self) -> str:
@@ -113,6 +116,8 @@ def take_due(tx: Tx, forwards_in_flight: int) -> list[Batch]:
     if HUMAN not in routes and relay in routes.keys() - {*off_duty, *asked["in_turn"]}:
         due += relayed(tx.rows_as(Message, _SENDABLE, reachable=[HUMAN], **asked), relay)
     wait = tx.settings.scheduler.wake_timeout_seconds
+    in_use = {DEFAULT_TRANSPORT, *map(transport_name, agents.values())} - {HUMAN}
+    of_agents = [transport for name, transport in transports.items() if name in in_use]
     batches = [
         Batch(
             name,
@@ -122,6 +127,7 @@ def take_due(tx: Tx, forwards_in_flight: int) -> list[Batch]:
             wait,
             fallbacks_of(transports, routes[name]),
             digest_of(tx, rows) if name == HUMAN else None,
+            of_agents,
         )
         for name, rows in _by_recipient(tx, due).items()
     ]

@@ -31,8 +31,10 @@ def send_batch(board: Board, batch: Batch) -> Generator[Receipt, None, None]:
     """One receipt, or two for a turn that is still running after the wait. Store each before taking the next."""
     earlier_error = None
     for position, transport in enumerate([batch.transport, *batch.fallbacks]):
-        is_settled = False
-        for receipt in _send_once(board, replace(batch, transport=transport)):
+        is_settled, digest = False, batch.digest
+        if digest and any(transport is it for it in batch.agents_transports):
+            digest = replace(digest, links={}, overview=None)
+        for receipt in _send_once(board, replace(batch, transport=transport, digest=digest)):
             if receipt.error and not is_settled and position < len(batch.fallbacks):
                 earlier_error = earlier_error or receipt.error
             else:

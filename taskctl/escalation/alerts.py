@@ -25,7 +25,7 @@ _LINES, _RELAYED_LINES = 5, 50
 
 
 def alert(recipient: str, kind: str, rows: Sequence[Escalation]) -> Outgoing:
-    subject = {"to_agent": recipient, "escalation_ids": [row["id"] for row in rows]}
+    subject = {"to_agent": recipient, "escalation_ids": sorted(row["id"] for row in rows)}
     text = alert_text(recipient, kind, rows)
     return Outgoing(recipient, kind, text, subject, urgent=any(row["urgent"] for row in rows))
 

@@ -72,7 +72,8 @@ def decide(board: Board, *, urgent_only: bool = False, dry_run: bool = False, in
         steps = _steps(rules, urgent_only, in_loop)
         steps = {name: step for name, step in steps.items() if name in _URGENT_STEPS or not urgent_only}
         reachable, sends_report = reaches_a_person(seen), not urgent_only and report_is_due(seen)
-        outcomes = _look(seen, steps)
+        # A loop's next cycle follows at once, so its survey, which is long, need not be made under the lock.
+        outcomes = _look(seen, steps, set(_AFTER_ANY_CHANGE) - ({"watchdog"} if in_loop else set()))
     summary = {"errors": _errors(outcomes)[:20], "reaches_a_person": reachable}
     is_recent = last["last_cycle_at"] and timedelta() <= seen.now - last["last_cycle_at"] < _LOOP_RECORD_GAP
     is_on_record = urgent_only or (in_loop and is_recent and summary == last["last_cycle"])
@@ -96,14 +97,14 @@ def decide(board: Board, *, urgent_only: bool = False, dry_run: bool = False, in
     return report | {"errors": errors, "duration_ms": round((time.perf_counter() - started) * 1000, 1)}
 
 
-def _look(seen: Tx, steps: dict[str, Step]) -> dict[str, Json]:
+def _look(seen: Tx, steps: dict[str, Step], after_any_change: set[str]) -> dict[str, Json]:
     """The outcomes of the steps that have nothing to write."""
     quiet, has_changes = {}, False
     # A step that fails may have spoilt the snapshot. It and the rest are taken under the lock, where each fails alone.
     with suppress(Exception):
         for name, step in steps.items():
             try:
-                if not (has_changes and name in _AFTER_ANY_CHANGE):
+                if not (has_changes and name in after_any_change):
                     quiet[name] = step(seen)
             except WouldWrite:
                 has_changes = True

@@ -39,7 +39,7 @@ def report_text(report: Json, width: int = 120, for_message: bool = False) -> st
             running, [_at_work(task, now) for task in running["items"]], 3, "task list -s in_progress"
         ),
         f"Waiting ({waiting['total']:,})": _first(
-            [f"{group['tasks']:,} {group['reason']}: {_numbers(group)}" for group in waiting["items"]], 3
+            [f"{group['tasks']:,} {group['reason']}: {_numbers(group)}" for group in waiting["items"]], 4
         ),
         "Cost": [spending(report["cost"]), *_first([budget_line(budget) for budget in report["budgets"]], 3)],
         "Warnings": _first(report["warnings"], 3),

@@ -26,7 +26,7 @@ from taskctl.store.transaction import Row, Tx
 # Hours, leases and a worker's presence end with no event.
 _LONGEST_TRUST = timedelta(minutes=1)
 # On a busy board a loop spends at most one part in this many on surveys.
-_REST_FACTOR = 20
+_REST_FACTOR = 50
 _MOST_TASKS_LOGGED = 10
 _NO_NEWS = list(map(constant, ("message.queued", "escalation.raised", "task.escalation")))
 _ORDER = {name: position for position, name in enumerate(KINDS)}
@@ -50,6 +50,7 @@ class Memory:
     # When the next stall is due to be told, and until when a loop leaves the board alone.
     next_due: float | None = None
     rest_until: float = 0
+    reworded_at: float = 0
     # For each stall, the time of the last survey that did not find it.
     absent_at: dict[str, float] = field(default_factory=dict)
     # Urgent tasks whose stall's alert speaks for them.
@@ -149,7 +150,10 @@ def watch_stalls(tx: Tx, may_rest: bool = False) -> Json:
                 kept.explained += [it for it in stall.urgent if stalls.survey.start_of(it) <= told_at]
     over = [alert["id"] for alert in stalls.survey.facts.own_alerts if alert["id"] not in lasting]
     expired = expire(tx, over + stalls.survey.spent_timeouts)
-    _reword(tx, lasting)
+    # Under a stream of new tasks, a loop would otherwise take the lock after every survey just to count them.
+    kept.reworded_at = memory.reworded_at
+    if not may_rest or now >= memory.reworded_at + _LONGEST_TRUST.total_seconds():
+        kept.reworded_at = now if _reword(tx, lasting) else memory.reworded_at
     record(tx, new)
     probed = probe_silent_agents(tx, stalls.survey)
     tx.flush()
@@ -186,7 +190,7 @@ def _cause(tx: Tx, stall: Stall, name: str, rule: Row, minutes: int) -> Cause:
     )
 
 
-def _reword(tx: Tx, lasting: dict[int, tuple[Escalation, Stall]]) -> None:
+def _reword(tx: Tx, lasting: dict[int, tuple[Escalation, Stall]]) -> bool:
     """Tasks join and leave an alert without a message."""
     changes = {}
     for words in tx.rows(_WORDS, ids=list(lasting)) if lasting else ():
@@ -197,3 +201,4 @@ def _reword(tx: Tx, lasting: dict[int, tuple[Escalation, Stall]]) -> None:
             is_plain = words["message_sent"].startswith(words["reason"]) and not task_id
             changes[alert["id"]] = {"task_id": task_id, "reason": reason, "message_sent": reason if is_plain else sent}
     tx.update_many(escalations, changes)
+    return bool(changes)
