@@ -78,7 +78,9 @@ class Conversion:
                 task["priority"] = priority
             if self.origin:
                 task["idempotency_key"] = f"task-master:{self.origin}:{list_name}:{key}:{task['title']}"[:500]
-            task |= self._others(theirs) | self._status(key, str(theirs.get("status") or "pending").lower(), parent)
+            task |= self._others(theirs) | self._status(
+                key, str(theirs.get("status") or "pending").strip().lower(), parent
+            )
             yield task
             yield from self._tasks(theirs.get("subtasks") or [], list_name, task)
 
@@ -88,7 +90,7 @@ class Conversion:
             self._note("These open subtasks are closed with their parent", key)
             return {"status": parent["status"]}
         if status is None or (status == "todo" and parent and parent.get("triage")):
-            self._note("These were set aside or under review, so they wait in triage", key)
+            self._note("These were set aside, under review or of an unknown status, so they wait in triage", key)
             return {"status": "todo", "triage": True, "assigned_to_agent": None}
         return {"status": status}
 

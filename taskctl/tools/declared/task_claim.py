@@ -49,5 +49,7 @@ def list_runs(tx: Tx, args: Runs) -> Json:
     """List a task's attempts in order, or every task's, the newest first."""
     task_id = args.task_id and get_task(tx, args.task_id)["id"]
     found = runs.select().where(*equal_to(runs, task_id=task_id, agent_id=args.agent_id), *[IS_LIVE] * args.live)
-    ordered = found.order_by(runs.c.id if task_id else runs.c.id.desc())
+    # Adding 0 keeps SQLite from reading every run, in order, to find the few that are live.
+    number = runs.c.id + 0 if args.live else runs.c.id
+    ordered = found.order_by(number if task_id else number.desc())
     return page(tx, args, ordered, long=("ordinal", "slot", "worker_id", "previous_assignee", "unseen_updates"))
