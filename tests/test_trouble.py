@@ -181,3 +181,12 @@ def test_an_agent_that_only_prints_such_words_has_met_no_trouble(sqlite_fleet):
     with pytest.raises(Unavailable, match="has no credit"):
         work(fleet, f"{words}; exit 1")
     assert (outcomes(fleet, 1), outcomes(fleet, 2)) == (["done"], ["failed", "interrupted"])
+
+
+def test_doctor_names_a_workers_missing_program_and_its_trouble(sqlite_fleet):
+    sqlite_fleet.configure('[workers.coder]\ncommand = ["./missing.sh"]')
+    coder = add_tasks(sqlite_fleet, 1)
+    coder.end(coder.claim(), "login")
+    coder.call("stop", worker_id="coder")
+    found = sqlite_fleet.cli("doctor").stdout
+    assert "[workers.coder] runs" in found and "coder is not logged in" in found and "cannot wake" not in found

@@ -15,6 +15,7 @@ from taskctl.store.transaction import Tx
 _RESTORE = "Keep a copy of the database, then restore a backup into an empty one: taskctl import board FILE"
 _ON_THE_BOARD = {
     "transports": host.check_transports,
+    "workers": host.check_workers,
     "task checks": host.check_task_checks,
     "scheduler": work.check_scheduler,
     "messages": work.check_messages,

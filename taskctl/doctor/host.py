@@ -16,6 +16,7 @@ from taskctl.formats.values import HUMAN
 from taskctl.onboarding.launch import has_password
 from taskctl.programs.openclaw import openclaw_argv
 from taskctl.projects.registry import describe
+from taskctl.runs.trouble import explained
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.queue import IS_OPEN
@@ -66,7 +67,7 @@ def check_transports(tx: Tx) -> Iterator[Finding]:
         yield from _program(config, f"transports.{name}", argv)
         if name == HUMAN and transport.kind == "openclaw" and not transport.target:
             yield Finding("[transports.human] has no chat to send to.", f'Add target = "…" to it in {config.path}.')
-    unwoken, pulling = defaultdict(list), pulling_agents(tx)
+    unwoken, pulling = defaultdict(list), pulling_agents(tx) | config.file.workers.keys()
     for agent in all_agents(tx):
         if transport_name(agent) not in transports and agent["agent_id"] not in pulling:
             unwoken[transport_name(agent)].append(agent["agent_id"])
@@ -76,6 +77,17 @@ def check_transports(tx: Tx) -> Iterator[Finding]:
             f"Add it to {config.path}, unless another host wakes them or they fetch their own work.",
             "warning",
         )
+
+
+def check_workers(tx: Tx) -> Iterator[Finding]:
+    config = tx.board.config
+    for name, worker in config.file.workers.items():
+        yield from _program(
+            config, f"workers.{name}", [worker.runner] if worker.runner else config.argv(worker.command)
+        )
+    for agent in all_agents(tx):
+        if agent["trouble"]:
+            yield Finding(explained(tx, agent), "Its next success ends the pause.", "warning")
 
 
 def check_task_checks(tx: Tx) -> Iterator[Finding]:

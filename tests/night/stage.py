@@ -46,9 +46,9 @@ class Night:
         self._environment = environment(self.folder.parent, url, subscription=True) | self._board_variables
 
     @contextmanager
-    def working(self, *flags, plain=False, agent="coder", program=None):
+    def working(self, *flags, plain=False, agent="coder", program=None, arguments=()):
         """A worker, until the block ends."""
-        program = ["--", *PLAIN[self.program]] if plain else ["--runner", program or self.program]
+        program = ["--", *PLAIN[self.program]] if plain else ["--runner", program or self.program, "--", *arguments]
         command = [TASKCTL, "work", "--as", agent, *map(str, flags), *program]
         is_remote = "TASKCTL_TOKEN" in self._environment
         variables = self._environment | ({"TASKCTL_TOKEN": token_for(self.fleet, agent)} if is_remote else {})

@@ -22,6 +22,9 @@ def test_finishing_a_task(night):
     script = fleet.script("check.sh", f"grep 42 {night.folder}/answer.txt")
     check = f'[checks.tests]\ncommand = ["{script}"]\n'
     fleet.configure(fleet.config.path.read_text() + check)
+    # A worker's own host, where it reaches the board through a server.
+    (fleet.home / "elsewhere").mkdir()
+    (fleet.home / "elsewhere/config.toml").write_text(check)
     (role := night.folder / "role.md").write_text("You are careful.")
     task = fleet.task("Find the answer", check="tests")
     steps = (write_answer, lambda turn: command_in(turn, "You may run a check"), Shell("perl -e 'print 6 * 7'"))
