@@ -110,6 +110,29 @@ def test_bad_tasks_end_blocked_and_do_not_stop_a_healthy_agent(sqlite_fleet, bad
     assert alerts(sqlite_fleet) == [("run_failed", "pending")] * len(bad)
 
 
+def test_bad_tasks_do_not_preempt_the_retry_that_would_expose_them(sqlite_fleet):
+    fleet, coder = sqlite_fleet, Slots(sqlite_fleet)
+    for priority in ("high", "high", "high", "low"):
+        fleet.task(priority=priority, assigned_to_agent="coder")
+    for _ in range(3):
+        coder.end(coder.claim(), 1)
+    fleet.advance(seconds=10)
+    assert coder.claim()["id"] == 4
+    fleet.cycle()
+    assert fleet.get(4)["status"] == "in_progress"
+
+
+def test_a_reviewer_in_trouble_passes_no_review_to_the_person(sqlite_fleet):
+    fleet, judge = sqlite_fleet, Slots(sqlite_fleet, "judge")
+    for _ in range(3):
+        fleet.status(fleet.task(reviewer="judge", assigned_to_agent="coder"), "done", by="coder")
+    for _ in range(12):
+        judge.end(judge.claim(), 1)
+        fleet.advance(seconds=judge.pause)
+    assert [fleet.get(task)["review"]["reviewer"] for task in (1, 2, 3)] == ["judge"] * 3
+    assert alerts(fleet) == [("agent_trouble", "pending")]
+
+
 def test_a_task_that_brings_on_outages_ends_blocked(sqlite_fleet):
     coder = add_tasks(sqlite_fleet, 8)
     coder.run_for(3600, lambda task: "outage" if task == 1 else 0)

@@ -123,7 +123,8 @@ def _review_offers(snapshot: Snapshot, allocation: Allocation) -> None:
 def _make_room(allocation: Allocation, challenger: Candidate, may_preempt: bool) -> bool:
     """Frees a slot if strictly lower priorities hold enough of them. An offer goes before a running task."""
     holders = [(task, False) for task in allocation.kept]
-    holders += [(task, True) for task in allocation.running if may_preempt]
+    # In trouble it tries another task to learn whether it works, and the failing ones must not cut that short.
+    holders += [(task, True) for task in allocation.running if may_preempt and not allocation.state.agent["trouble"]]
     beaten = [
         (task, is_running)
         for task, is_running in holders
