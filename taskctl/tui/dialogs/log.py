@@ -16,6 +16,8 @@ from taskctl.tui.widgets.loader import Loader
 
 # Logs make no events, so a live one is polled.
 _POLL_SECONDS = 0.4
+# Drawing after every page of a long log would take longer than reading it.
+_DRAWN_AT_ONCE = 2_000_000
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[mK]")
 _STYLES = {"$ ": "cyan", "> ": "cyan", "Failed": "red", "Warning:": "yellow", "Finished": "green"}
 
@@ -62,6 +64,9 @@ class RunLog(Pager):
     async def read_on(self) -> None:
         question = self._question
         page = await self._api.call("task_logs", **question, after=self._cursor)
+        while page["more"] and len(page["text"]) < _DRAWN_AT_ONCE:
+            following = await self._api.call("task_logs", **question | {"run_id": page["run_id"]}, after=page["cursor"])
+            page = following | {"text": page["text"] + following["text"]}
         if page["run_id"] and not page["live"] and not page["more"]:
             # How it ended, and what it cost.
             self._runs = sorted(await self._api.items("run_query", task_id=page["task_id"], all=True), key=_number)

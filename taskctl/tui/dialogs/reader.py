@@ -87,7 +87,8 @@ class Pager(Reader):
         return {"g G Top, end": f"step({FAR})", "y Copy": "copy"}
 
     def _style_of(self, line: str) -> str:
-        return next((style for start, style in self._styles.items() if line.startswith(start)), "")
+        starts = tuple(self._styles)
+        return next(self._styles[it] for it in starts if line.startswith(it)) if line.startswith(starts) else ""
 
     def clear(self) -> None:
         self.text = ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rich.cells import chop_cells
+from rich.cells import cell_len, chop_cells
 from rich.console import RenderableType
 from rich.segment import Segment
 from rich.style import Style
@@ -103,10 +103,10 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
 
 def _wrapped(line: str, width: int) -> Iterator[str]:
     """At a space where there is one in the second half. Rich's wrapping would take minutes over a large log."""
-    start, is_narrow = 0, line.isascii()
+    start = 0
     while start < len(line) or not start:
         part = line[start : start + width]
-        part = part if is_narrow else chop_cells(part, width)[0]
+        part = part if part.isascii() or cell_len(part) <= width else chop_cells(part, width)[0]
         if start + len(part) < len(line):
             part = part[: part.rfind(" ", width // 2) + 1 or None]
         yield part
