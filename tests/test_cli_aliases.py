@@ -197,6 +197,8 @@ def test_every_command_and_alias_is_found_without_loading_the_rest():
     for usage in catalog.all_usages():
         module = usage.action.function.__module__.rpartition(".")[2]
         assert module in catalog._index()[usage.command], "Write the usage as a literal inside @action(...)"
+        # Another module that came first would be loaded for nothing.
+        assert catalog._index()[usage.command][0] == module or not usage.summary, usage.command
 
 
 def test_no_name_hides_another():

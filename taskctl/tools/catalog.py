@@ -13,6 +13,8 @@ from taskctl.formats.values import choose
 from taskctl.tools import declared
 from taskctl.tools.declaration import COMMANDS, FALLBACKS, TOOLS, Action, Usage, spellings
 
+_FALLBACK = "fallback for"
+
 
 @cache
 def _modules() -> list[str]:
@@ -37,8 +39,12 @@ def _index() -> dict[str | tuple[str, ...], list[str]]:
         for declaration in source_of(declared, module).split("\n@action(")[1:]:
             _, tool, rest = declaration.partition("\ndef ")[0].split('"', 2)
             index.setdefault(tool.partition(".")[0], []).append(module)
-            for command in commands_named_in(rest):
+            before, _, rest = rest.partition("fallbacks=(")
+            fallbacks, _, after = rest.partition(")")
+            for command in commands_named_in(before + after):
                 index.setdefault(command, []).append(module)
+            for command in commands_named_in(fallbacks):
+                index.setdefault((_FALLBACK, *command), []).append(module)
     return index
 
 
@@ -71,7 +77,7 @@ def usage_for(command: tuple[str, ...]) -> Usage | None:
 
 
 def fallbacks_for(command: tuple[str, ...]) -> list[Usage]:
-    _load_until(lambda: False, command)
+    _load_until(lambda: False, (_FALLBACK, *command))
     # Those that only read are tried first, whatever order their modules were loaded in.
     return sorted(FALLBACKS.get(command, ()), key=lambda usage: (usage.action.writes, usage.action.tool))
 
