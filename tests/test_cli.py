@@ -170,6 +170,8 @@ def test_a_plain_call_loads_no_heavy_library(fleet):
     heavy = {"textual", "aiohttp", "alembic", "psycopg2", "mcp", "apprise", "rich", "yaml", "croniter", "pendulum"}
     assert "taskctl.tasks.create" in loaded
     assert heavy.isdisjoint(loaded)
+    # Each table's class takes milliseconds to build.
+    assert {name.rpartition(".")[2] for name in loaded if ".tables." in name} <= {"agents", "board", "runs", "tasks"}
 
 
 def test_a_person_is_shown_only_what_a_cycle_did(fleet):

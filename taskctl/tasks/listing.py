@@ -88,8 +88,8 @@ class TaskFilter(Listing):
     created_since: Annotated[Since | None, Flags("--created-after")] = seldom("Created from this time")
     created_by: AgentId | None = seldom("Only those that this agent created")
     depends_on: Id | None = seldom("Only those that depend on this task")
-    sort: Annotated[str, one_of(*_SORTS, synonyms=_SORT_SYNONYMS)] | None = optional("Order by this")
-    descending: Annotated[bool, Flags("--desc")] = optional("Reverse that order", False)
+    sort: Annotated[str, one_of(*_SORTS, synonyms=_SORT_SYNONYMS)] | None = seldom("Order by this")
+    descending: Annotated[bool, Flags("--desc")] = seldom("Reverse that order", False)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,8 +9,6 @@ from taskctl.store.rows import Task
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.tasks import tasks, work_logs
 from taskctl.store.transaction import Tx
-from taskctl.tasks.holds import require_unheld
-from taskctl.tasks.spawned import require_may_release
 
 
 def is_owner(tx: Tx, task: Task) -> bool:
@@ -33,6 +31,8 @@ def require_assignee(tx: Tx, task: Task, *, may_take_back: bool = False) -> None
         raise Forbidden(f"Task {task['id']} is assigned to {task['assigned_to_agent']}, who alone may report on it")
     if task["triage"]:
         # For the reason that a claim would give, which may be an earlier hold.
+        from taskctl.tasks.holds import require_unheld
+
         require_unheld(tx, [task["id"]])
     require_capable(tx, task, tx.caller)
 
@@ -48,6 +48,8 @@ def require_may_give(tx: Tx, task: Task, assignee: str | None, doing: str) -> No
     if task["assigned_to_agent"] is not None:
         require_owner(tx, task, doing)
     elif assignee and is_owner(tx, task):
+        from taskctl.tasks.spawned import require_may_release
+
         require_may_release(tx, task)
     elif assignee:
         if task["triage"]:

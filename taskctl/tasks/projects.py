@@ -16,7 +16,6 @@ from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.fields import NewTask
-from taskctl.tasks.review_state import authors_of
 
 _NOTHING: Row = {"project": None, "reviewer": None}
 _SOURCE = sa.select(tasks.c.project, tasks.c.reviewer)
@@ -81,6 +80,8 @@ def require_may_change(tx: Tx, task: Task, changes: Row) -> None:
         raise Conflict(f"Task {task['id']} {state}, so it keeps its project")
     if tx.is_operator:
         return
+    from taskctl.tasks.review_state import authors_of
+
     is_author = tx.caller in (task["assigned_to_agent"], *authors_of(tx, task["id"]))
     if "project" in changes and task["project"] and is_author:
         raise Forbidden(f"The author of task {task['id']} may not change its project")
