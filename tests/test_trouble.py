@@ -133,6 +133,14 @@ def test_a_reviewer_in_trouble_passes_no_review_to_the_person(sqlite_fleet):
     assert alerts(fleet) == [("agent_trouble", "pending")]
 
 
+def test_an_outage_that_lets_one_task_through_does_not_block_the_others(sqlite_fleet):
+    fleet, coder = sqlite_fleet, add_tasks(sqlite_fleet, 12)
+    coder.run_for(7200, lambda _: 1)
+    lucky = fleet.task()
+    coder.run_for(3600, lambda task: int(task != lucky))
+    assert statuses(fleet) == {"done": 1, "todo": 12}
+
+
 def test_a_task_that_brings_on_outages_ends_blocked(sqlite_fleet):
     coder = add_tasks(sqlite_fleet, 8)
     coder.run_for(3600, lambda task: "outage" if task == 1 else 0)
