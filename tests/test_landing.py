@@ -212,6 +212,13 @@ def test_a_git_failure_is_never_silent_and_a_stale_lock_is_cleared(shop):
     assert "does not exist" in shop.land().obstacle and len(shop.alerts("landing")) == 1
 
 
+def test_a_worktree_that_git_cannot_read_holds_up_no_other_task(shop):
+    damaged, sound = shop.finish({"cart": "1"}), shop.finish({"till": "1"})
+    (shop.root / ".git/worktrees" / shop.worktree(damaged).name / "index").write_text("Not an index" * 10)
+    done = shop.land()
+    assert done.landed == [sound] and "index" in done.obstacle and len(shop.alerts("landing")) == 1
+
+
 def test_hosts_share_work_through_a_remote_and_push_nothing_without_one(shop, tmp_path):
     fleet, remote = shop.fleet, tmp_path / "remote.git"
     git(tmp_path, "clone", "--quiet", "--bare", shop.root, remote)

@@ -44,6 +44,13 @@ def test_the_tutorial(follow, tmp_path):
     assert fleet.call("usage_report")["total_cost_usd"] == 0.1
 
 
+@pytest.mark.parametrize("engine", ["sqlite"])
+def test_the_projects_page(follow, tmp_path):
+    fleet = follow("docs/projects.md")
+    assert states(fleet) == [("done", "coder")] and "Open at nine" in (tmp_path / "shop/shop.sh").read_text()
+    assert "1 file changed, +1 -0. The check shop passed" in fleet.items("escalation_query")[0]["reason"]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     broken = []

@@ -89,6 +89,12 @@ def test_an_approval_holds_for_that_commit_alone(shop):
     assert shop.land().landed == [task_id]
 
 
+def test_a_reviewer_that_is_named_while_work_waits_to_land_is_still_asked(shop):
+    task_id = shop.finish({"cart": "1"})
+    shop.fleet.call("task_update", task_id=task_id, reviewer="human")
+    assert shop.land().landed == [] and len(shop.alerts("review")) == 1
+
+
 def test_rejecting_or_reopening_returns_it_to_its_author_with_the_reason(fleet):
     task_id = in_review(fleet, "human")
     for tool, arguments in (

@@ -26,6 +26,8 @@ from taskctl.projects.worktrees import Unfinished
 
 log = logging.getLogger("taskctl.landing")
 
+# No task is to blame for these.
+_OBSTACLES = (GitError, SetupFailed, OSError)
 _RETRY_SECONDS = 2
 # While something is in the way and nothing changes, rounds take this share of the time, whatever the check costs.
 _DUTY = 0.1
@@ -73,13 +75,20 @@ class Lander:
         if is_resting and rest["while"] == _situation(repository, waiting):
             return Round(self._project, skipped=True)
         started, landing = time.time(), Landing(repository, self._call, self._stop)
-        try:
-            for review in waiting:
+        # One task's worktree that cannot be read holds up no other task.
+        faults: dict[int, str] = {}
+        for review in waiting:
+            try:
                 self._collect(repository, review, landing)
-            waiting = self._queue(repository) if waiting else []
-            landing.land([review for review in waiting if review["status"] == "approved" or review["has_ended"]])
-        except (GitError, SetupFailed, OSError) as error:
+            except _OBSTACLES as error:
+                faults[review["id"]] = in_words(error)
+        waiting = self._queue(repository) if waiting else []
+        ready = [it for it in waiting if it["id"] not in faults and (it["status"] == "approved" or it["has_ended"])]
+        try:
+            landing.land(ready)
+        except _OBSTACLES as error:
             landing.obstacle = in_words(error)
+        landing.obstacle = landing.obstacle or next(iter(faults.values()), None)
         self._report(
             waiting,
             landing.obstacle,

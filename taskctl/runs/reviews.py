@@ -242,7 +242,7 @@ def follow_edit(tx: Tx, before: Task, after: Task) -> Task:
 def change_reviewer(tx: Tx, task: Task, reviewer: str | None, reason: str | None = None) -> None:
     """Of a task that is in review. With none, it needs no approval."""
     review = latest_review(tx, task["id"])
-    if review is None or review["status"] not in ("submitted", "pending"):
+    if review is None or review["ended_at"] or (review["status"] == "approved" and review["reviewer"]):
         return
     reviewer = HUMAN if reviewer in authors_of(tx, task["id"]) else reviewer
     if reviewer is None and review["status"] == "pending":
@@ -250,7 +250,8 @@ def change_reviewer(tx: Tx, task: Task, reviewer: str | None, reason: str | None
     elif reviewer != review["reviewer"]:
         end_review_run(tx, task["id"], "reassigned", tx.caller)
         clear_alert(tx, "review", task["id"])
-        tx.update(reviews, review["id"], {"reviewer": reviewer, "asked_at": None, "wakes": 0, "reason": reason})
+        afresh = {"reviewer": reviewer, "asked_at": None, "wakes": 0, "reason": reason}
+        tx.update(reviews, review["id"], afresh | ({"status": "pending"} if review["status"] == "approved" else {}))
         ask_the_person(tx)
 
 
