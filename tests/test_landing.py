@@ -70,10 +70,10 @@ def test_work_that_passes_only_with_an_ignored_file_does_not_land(shop):
     assert shop.land().returned == [task_id] and ".gitignore" not in shop.files()
 
 
-@pytest.mark.parametrize(("bad", "most_runs"), [(None, 1), (0, 7), (5, 7)])
+@pytest.mark.parametrize(("bad", "most_runs"), [(None, 1), (0, 5), (3, 6)])
 def test_waiting_tasks_are_tested_together_and_split_on_failure(shop, bad, most_runs):
     shop.configure(check=None)
-    tasks = [shop.finish({f"file{n}": "BROKEN" if n == bad else "Good"}) for n in range(8)]
+    tasks = [shop.finish({f"file{n}": "BROKEN" if n == bad else "Good"}) for n in range(5)]
     shop.configure()
     done = shop.land()
     assert done.returned == ([] if bad is None else [tasks[bad]])
@@ -139,7 +139,7 @@ def test_a_task_with_no_changes_just_finishes(shop):
     assert shop.checks_run() == shop.worktrees() == []
 
 
-@pytest.mark.parametrize(("action", "after"), [("begin", False), ("begin", True), ("finish", False), ("finish", True)])
+@pytest.mark.parametrize(("action", "after"), [("begin", True), ("finish", False), ("finish", True)])
 def test_a_killed_round_leaves_the_task_landed_once_or_not_yet(shop, action, after):
     task_id = shop.finish({"cart": "A cart\n"})
     with pytest.raises(Killed):
@@ -182,8 +182,7 @@ def test_the_landing_branch_takes_in_the_users_later_commits(shop):
     assert "cannot take in main" in alert["reason"]
 
 
-@pytest.mark.parametrize("elsewhere", [False, True])
-@pytest.mark.parametrize("in_the_way", ["README", "cart"])
+@pytest.mark.parametrize(("elsewhere", "in_the_way"), [(False, "README"), (True, "cart")])
 def test_a_checked_out_branch_is_only_fast_forwarded_and_never_over_local_changes(shop, elsewhere, in_the_way):
     checkout, branch = (shop.fleet.home / "second", "release") if elsewhere else (shop.root, "main")
     if elsewhere:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness import eventually
 from tests.landing_proof import prove_landing
-from tests.shop import LANDED, Shop
+from tests.shop import LANDED
 
 
 @pytest.fixture
@@ -20,8 +20,8 @@ def drain(fleet, agent, script, *flags, backoff="0.05s"):
     assert done.returncode == 0, done.stderr
 
 
-def test_a_worker_keeps_the_worktree_across_a_retry_lands_the_work_and_takes_only_its_hosts_projects(live_fleet):
-    fleet, shop = live_fleet, Shop(live_fleet)
+def test_a_worker_keeps_the_worktree_across_a_retry_lands_the_work_and_takes_only_its_hosts_projects(shop):
+    fleet = shop.fleet
     foreign = [fleet.task(project="elsewhere"), fleet.task(project="elsewhere", assigned_to_agent="coder")]
     plain, first = fleet.task(), fleet.task(project="shop")
     second = fleet.task(project="shop", depends_on=[first])

@@ -145,6 +145,18 @@ def test_a_reviewer_claims_reviews_first_in_a_slot_and_never_the_work_that_it_wo
     assert fleet.call("task_claim", by="critic")["id"] == unreviewed
 
 
+def test_reviews_have_their_own_cap_on_runs(fleet):
+    fleet.set(max_runs_per_task=2)
+    task_id = in_review(fleet)
+    for _ in range(2):
+        assert pending(fleet) == []
+        fleet.call("task_claim", by="critic", lease_minutes=5)
+        fleet.advance(minutes=6)
+    assert "no verdict in 2 runs" in pending(fleet)[0]["reason"]
+    fleet.call("task_reject", task_id=task_id, reason="Again")
+    assert fleet.call("task_claim", by="coder")["id"] == task_id
+
+
 def test_a_reviewer_is_woken_once_and_a_person_hears_if_it_never_comes(fleet):
     fleet.agent("critic")
     task_id = in_review(fleet)

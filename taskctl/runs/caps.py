@@ -21,7 +21,9 @@ from taskctl.tasks.queue import IS_IN_REVIEW
 from taskctl.tasks.transitions import Move, last_ordinal, move_task
 
 _counted = runs.alias("counted")
-_RUN_COUNT = sa.select(sa.func.count()).where(_counted.c.task_id == tasks.c.id, _counted.c.counted).scalar_subquery()
+# Reviews have a cap of their own.
+_IS_COUNTED = _counted.c.counted & (_counted.c.role == constant("work"))
+_RUN_COUNT = sa.select(sa.func.count()).where(_counted.c.task_id == tasks.c.id, _IS_COUNTED).scalar_subquery()
 # These take the values of `limits`.
 IS_RUNAWAY = (~IS_IN_REVIEW & (sa.bindparam("most_runs", type_=INTEGER) <= _RUN_COUNT)).label("is_runaway")
 _HOURLY_CAP = sa.func.coalesce(agents.c.max_runs_per_hour, sa.bindparam("hourly_cap", type_=INTEGER))

@@ -29,7 +29,6 @@ from taskctl.tasks.transitions import Move, move_tasks, open_runs
 from taskctl.tasks.wording import command_for, verdict_commands
 
 LEASE_MINUTES = 30
-_REVIEW = {"role": "review", "counted": False}
 
 
 class Claim(Input):
@@ -145,8 +144,8 @@ def _start(tx: Tx, requests: Sequence[Request], choices: list[Choice]) -> list[A
 
 
 def _begin(tx: Tx, starts: list[Move]) -> list[Task]:
-    """A review is a run too, but its task stays as it is, and it does not count toward the task's cap."""
-    reviews = [replace(it, run=it.run | _REVIEW) for it in starts if it.task["status"] == "review"]
+    """A review is a run too, but its task stays as it is."""
+    reviews = [replace(it, run=it.run | {"role": "review"}) for it in starts if it.task["status"] == "review"]
     work = [move for move in starts if move.task["status"] != "review"]
     begun: dict[int, Task] = {task["id"]: task for task in (move_tasks(tx, work) if work else ())}
     for move, run_id in zip(reviews, open_runs(tx, reviews).values(), strict=True):

@@ -44,7 +44,10 @@ _OPEN_CONTRADICTION = sa.select(sa.func.min(contradictions.c.id)).where(
     contradictions.c.task_id == sa.bindparam("task_id"), contradictions.c.status == "open"
 )
 _FAILURES = sa.select(sa.func.count()).where(
-    runs.c.task_id == sa.bindparam("task_id"), runs.c.counted, runs.c.outcome.in_(FAILED_OUTCOMES)
+    runs.c.task_id == sa.bindparam("task_id"),
+    runs.c.role == "work",
+    runs.c.counted,
+    runs.c.outcome.in_(FAILED_OUTCOMES),
 )
 
 

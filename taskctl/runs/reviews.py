@@ -256,7 +256,8 @@ def change_reviewer(tx: Tx, task: Task, reviewer: str | None, reason: str | None
 
 
 def end_review_run(tx: Tx, task_id: int, outcome: str, ended_by: str) -> None:
-    if tx.execute(_END_RUN, _task=task_id, ended_at=tx.now, ended_by=ended_by, outcome=outcome):
+    counted = outcome not in UNCOUNTED_OUTCOMES
+    if tx.execute(_END_RUN, _task=task_id, ended_at=tx.now, ended_by=ended_by, outcome=outcome, counted=counted):
         tx.emit("run.ended", {"outcome": outcome}, task_id=task_id)
 
 
@@ -265,7 +266,7 @@ def release_review(tx: Tx, task_id: int, outcome: str, note: str, retry_seconds:
     has_failed = outcome in FAILED_OUTCOMES
     end_review_run(tx, task_id, outcome, tx.caller if has_failed else SYSTEM)
     tx.log(task_id, "review", SYSTEM, note)
-    outcomes = [it for it in tx.values(_REVIEW_OUTCOMES, task_id=task_id) if it not in UNCOUNTED_OUTCOMES]
+    outcomes = tx.values(_REVIEW_OUTCOMES, task_id=task_id)
     failures = sum(it in FAILED_OUTCOMES for it in outcomes)
     if failures >= ROUNDS or len(outcomes) >= tx.settings.scheduler.max_runs_per_task:
         reason = f"Its reviewer gave no verdict in {count(len(outcomes), 'run')}. {note}"
