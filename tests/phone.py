@@ -1,5 +1,13 @@
 """The person's end of a transport."""
 
+import re
+
+SITE = '[server]\npublic_url = "https://tasks.example.com/"'
+
+
+def links_in(text):
+    return re.findall(r"https://tasks.example.com(/a/\w+)", text)
+
 
 class Phone:
     """Adds `[transports.NAME]` to the fleet's config. While it is `broken`, the command fails."""

@@ -14,7 +14,7 @@ from taskctl.escalation.raising import clear_alert, raise_alert
 from taskctl.scheduler import cleanup, loop
 from taskctl.store.tables.tasks import tasks
 from tests.harness import eventually
-from tests.phone import Phone, ask
+from tests.phone import SITE, Phone, ask, links_in
 from tests.serving import looping
 
 
@@ -150,7 +150,7 @@ def service(request, sqlite_fleet, monkeypatch):
     with listening(answer) as address:
         monkeypatch.setattr(plugin, "notify_sms_url" if request.param == "twilio" else "notify_url", address)
         monkeypatch.setattr(plugin, "request_rate_per_sec", 0)
-        sqlite_fleet.configure(f'[transports.human]\nkind = "apprise"\nurls = ["{url}"]')
+        sqlite_fleet.configure(f'{SITE}\n[transports.human]\nkind = "apprise"\nurls = ["{url}"]')
         yield texts, limit
 
 
@@ -168,6 +168,7 @@ def test_alerts_fit_each_service_and_lead_with_what_is_asked(sqlite_fleet, servi
         ask(fleet, f"Question {number}? " + "Because. " * 100)
     assert fleet.cycle()["delivery"]["failed"] == 0
     assert all(part in "".join(texts) for part in (*(f"Question {n}?" for n in range(5)), "And 2 more"))
+    assert [len(link) for text in texts for link in links_in(text)] == [25] * 5
     assert len(texts) == 1 or limit < 1000
 
 

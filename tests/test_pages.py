@@ -3,24 +3,19 @@
 import re
 import shutil
 from contextlib import closing
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import pytest
 
 from taskctl.errors import Invalid
 from tests.conftest import require
-from tests.phone import Phone, ask
+from tests.phone import SITE, Phone, ask, links_in
 from tests.serving import serving, token_for
 from tests.shop import Shop
 from tests.test_watchdog import work_once
 from tests.tui.test_dashboard import QUIET
 
-SITE = '[server]\npublic_url = "https://tasks.example.com/"'
 HOSTILE = '"></textarea></pre><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}&amp;' + "W" * 60
-
-
-def links_in(text):
-    return [urlsplit(link).path for link in re.findall(r"https://tasks.example.com/a/\w+", text)]
 
 
 def visit(server, path, headers=None, **form):
@@ -60,7 +55,7 @@ def test_a_link_answers_its_own_alert_once_within_a_week_and_is_stored_nowhere(f
         "human", "[ -e human.broken ] && { tr / ' ' | tee lost; exit 1; }; { cat; printf '\\0'; } >> human.texts"
     )
     assert fleet.cycle()["delivery"]["failed"] == 1
-    phone.broken = False
+    phone.broken, failure = False, fleet.call("message_query", action="get", id=1)["last_error"]
     [too_old] = links_in(*phone.cycle(minutes=1))
     fleet.advance(days=6, hours=23)
     ask(fleet, "Which?", options=["Blue"], title="Mine")
@@ -69,7 +64,7 @@ def test_a_link_answers_its_own_alert_once_within_a_week_and_is_stored_nowhere(f
     assert len(links) == 3
     repeated = links_in(*phone.cycle(minutes=30))
     fleet.advance(minutes=30)
-    everything = fleet.cli("export", "--with-secrets").stdout
+    everything = fleet.cli("export", "--with-secrets").stdout + failure
     tokens = [link[3:] for link in links] + re.findall(r" a (\w{22})", (fleet.home / "lost").read_text())
     assert (len(tokens), "alert_links" in everything, [it for it in tokens if it in everything]) == (4, True, [])
     with serving(fleet) as server:

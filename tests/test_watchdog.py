@@ -2,6 +2,7 @@
 
 import pytest
 
+from taskctl.errors import Conflict
 from taskctl.scheduler import watchdog
 from taskctl.scheduler.cycle import decide
 from tests.harness import eventually
@@ -166,6 +167,8 @@ def test_later_tasks_join_the_alert_and_it_closes_with_its_cause(fleet):
     later = [fleet.task(assigned_to_agent="coder"), fleet.task()]
     fleet.status(first, "cancelled")
     assert (told(phone, 0, 60), "2 tasks wait: #3, #4" in alerts(fleet)[0]["reason"]) == ([], True)
+    with pytest.raises(Conflict, match="not about one task"):
+        fleet.call("escalation_respond", escalation_id=1, response="take_over")
     for _ in later:
         work_once(fleet)
     assert (told(phone, 0), alerts(fleet), fleet.call("task_system_health")["stalls"]) == ([], [], [])

@@ -41,6 +41,11 @@ def answer(tx: Tx, escalation_id: int, response: str, responder: str, message: s
 
     if response == "resolve":
         _require_an_answer(tx, escalation, message)
+    elif response == "take_over" and not escalation["task_id"] and escalation["trigger_condition"] != AGENT_TIMEOUT:
+        assign = command_for(tx.caller, "task assign TASK AGENT")
+        raise Conflict(
+            f"Escalation {escalation['id']} is not about one task, so there is none to take", f"Run: {assign}"
+        )
 
     tx.update(escalations, escalation["id"], changes | {"response_at": tx.now, "due_at": None})
     tx.emit(f"escalation.{status}", {"id": escalation["id"]}, task_id=escalation["task_id"], actor=responder)

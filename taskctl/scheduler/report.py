@@ -50,7 +50,7 @@ _LAST_REPORT = sa.select(board_table.c.last_report_at)
 
 
 def make_report(tx: Tx, since: datetime, project: str | None) -> Json:
-    """All but `projects`, which `with_projects` adds outside the transaction, since it runs Git."""
+    """`with_projects` fills in `projects` outside the transaction, since it runs Git."""
     chosen = [tasks.c.project == project] if project else []
     running = sa.select(*_TASK, tasks.c.status_changed_at).where(IS_RUNNING, *chosen)
     stalls = Stalls(tx)
@@ -67,6 +67,7 @@ def make_report(tx: Tx, since: datetime, project: str | None) -> Json:
         "waiting": _waiting(stalls, chosen_ids),
         "cost": _cost(tx, since, project),
         "budgets": [it for it in budget_states(tx) if not project or it["project"] in (None, project)][:_MOST_ITEMS],
+        "projects": [],
         "warnings": scheduler_status(tx)["warnings"],
     }
     parts = ("needs_you", "finished", "failed", "running")
@@ -77,7 +78,7 @@ def make_report(tx: Tx, since: datetime, project: str | None) -> Json:
 def with_projects(config: HostConfig, report: Json) -> Json:
     names = [name for name in config.file.projects if report["project"] in (None, name)]
     if not names:
-        return report | {"projects": []}
+        return report
     from taskctl.projects.registry import describe
 
     return report | {"projects": [describe(config, name) for name in names]}

@@ -16,4 +16,4 @@ class Scope(Input):
 def report(tx: Tx, args: Scope) -> Outcome:
     """Say what needs a person, what finished, failed, runs and waits, and what it cost."""
     found = make_report(tx, args.since or tx.now - PERIOD, args.project)
-    return lambda: with_projects(tx.board.config, found)
+    return (lambda: with_projects(tx.board.config, found)) if tx.board.config.file.projects else found
