@@ -19,6 +19,7 @@ from tests.harness import Fleet, eventually
 from tests.network import Link
 from tests.phone import Phone
 from tests.serving import looping, serving
+from tests.watching import is_gone, pid_in
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
 
@@ -192,3 +193,17 @@ def test_a_frozen_reader_is_named_once_the_log_is_large(sqlite_fleet, monkeypatc
         freeze(process)
         for command in ("health", "doctor"):
             assert f"(pid {process.pid}), which is stopped" in sqlite_fleet.cli(command).stdout
+
+
+def test_a_program_ends_when_its_worker_and_its_guard_are_killed_together(sqlite_fleet):
+    fleet = sqlite_fleet
+    fleet.task()
+    program = fleet.script("agent", "echo $PPID > guard.pid; echo $$ > program.pid; exec sleep 100")
+    with fleet.spawn("work", "--as", "coder", "--", program, cwd=fleet.home) as worker:
+        try:
+            pid = pid_in(fleet.home / "program.pid")
+            freeze(worker)
+            os.kill(pid_in(fleet.home / "guard.pid"), signal.SIGKILL)
+        finally:
+            worker.kill()
+    eventually(lambda: is_gone(pid), seconds=20)

@@ -15,7 +15,9 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 
+_PR_SET_PDEATHSIG = 1
 _READ_BYTES = 65536
 
 
@@ -31,7 +33,9 @@ def main(
     stdout, stderr = output.their_ends if output else (None, None)
     try:
         # Not posix_spawn, whose `setsid` some builds of Python lack.
-        process = subprocess.Popen(command, stdout=stdout, stderr=stderr, start_new_session=True)
+        process = subprocess.Popen(
+            command, stdout=stdout, stderr=stderr, start_new_session=True, preexec_fn=on_parents_death(signal.SIGKILL)
+        )
     except OSError as error:
         _tell(link, f"0\nunstartable {error.errno}")
         return
@@ -111,6 +115,16 @@ class _Output(threading.Thread):
                 del self._frames[: os.write(1, self._frames)]
         except OSError:  # Nobody is left to read it.
             self._frames.clear()
+
+
+def on_parents_death(number: int) -> Callable[[], object] | None:
+    """A `preexec_fn` that has Linux send the child that signal once this thread has gone, however it went."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, int(number))
 
 
 _statuses: dict[int, int] = {}

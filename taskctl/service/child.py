@@ -1,22 +1,19 @@
 """One of the processes that `up` keeps running: starting it, relaying what it prints, and when to start it again."""
 
-import ctypes
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 
+from taskctl.programs.guard import on_parents_death
 from taskctl.programs.own_process import own_command
 
 FIRST_GAP_SECONDS = 1
 _LONGEST_GAP_SECONDS = 60
 # One that has run for this long was sound, and its next end starts a new count.
 SOUND_SECONDS = 60
-_SIGNAL_ON_PARENT_DEATH = 1
 
 
 class Child:
@@ -41,7 +38,7 @@ class Child:
                 # Should `up` be killed, a broken pipe must not cut short the child's own clean stop.
                 pass_fds=[reading],
                 start_new_session=True,
-                preexec_fn=_ending_with_parent(),
+                preexec_fn=on_parents_death(signal.SIGTERM),
             )
         except OSError:
             os.close(reading)
@@ -83,9 +80,3 @@ class Child:
             for line in filter(None, map(str.rstrip, lines)):
                 self.last_lines = [*self.last_lines[-1:], line]
                 self._on_line(line)
-
-
-def _ending_with_parent() -> Callable[[], object] | None:
-    if sys.platform != "linux":
-        return None
-    return partial(ctypes.CDLL(None).prctl, _SIGNAL_ON_PARENT_DEATH, int(signal.SIGTERM))

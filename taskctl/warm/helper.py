@@ -3,7 +3,6 @@
 It never opens the board and never waits on a caller, so no call can hold up another.
 """
 
-import ctypes
 import gc
 import math
 import os
@@ -17,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from taskctl.programs.guard import on_parents_death
 from taskctl.warm import control
 from taskctl.warm.client import BOARD_GONE, peer_of, receive, send
 from taskctl.warm.freshness import Snapshot
@@ -31,7 +31,6 @@ SPARE_WORKER_SECONDS = 5
 _TICK_MILLISECONDS = 1000
 # Its standard input, and the lock that makes it the only helper.
 _RECORD = 0
-_SIGNAL_ON_PARENT_DEATH = 1
 _POWERS = re.compile(rb"\n(?:Uid|Gid|Groups|CapEff|NoNewPrivs|Seccomp|Max (?:cpu|file size|address)).*")
 
 
@@ -193,7 +192,8 @@ class Helper:
         ours, theirs = socket.socketpair()
         if (pid := os.fork()) == 0:
             try:
-                ctypes.CDLL(None).prctl(_SIGNAL_ON_PARENT_DEATH, signal.SIGKILL)
+                if end_with_helper := on_parents_death(signal.SIGKILL):
+                    end_with_helper()
                 inherited = [end for worker in self.workers for end in (worker.channel, worker.caller)]
                 for end in filter(None, [*inherited, *self.arrivals, ours, self.listener, self.snapshot.watch]):
                     end.close()

@@ -132,7 +132,8 @@ def messages_accounted_for(evidence):
     listed = {message["id"] for message in evidence.stage.fleet.items("message_query", action="list", status="dead")}
     for message in messages.values():
         about = f"{message['kind']} message {message['id']} for {message['recipient']}"
-        if message["status"] == "sent" and message["text"] not in received[message["recipient"]]:
+        has_arrived = message["text"] in received[message["recipient"]] or _is_in_a_digest(evidence, message)
+        if message["status"] == "sent" and not has_arrived:
             yield f"{about} counts as sent, and never arrived"
         if message["status"] not in ("sent", "read", "dropped") and message["id"] not in listed:
             yield f"{about} is still {message['status']}"
@@ -142,6 +143,18 @@ def messages_accounted_for(evidence):
             yield f"escalation {escalation['id']} never reached the person"
         if escalation["notified_at"] and alerts[escalation["id"]] != 1:
             yield f"escalation {escalation['id']} is in {alerts[escalation['id']]} messages"
+
+
+def _is_in_a_digest(evidence, message):
+    """Messages that go to the person together become one, which names five alerts and counts the rest."""
+    if not (message["finished_at"] and (alert_ids := message["subject"].get("escalation_ids"))):
+        return False
+    mention = re.compile(rf"^(\[({'|'.join(map(str, alert_ids))})\] |\W*and \d+ more)", re.MULTILINE | re.IGNORECASE)
+    return any(
+        message["created_at"].timestamp() < entry["at"] < message["finished_at"].timestamp()
+        for entry in evidence.told["received"]
+        if entry["recipient"] == message["recipient"] and mention.search(entry["text"])
+    )
 
 
 def no_internal_errors(evidence):

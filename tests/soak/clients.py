@@ -6,16 +6,21 @@ import json
 import random
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
+import sqlalchemy as sa
+
+from taskctl.errors import Unavailable
+from taskctl.store.tables.messages import messages
 from tests.harness import eventually
 from tests.serving import signed
 from tests.soak.ledger import CONFLICT, EMPTY, KILLED, UNAVAILABLE
-from tests.soak.programs import give_verdict
+from tests.soak.programs import NO_CLASH, give_verdict
 from tests.soak.stage import CLAIMER, PUSHED, REVIEWER, WORKERS
 
 # Everyone acts on the same beat, and faults strike on it. That gives a busy board's races without its load.
 BEAT_SECONDS = 3
+_SENT_TO_THE_PERSON = sa.select(messages.c.subject).where(messages.c.recipient == "human", messages.c.status == "sent")
 
 
 def until_next_beat(chance, spread=0.15):
@@ -60,11 +65,15 @@ class Writer(Client):
     def _create(self):
         title, chance = self.new_text(), self.chance
         after = [chance.choice(self._recent[-3:])] if self._recent and chance.random() < 0.2 else []
-        words = ["task", "create", title, "--key", title, "--description", "x" * chance.choice([10, 1000, 20_000])]
+        assignee = next(self._assignees)
+        reviewer = next(self._reviewers) if assignee in WORKERS else None
+        # A person hears every five minutes, so tasks that clashed would land at that pace.
+        description = NO_CLASH if reviewer == "human" else "x" * chance.choice([10, 1000, 20_000])
+        words = ["task", "create", title, "--key", title, "--description", description]
         words += ["--priority", chance.choice([2, 3, 3, 3, 4]), *(["--after", *after] if after else [])]
-        words += ["--assign", assignee] if (assignee := next(self._assignees)) else []
-        if assignee in WORKERS:
-            words += ["--project", "shop", *(["--reviewer", reviewer] if (reviewer := next(self._reviewers)) else [])]
+        words += ["--assign", assignee] if assignee else []
+        words += ["--project", "shop"] if assignee in WORKERS else []
+        words += ["--reviewer", reviewer] if reviewer else []
         # The second time is a caller that lost its answer.
         for _ in range(chance.choice([1, 1, 2])):
             code, task = self._call(*words)
@@ -149,14 +158,11 @@ class Person(Client):
 
     def __init__(self, *given):
         super().__init__(*given)
-        self._to_fix = {}
+        # The task that each alert is about, and then when each task is to be fixed.
+        self._stalls, self._to_fix = {}, {}
 
     def step(self):
-        for task_id, due_at in list(self._to_fix.items()):
-            if time.monotonic() > due_at:
-                self.ledger.insist("task", "update", task_id, "--clear", "requires", expecting=[CONFLICT])
-                self.ledger.insist("task", "assign", task_id, REVIEWER, expecting=[CONFLICT])
-                del self._to_fix[task_id]
+        self._fix_stalls()
         if not self.stage.doorbell.exists():
             return
         self.stage.doorbell.unlink()
@@ -166,7 +172,8 @@ class Person(Client):
             if escalation["trigger_condition"] == "review":
                 self._review(escalation["task_id"])
             elif escalation["trigger_condition"] == "stranded":
-                self._note_stall(escalation["reason"])
+                for name in [name for name in list(self.stage.stranded) if name in escalation["reason"]]:
+                    self._stalls[escalation["id"]] = self.stage.stranded.pop(name)
             else:
                 answer = ("escalation", "respond", escalation["id"], "resolve", "--message", "Go on")
                 if not self.ledger.insist(*answer, expecting=[CONFLICT])[0]:
@@ -178,8 +185,19 @@ class Person(Client):
         if task["review"]["status"] == "pending":
             give_verdict(self.ledger, task_id, task["review"]["commit"], self.chance)
 
-    def _note_stall(self, reason):
-        """It is fixed only after a while, in which it could be told again. Other stalls pass by themselves."""
-        heard = " ".join(it["text"] for it in self.ledger.read()["received"] if it["recipient"] == "human")
-        for name in [name for name in list(self.stage.stranded) if name in reason and name in heard]:
-            self._to_fix[self.stage.stranded.pop(name)] = time.monotonic() + 2 * BEAT_SECONDS
+    def _fix_stalls(self):
+        """Each a while after its message, in which it could be told again. Other stalls pass by themselves."""
+        for alert_id in self._told_of(self._stalls):
+            self._to_fix[self._stalls.pop(alert_id)] = time.monotonic() + 2 * BEAT_SECONDS
+        for task_id in [task_id for task_id, due_at in self._to_fix.items() if time.monotonic() > due_at]:
+            self.ledger.insist("task", "update", task_id, "--clear", "requires", expecting=[CONFLICT])
+            self.ledger.insist("task", "assign", task_id, REVIEWER, expecting=[CONFLICT])
+            del self._to_fix[task_id]
+
+    def _told_of(self, alert_ids):
+        subjects = []
+        if alert_ids:
+            with suppress(Unavailable), self.stage.fleet.board().read() as tx:
+                subjects = tx.values(_SENT_TO_THE_PERSON)
+            self.stage.let_go_of_the_board()
+        return {it for subject in subjects for it in subject.get("escalation_ids", ()) if it in alert_ids}

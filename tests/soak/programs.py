@@ -20,6 +20,7 @@ RESUME = "Go on with your running tasks"
 TOKENS = 100
 # Files in the board's home, which tell the programs what kind of time it is.
 PROVIDER_DOWN, CALM = "provider-down", "calm"
+NO_CLASH = "Change no shared file"
 HOME = Path(os.environ.get("TASKCTL_HOME", "."))
 
 
@@ -57,7 +58,7 @@ def work(ledger):
             give_verdict(ledger, task_id, commit, chance)
             return
         if os.environ.get("TASKCTL_PROJECT"):
-            _edit(task_id, run_id)
+            _edit(task_id, run_id, may_clash=NO_CLASH not in sys.stdin.read())
         endings = ["succeed", "fail", "report", "ask"]
         ending = chance.choices(endings, [5, 0, 3, 0] if (HOME / CALM).exists() else [5, 1, 3, 1])[0]
         if ending == "report" and not ledger.insist("task", "status", task_id, "done", expecting=[CONFLICT])[0]:
@@ -78,11 +79,11 @@ def _worker_is_frozen(guard):
     return False
 
 
-def _edit(task_id, run_id):
+def _edit(task_id, run_id, may_clash):
     """Tasks that add to NEWS at once conflict. Those that take the next number pass the check only one at a time."""
     Path("work").mkdir(exist_ok=True)
     Path("work", str(task_id)).write_text(f"Run {run_id}\n")
-    kind = random.Random(task_id).random()
+    kind = random.Random(task_id).random() if may_clash else 1
     if kind < 0.3:
         lines = [line for line in Path("NEWS").read_text().splitlines() if line[0] not in "<=>|"]
         Path("NEWS").write_text("".join(f"{line}\n" for line in dict.fromkeys([*lines, f"Task {task_id}"])))

@@ -81,11 +81,10 @@ def strand_tasks(stage, _chance):
 def stalls_told_once(evidence):
     """Counts both alerts and the messages that reached the person."""
     escalations, told = evidence.in_order("escalations"), evidence.told
-    heard = [entry for entry in told["received"] if entry["recipient"] == "human"]
     for stall in told["stranded"]:
         alerts = {it["id"] for it in escalations if stall["name"] in it["reason"]}
         messages = [it for it in evidence.rows["messages"] if alerts & set(it["subject"].get("escalation_ids", ()))]
-        if not any(stall["name"] in entry["text"] for entry in heard):
+        if not any(message["status"] == "sent" for message in messages):
             yield f"nobody was told that task {stall['task_id']} was stranded"
         elif (len(alerts), len(messages)) != (1, 1):
             yield f"the stall of task {stall['task_id']} made {len(alerts)} alerts in {len(messages)} messages"
