@@ -21,6 +21,13 @@ CREATE TABLE agents (
     last_seen_at TIMESTAMP WITH TIME ZONE,
     timed_out_at TIMESTAMP WITH TIME ZONE,
     paused_until TIMESTAMP WITH TIME ZONE,
+    trouble TEXT COLLATE "C",
+    trouble_note TEXT COLLATE "C",
+    trouble_since TIMESTAMP WITH TIME ZONE,
+    trouble_alert_at TIMESTAMP WITH TIME ZONE,
+    pauses BIGINT NOT NULL,
+    failed_runs JSON,
+    suspect_tasks JSON,
     created_at TIMESTAMP WITH TIME ZONE NOT NULL,
     updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
     metadata JSON NOT NULL,
@@ -36,6 +43,8 @@ CREATE TABLE board (
     last_cycle JSON,
     last_reminder_at TIMESTAMP WITH TIME ZONE,
     last_pruned_event BIGINT NOT NULL,
+    last_report_at TIMESTAMP WITH TIME ZONE,
+    stalls JSON,
     PRIMARY KEY (id)
 );
 
@@ -110,6 +119,7 @@ CREATE TABLE pullers (
     id TEXT COLLATE "C" NOT NULL,
     agent_id TEXT COLLATE "C" NOT NULL,
     expires_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    projects JSON,
     PRIMARY KEY (id)
 );
 
@@ -128,11 +138,16 @@ CREATE TABLE task_templates (
     deadline_offset_minutes BIGINT,
     tags JSON NOT NULL,
     after_hours_auth BOOLEAN NOT NULL,
+    project TEXT COLLATE "C",
+    reviewer TEXT COLLATE "C",
     last_run_at TIMESTAMP WITH TIME ZONE,
     next_run_at TIMESTAMP WITH TIME ZONE,
     created_at TIMESTAMP WITH TIME ZONE NOT NULL,
     updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
     metadata JSON NOT NULL,
+    start_offset_minutes BIGINT,
+    task_fields JSON NOT NULL,
+    overlap TEXT COLLATE "C" NOT NULL,
     PRIMARY KEY (id)
 );
 
@@ -190,6 +205,7 @@ CREATE UNIQUE INDEX ix_tasks_idempotency ON tasks (idempotency_key) WHERE idempo
 CREATE INDEX ix_tasks_not_before ON tasks (not_before) WHERE status = 'todo' AND not_before IS NOT NULL;
 CREATE INDEX ix_tasks_parent ON tasks (parent_task_id) WHERE parent_task_id IS NOT NULL;
 CREATE INDEX ix_tasks_queue ON tasks (assigned_to_agent, (CASE WHEN original_priority = 1 THEN 0 ELSE priority END), (deadline IS NULL), deadline, created_at, id) WHERE status = 'todo';
+CREATE INDEX ix_tasks_scheduled ON tasks (id) WHERE closed_at IS NULL AND substr(idempotency_key, 1, 17) = 'taskctl:template:';
 CREATE INDEX ix_tasks_status ON tasks (status, assigned_to_agent, original_priority);
 CREATE INDEX ix_tasks_unblocks_itself ON tasks (id) WHERE unblocks_itself;
 CREATE INDEX ix_tasks_urgent ON tasks (last_activity_at) WHERE closed_at IS NULL AND original_priority = 1;
@@ -205,6 +221,40 @@ CREATE TABLE tokens (
     PRIMARY KEY (id)
 );
 CREATE UNIQUE INDEX ix_tokens_hash ON tokens (token_hash);
+
+CREATE TABLE usage_days (
+    date TEXT COLLATE "C" NOT NULL,
+    agent_id TEXT COLLATE "C" NOT NULL,
+    project TEXT COLLATE "C" NOT NULL,
+    model TEXT COLLATE "C" NOT NULL,
+    runs BIGINT NOT NULL,
+    runs_without_cost BIGINT NOT NULL,
+    input_tokens BIGINT NOT NULL,
+    cached_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_usd DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (date, agent_id, project, model)
+);
+
+CREATE TABLE usage_entries (
+    id BIGSERIAL NOT NULL,
+    task_id BIGINT NOT NULL,
+    run_id BIGINT NOT NULL,
+    used_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    date TEXT COLLATE "C" NOT NULL,
+    agent_id TEXT COLLATE "C" NOT NULL,
+    project TEXT COLLATE "C" NOT NULL,
+    model TEXT COLLATE "C" NOT NULL,
+    runs BIGINT NOT NULL,
+    runs_without_cost BIGINT NOT NULL,
+    input_tokens BIGINT NOT NULL,
+    cached_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_usd DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (id)
+);
+CREATE INDEX ix_usage_entries_task ON usage_entries (task_id);
+CREATE INDEX ix_usage_entries_time ON usage_entries (used_at);
 
 CREATE TABLE webhook_sources (
     id BIGSERIAL NOT NULL,
@@ -222,6 +272,37 @@ CREATE TABLE webhook_sources (
     PRIMARY KEY (id)
 );
 CREATE UNIQUE INDEX ix_webhook_sources_slug ON webhook_sources (slug);
+
+CREATE TABLE budgeted_tasks (
+    task_id BIGINT NOT NULL,
+    root_id BIGINT NOT NULL,
+    PRIMARY KEY (task_id, root_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id),
+    FOREIGN KEY(root_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_budgeted_tasks_root ON budgeted_tasks (root_id);
+
+CREATE TABLE budgets (
+    id BIGSERIAL NOT NULL,
+    scope TEXT COLLATE "C" NOT NULL,
+    task_id BIGINT,
+    per TEXT COLLATE "C" NOT NULL,
+    usd DOUBLE PRECISION,
+    tokens BIGINT,
+    spent_usd DOUBLE PRECISION NOT NULL,
+    spent_tokens BIGINT NOT NULL,
+    runs_without_cost BIGINT NOT NULL,
+    period_end TIMESTAMP WITH TIME ZONE,
+    held_until TIMESTAMP WITH TIME ZONE,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_budgets_held ON budgets (held_until) WHERE held_until IS NOT NULL;
+CREATE INDEX ix_budgets_period ON budgets (period_end) WHERE period_end IS NOT NULL;
+CREATE UNIQUE INDEX ix_budgets_scope ON budgets (scope, per);
+CREATE INDEX ix_budgets_task ON budgets (task_id) WHERE task_id IS NOT NULL;
 
 CREATE TABLE contradictions (
     id BIGSERIAL NOT NULL,
@@ -263,11 +344,14 @@ CREATE TABLE escalations (
     response_received TEXT COLLATE "C",
     reason TEXT COLLATE "C" NOT NULL,
     message_sent TEXT COLLATE "C" NOT NULL,
+    cause TEXT COLLATE "C",
+    options JSON,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id),
     FOREIGN KEY(rule_id) REFERENCES escalation_rules (id) ON DELETE SET NULL
 );
 CREATE UNIQUE INDEX ix_escalations_agent_cause ON escalations (rule_id, from_agent) WHERE cause_since IS NOT NULL AND task_id IS NULL;
+CREATE UNIQUE INDEX ix_escalations_cause ON escalations (cause) WHERE cause IS NOT NULL;
 CREATE INDEX ix_escalations_due ON escalations (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX ix_escalations_status ON escalations (status, to_agent);
 CREATE INDEX ix_escalations_task ON escalations (task_id);
@@ -348,6 +432,8 @@ CREATE TABLE reviews (
     insertions BIGINT,
     deletions BIGINT,
     created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    asked_at TIMESTAMP WITH TIME ZONE,
+    wakes BIGINT NOT NULL,
     decided_by TEXT COLLATE "C",
     ended_at TIMESTAMP WITH TIME ZONE,
     landed_on TEXT COLLATE "C",
@@ -363,6 +449,22 @@ CREATE TABLE reviews (
 CREATE INDEX ix_reviews_landing ON reviews (landing_clone) WHERE landing_clone IS NOT NULL;
 CREATE UNIQUE INDEX ix_reviews_open ON reviews (task_id) WHERE ended_at IS NULL;
 CREATE INDEX ix_reviews_task ON reviews (task_id, id);
+
+CREATE TABLE run_logs (
+    id BIGSERIAL NOT NULL,
+    task_id BIGINT NOT NULL,
+    run_id BIGINT NOT NULL,
+    start BIGINT NOT NULL,
+    "end" BIGINT NOT NULL,
+    printed BIGINT NOT NULL,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    text TEXT COLLATE "C" NOT NULL,
+    steps TEXT COLLATE "C",
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_run_logs_created ON run_logs (created_at);
+CREATE INDEX ix_run_logs_run ON run_logs (task_id, run_id, "end");
 
 CREATE TABLE runs (
     id BIGSERIAL NOT NULL,
@@ -391,10 +493,14 @@ CREATE TABLE runs (
     session_id TEXT COLLATE "C",
     commit TEXT COLLATE "C",
     unseen_updates JSON,
+    refused_calls JSON,
+    allowance_usd DOUBLE PRECISION,
+    stopped_by_budget BIGINT,
     PRIMARY KEY (id),
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
 CREATE INDEX ix_runs_agent ON runs (agent_id, ordinal);
+CREATE INDEX ix_runs_ended ON runs (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX ix_runs_in_slot ON runs (lease_expires_at) WHERE slot IS NOT NULL;
 CREATE UNIQUE INDEX ix_runs_live ON runs (task_id) WHERE ended_at IS NULL;
 CREATE INDEX ix_runs_task ON runs (task_id, id);
@@ -445,6 +551,7 @@ CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_
 CREATE INDEX ix_webhook_log_handled ON webhook_log (created_at) WHERE processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL;
 CREATE INDEX ix_webhook_log_source ON webhook_log (source_id, id);
 CREATE INDEX ix_webhook_log_status ON webhook_log (processing_status, id);
+CREATE INDEX ix_webhook_log_unhandled ON webhook_log (source_id, id, length(body)) WHERE processing_status || '' IN ('unmatched', 'error') AND NOT awaits_forwarding AND body IS NOT NULL;
 
 CREATE TABLE webhook_templates (
     id BIGSERIAL NOT NULL,
@@ -462,9 +569,14 @@ CREATE TABLE webhook_templates (
     external_ref_id_expr TEXT COLLATE "C",
     tags JSON NOT NULL,
     after_hours_auth BOOLEAN NOT NULL,
+    project TEXT COLLATE "C",
+    reviewer TEXT COLLATE "C",
     created_at TIMESTAMP WITH TIME ZONE NOT NULL,
     updated_at TIMESTAMP WITH TIME ZONE NOT NULL,
     metadata JSON NOT NULL,
+    start_offset_minutes BIGINT,
+    task_fields JSON NOT NULL,
+    effect TEXT COLLATE "C" NOT NULL,
     PRIMARY KEY (id),
     FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE CASCADE
 );
@@ -494,13 +606,25 @@ CREATE TABLE worktrees (
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
 
+CREATE TABLE alert_links (
+    id BIGSERIAL NOT NULL,
+    escalation_id BIGINT NOT NULL,
+    token_hash TEXT COLLATE "C" NOT NULL,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    PRIMARY KEY (id),
+    FOREIGN KEY(escalation_id) REFERENCES escalations (id)
+);
+CREATE INDEX ix_alert_links_created ON alert_links (created_at);
+CREATE UNIQUE INDEX ix_alert_links_hash ON alert_links (token_hash);
+
 CREATE TABLE webhook_outcomes (
     event_id BIGINT NOT NULL,
     template_id BIGINT NOT NULL,
     task_id BIGINT NOT NULL,
     action TEXT COLLATE "C" NOT NULL,
     external_ref TEXT COLLATE "C",
-    PRIMARY KEY (event_id, template_id),
+    priority BIGINT,
+    PRIMARY KEY (event_id, template_id, task_id),
     FOREIGN KEY(event_id) REFERENCES webhook_log (id) ON DELETE CASCADE,
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );

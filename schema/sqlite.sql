@@ -21,6 +21,13 @@ CREATE TABLE agents (
     last_seen_at DATETIME,
     timed_out_at DATETIME,
     paused_until DATETIME,
+    trouble TEXT,
+    trouble_note TEXT,
+    trouble_since DATETIME,
+    trouble_alert_at DATETIME,
+    pauses BIGINT NOT NULL,
+    failed_runs JSON,
+    suspect_tasks JSON,
     created_at DATETIME NOT NULL,
     updated_at DATETIME NOT NULL,
     metadata JSON NOT NULL,
@@ -36,6 +43,8 @@ CREATE TABLE board (
     last_cycle JSON,
     last_reminder_at DATETIME,
     last_pruned_event BIGINT NOT NULL,
+    last_report_at DATETIME,
+    stalls JSON,
     PRIMARY KEY (id)
 );
 
@@ -106,6 +115,7 @@ CREATE TABLE pullers (
     id TEXT NOT NULL,
     agent_id TEXT NOT NULL,
     expires_at DATETIME NOT NULL,
+    projects JSON,
     PRIMARY KEY (id)
 );
 
@@ -124,15 +134,20 @@ CREATE TABLE task_templates (
     deadline_offset_minutes BIGINT,
     tags JSON NOT NULL,
     after_hours_auth BOOLEAN NOT NULL,
+    project TEXT,
+    reviewer TEXT,
     last_run_at DATETIME,
     next_run_at DATETIME,
     created_at DATETIME NOT NULL,
     updated_at DATETIME NOT NULL,
-    metadata JSON NOT NULL
+    metadata JSON NOT NULL,
+    start_offset_minutes BIGINT,
+    task_fields JSON NOT NULL,
+    overlap TEXT NOT NULL
 );
 
 CREATE TABLE tasks (
-    id INTEGER NOT NULL,
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
     uuid TEXT NOT NULL,
     title TEXT NOT NULL,
     status TEXT NOT NULL,
@@ -171,7 +186,6 @@ CREATE TABLE tasks (
     status_note TEXT,
     description TEXT,
     metadata JSON NOT NULL,
-    PRIMARY KEY (id),
     CONSTRAINT ck_tasks_status CHECK (status IN ('todo', 'in_progress', 'blocked', 'review', 'done', 'cancelled')),
     CONSTRAINT ck_tasks_priority CHECK (priority BETWEEN 1 AND original_priority AND original_priority <= 4),
     FOREIGN KEY(parent_task_id) REFERENCES tasks (id)
@@ -185,6 +199,7 @@ CREATE UNIQUE INDEX ix_tasks_idempotency ON tasks (idempotency_key) WHERE idempo
 CREATE INDEX ix_tasks_not_before ON tasks (not_before) WHERE status = 'todo' AND not_before IS NOT NULL;
 CREATE INDEX ix_tasks_parent ON tasks (parent_task_id) WHERE parent_task_id IS NOT NULL;
 CREATE INDEX ix_tasks_queue ON tasks (assigned_to_agent, (CASE WHEN original_priority = 1 THEN 0 ELSE priority END), (deadline IS NULL), deadline, created_at, id) WHERE status = 'todo';
+CREATE INDEX ix_tasks_scheduled ON tasks (id) WHERE closed_at IS NULL AND substr(idempotency_key, 1, 17) = 'taskctl:template:';
 CREATE INDEX ix_tasks_status ON tasks (status, assigned_to_agent, original_priority);
 CREATE INDEX ix_tasks_unblocks_itself ON tasks (id) WHERE unblocks_itself;
 CREATE INDEX ix_tasks_urgent ON tasks (last_activity_at) WHERE closed_at IS NULL AND original_priority = 1;
@@ -199,6 +214,40 @@ CREATE TABLE tokens (
     revoked_at DATETIME
 );
 CREATE UNIQUE INDEX ix_tokens_hash ON tokens (token_hash);
+
+CREATE TABLE usage_days (
+    date TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    project TEXT NOT NULL,
+    model TEXT NOT NULL,
+    runs BIGINT NOT NULL,
+    runs_without_cost BIGINT NOT NULL,
+    input_tokens BIGINT NOT NULL,
+    cached_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_usd DOUBLE NOT NULL,
+    PRIMARY KEY (date, agent_id, project, model)
+);
+
+CREATE TABLE usage_entries (
+    id INTEGER NOT NULL,
+    task_id BIGINT NOT NULL,
+    run_id BIGINT NOT NULL,
+    used_at DATETIME NOT NULL,
+    date TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    project TEXT NOT NULL,
+    model TEXT NOT NULL,
+    runs BIGINT NOT NULL,
+    runs_without_cost BIGINT NOT NULL,
+    input_tokens BIGINT NOT NULL,
+    cached_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_usd DOUBLE NOT NULL,
+    PRIMARY KEY (id)
+);
+CREATE INDEX ix_usage_entries_task ON usage_entries (task_id);
+CREATE INDEX ix_usage_entries_time ON usage_entries (used_at);
 
 CREATE TABLE webhook_sources (
     id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
@@ -215,6 +264,36 @@ CREATE TABLE webhook_sources (
     metadata JSON NOT NULL
 );
 CREATE UNIQUE INDEX ix_webhook_sources_slug ON webhook_sources (slug);
+
+CREATE TABLE budgeted_tasks (
+    task_id INTEGER NOT NULL,
+    root_id INTEGER NOT NULL,
+    PRIMARY KEY (task_id, root_id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id),
+    FOREIGN KEY(root_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_budgeted_tasks_root ON budgeted_tasks (root_id);
+
+CREATE TABLE budgets (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    scope TEXT NOT NULL,
+    task_id INTEGER,
+    per TEXT NOT NULL,
+    usd DOUBLE,
+    tokens BIGINT,
+    spent_usd DOUBLE NOT NULL,
+    spent_tokens BIGINT NOT NULL,
+    runs_without_cost BIGINT NOT NULL,
+    period_end DATETIME,
+    held_until DATETIME,
+    created_at DATETIME NOT NULL,
+    updated_at DATETIME NOT NULL,
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_budgets_held ON budgets (held_until) WHERE held_until IS NOT NULL;
+CREATE INDEX ix_budgets_period ON budgets (period_end) WHERE period_end IS NOT NULL;
+CREATE UNIQUE INDEX ix_budgets_scope ON budgets (scope, per);
+CREATE INDEX ix_budgets_task ON budgets (task_id) WHERE task_id IS NOT NULL;
 
 CREATE TABLE contradictions (
     id INTEGER NOT NULL,
@@ -236,7 +315,7 @@ CREATE INDEX ix_contradictions_history ON contradictions (task_id, id);
 CREATE UNIQUE INDEX ix_contradictions_task ON contradictions (task_id, "key") WHERE status = 'open';
 
 CREATE TABLE escalations (
-    id INTEGER NOT NULL,
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
     task_id INTEGER,
     rule_id INTEGER,
     trigger_condition TEXT NOT NULL,
@@ -256,11 +335,13 @@ CREATE TABLE escalations (
     response_received TEXT,
     reason TEXT NOT NULL,
     message_sent TEXT NOT NULL,
-    PRIMARY KEY (id),
+    cause TEXT,
+    options JSON,
     FOREIGN KEY(task_id) REFERENCES tasks (id),
     FOREIGN KEY(rule_id) REFERENCES escalation_rules (id) ON DELETE SET NULL
 );
 CREATE UNIQUE INDEX ix_escalations_agent_cause ON escalations (rule_id, from_agent) WHERE cause_since IS NOT NULL AND task_id IS NULL;
+CREATE UNIQUE INDEX ix_escalations_cause ON escalations (cause) WHERE cause IS NOT NULL;
 CREATE INDEX ix_escalations_due ON escalations (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX ix_escalations_status ON escalations (status, to_agent);
 CREATE INDEX ix_escalations_task ON escalations (task_id);
@@ -341,6 +422,8 @@ CREATE TABLE reviews (
     insertions BIGINT,
     deletions BIGINT,
     created_at DATETIME NOT NULL,
+    asked_at DATETIME,
+    wakes BIGINT NOT NULL,
     decided_by TEXT,
     ended_at DATETIME,
     landed_on TEXT,
@@ -357,8 +440,24 @@ CREATE INDEX ix_reviews_landing ON reviews (landing_clone) WHERE landing_clone I
 CREATE UNIQUE INDEX ix_reviews_open ON reviews (task_id) WHERE ended_at IS NULL;
 CREATE INDEX ix_reviews_task ON reviews (task_id, id);
 
-CREATE TABLE runs (
+CREATE TABLE run_logs (
     id INTEGER NOT NULL,
+    task_id INTEGER NOT NULL,
+    run_id BIGINT NOT NULL,
+    start BIGINT NOT NULL,
+    "end" BIGINT NOT NULL,
+    printed BIGINT NOT NULL,
+    created_at DATETIME NOT NULL,
+    text TEXT NOT NULL,
+    steps TEXT,
+    PRIMARY KEY (id),
+    FOREIGN KEY(task_id) REFERENCES tasks (id)
+);
+CREATE INDEX ix_run_logs_created ON run_logs (created_at);
+CREATE INDEX ix_run_logs_run ON run_logs (task_id, run_id, "end");
+
+CREATE TABLE runs (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
     task_id INTEGER NOT NULL,
     agent_id TEXT NOT NULL,
     ordinal BIGINT NOT NULL,
@@ -384,10 +483,13 @@ CREATE TABLE runs (
     session_id TEXT,
     "commit" TEXT,
     unseen_updates JSON,
-    PRIMARY KEY (id),
+    refused_calls JSON,
+    allowance_usd DOUBLE,
+    stopped_by_budget BIGINT,
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
 CREATE INDEX ix_runs_agent ON runs (agent_id, ordinal);
+CREATE INDEX ix_runs_ended ON runs (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX ix_runs_in_slot ON runs (lease_expires_at) WHERE slot IS NOT NULL;
 CREATE UNIQUE INDEX ix_runs_live ON runs (task_id) WHERE ended_at IS NULL;
 CREATE INDEX ix_runs_task ON runs (task_id, id);
@@ -437,6 +539,7 @@ CREATE UNIQUE INDEX ix_webhook_log_delivery ON webhook_log (delivery_id, source_
 CREATE INDEX ix_webhook_log_handled ON webhook_log (created_at) WHERE processing_status IN ('matched', 'task_created', 'forwarded') AND NOT awaits_forwarding AND body IS NOT NULL;
 CREATE INDEX ix_webhook_log_source ON webhook_log (source_id, id);
 CREATE INDEX ix_webhook_log_status ON webhook_log (processing_status, id);
+CREATE INDEX ix_webhook_log_unhandled ON webhook_log (source_id, id, length(body)) WHERE processing_status || '' IN ('unmatched', 'error') AND NOT awaits_forwarding AND body IS NOT NULL;
 
 CREATE TABLE webhook_templates (
     id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
@@ -454,9 +557,14 @@ CREATE TABLE webhook_templates (
     external_ref_id_expr TEXT,
     tags JSON NOT NULL,
     after_hours_auth BOOLEAN NOT NULL,
+    project TEXT,
+    reviewer TEXT,
     created_at DATETIME NOT NULL,
     updated_at DATETIME NOT NULL,
     metadata JSON NOT NULL,
+    start_offset_minutes BIGINT,
+    task_fields JSON NOT NULL,
+    effect TEXT NOT NULL,
     FOREIGN KEY(source_id) REFERENCES webhook_sources (id) ON DELETE CASCADE
 );
 
@@ -485,13 +593,25 @@ CREATE TABLE worktrees (
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
 
+CREATE TABLE alert_links (
+    id INTEGER NOT NULL,
+    escalation_id INTEGER NOT NULL,
+    token_hash TEXT NOT NULL,
+    created_at DATETIME NOT NULL,
+    PRIMARY KEY (id),
+    FOREIGN KEY(escalation_id) REFERENCES escalations (id)
+);
+CREATE INDEX ix_alert_links_created ON alert_links (created_at);
+CREATE UNIQUE INDEX ix_alert_links_hash ON alert_links (token_hash);
+
 CREATE TABLE webhook_outcomes (
     event_id INTEGER NOT NULL,
     template_id BIGINT NOT NULL,
     task_id INTEGER NOT NULL,
     action TEXT NOT NULL,
     external_ref TEXT,
-    PRIMARY KEY (event_id, template_id),
+    priority BIGINT,
+    PRIMARY KEY (event_id, template_id, task_id),
     FOREIGN KEY(event_id) REFERENCES webhook_log (id) ON DELETE CASCADE,
     FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
