@@ -85,6 +85,7 @@ def test_a_task_made_in_a_projects_folder_takes_it(shop, monkeypatch):
 def test_an_unknown_project_or_check_is_pointed_out(shop):
     fleet = shop.fleet
     assert "warnings" not in fleet.call("task_create", title="T", project="shop", check="tests")
+    assert "warnings" not in fleet.call("task_create", title="T", default_project="of-the-callers-host")
     project, check = fleet.call("task_create", title="T", project="shpo", check="test")["warnings"]
     assert "Did you mean shop?" in project and "Did you mean tests?" in check
     assert len(fleet.call("task_plan", tasks=[{"title": "T", "project": "x"}] * 3)["warnings"]) == 1

@@ -91,15 +91,17 @@ def require_may_change(tx: Tx, task: Task, changes: Row) -> None:
         raise Forbidden(f"Only the operator may change or remove the reviewer of task {task['id']}")
 
 
-def with_warnings(tx: Tx, result: Json, made: Iterable[Mapping[str, Any]]) -> Json:
+def with_warnings(tx: Tx, result: Json, made: Iterable[Mapping[str, Any]], callers_own: str | None = None) -> Json:
     """Not errors, since another host may define what this one does not."""
     named = {(kind, task[kind]): None for task in made for kind in ("project", "check") if task.get(kind)}
-    named.pop(("project", NO_PROJECT), None)
+    # Through a server, the caller's host may define the project that it is working in.
+    for name in (NO_PROJECT, callers_own):
+        named.pop(("project", name), None)
     if not named:
         return result
     file, warnings = tx.board.config.file, []
     for kind, name in named:
         if name not in (known := file.projects if kind == "project" else file.checks):
             advice = did_you_mean(name, known) if known else f"It needs [{kind}s.{name}] in config.toml."
-            warnings.append(f"This host has no {kind} {name}. {advice}")
+            warnings.append(f"The board's host has no {kind} {name}. {advice}")
     return result | {"warnings": [*result.get("warnings", ()), *warnings[:20]]} if warnings else result

@@ -28,4 +28,4 @@ def create(tx: Tx, args: NewTask) -> Json:
         from taskctl.runs.admission import require_may_have_begun
 
         require_may_have_begun(tx, [task])
-    return with_warnings(tx, task, [task])
+    return with_warnings(tx, task, [task], args.default_project)

@@ -28,7 +28,7 @@ def _create(tx: Tx, args: Plan, names: tuple[str, ...]) -> Json:
     require_may_have_begun(tx, [task for task in planned if task["created"]])
     result = {"items": [{name: task[name] for name in names} for task in planned], "next_offset": None}
     warnings = [f"{task['title'][:60]}: {task['warnings'][0]}" for task in planned if task["id"] in parked][:10]
-    return with_warnings(tx, result | ({"warnings": warnings} if warnings else {}), planned)
+    return with_warnings(tx, result | ({"warnings": warnings} if warnings else {}), planned, args.default_project)
 
 
 def _rehearse(board: Board, args: Plan) -> Json:
