@@ -79,6 +79,9 @@ def silence_connections(stage, _chance):
         return False
     has_given_up = happens(lambda: not waiting & stage.link.unanswered(), _SILENCE_SECONDS)
     stage.ledger.note("hang", fault="a process went on waiting on a silent connection", is_past=has_given_up)
+    if not has_given_up:
+        # So that the run can end, and say so.
+        stage.link.cut()
     return True
 
 
