@@ -20,7 +20,9 @@ collect_ignore = [] if os.environ.get("WHOLE_NIGHT") else ["test_project.py", "t
 def pytest_generate_tests(metafunc):
     cases = [(program, board) for program in ("claude", "codex") for board in _BOARDS]
     if not os.environ.get("WHOLE_NIGHT"):
-        cases = cases[zlib.crc32(metafunc.function.__name__.encode()) % 3 :: 3]
+        # A server costs the most to start, so only one scene has it.
+        scene = metafunc.function.__name__
+        cases = cases[2 if scene == "test_finishing_a_task" else zlib.crc32(scene.encode()) % 2 :: 3]
     metafunc.parametrize("night", cases, indirect=True, ids="-".join)
 
 

@@ -1,6 +1,7 @@
 """The scenes of a night. `conftest.py` holds what each must end with."""
 
 import json
+import os
 import time
 from datetime import datetime
 
@@ -93,7 +94,7 @@ def test_a_usage_limit(night):
     assert night.statuses() == ["done", "done"] and night.messages() == [message]
 
 
-@pytest.mark.parametrize("trouble", ["limit", "billing"])
+@pytest.mark.parametrize("trouble", ["limit", "billing"] if os.environ.get("WHOLE_NIGHT") else ["limit"])
 def test_trouble_under_a_plain_command(night, trouble):
     night.fleet.task()
     reset = int(time.time()) // 60 * 60 + 3 * 86400
