@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# One more than the cores, since many tests wait for other processes.
+JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 AGENT_PROGRAMS ?= @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
 
 .PHONY: demo test lint bench soak landing night generate snapshots install
@@ -10,7 +12,7 @@ demo: $(VENV)/.installed
 	$(BIN)/taskctl demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto $(ARGS)
+	$(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from taskctl.errors import Conflict, Forbidden, Invalid
 from taskctl.store import revision, sqlite
 from taskctl.store.migrate import alembic_config
 from taskctl.store.postgres_url import connection_parameters
+from taskctl.store.statements import execute_sql
 from taskctl.store.tables import all_tables
 from taskctl.store.tables.tasks import tasks
 from tests.harness import START, Fleet
@@ -73,7 +74,7 @@ def test_a_newer_board_is_refused_untouched(fleet, reshaping):
         tx.execute(sa.text(reshaping))
     for command in (["task", "create", "x"], ["task", "list"], ["db", "upgrade"], ["scheduler", "run"]):
         result = fleet.cli(*command)
-        assert (result.exit_code, "newer taskctl" in result.stderr) == (5, True)
+        assert (result.exit_code, "newer taskctl" in result.stderr) == (5, True), (command, result.stderr)
     with fleet.board().connection() as connection:
         assert (revision.stored(connection), connection.exec_driver_sql("SELECT count(*) FROM tasks").scalar()) == (
             "9999",
@@ -200,3 +201,14 @@ def test_a_failed_statement_undoes_only_its_own_attempt(fleet):
             tx.update(tasks, first, {"title": f"Kept {number}"})
             assert isinstance(tx.attempt(lambda: tx.update(tasks, first, {"title": None})), Exception)
         assert fleet.get(first)["title"] == f"Kept {number}"
+
+
+def test_a_statement_that_failed_fails_again_while_its_error_is_still_held(sqlite_fleet):
+    errors = []
+    with sqlite_fleet.board().write(dry_run=True) as tx:
+        execute_sql(tx.connection, "SELECT paused_until FROM agents")
+        execute_sql(tx.connection, "ALTER TABLE agents RENAME COLUMN paused_until TO other")
+        for _ in range(2):
+            with pytest.raises(sa.exc.OperationalError, match="no such column") as error:
+                execute_sql(tx.connection, "SELECT paused_until FROM agents")
+            errors.append(error)

@@ -72,6 +72,7 @@ def bind_processor(kind: sa.types.TypeEngine[Any], dialect: sa.Dialect) -> Proce
 
 
 def _send(connection: sa.Connection, sql: str, values: Any, many: bool = False) -> tuple[Any, list[Any]]:
+    cursor = None
     try:
         cursor = driver_of(connection).cursor()
         for listener in connection.engine.dispatch.before_cursor_execute:
@@ -79,6 +80,9 @@ def _send(connection: sa.Connection, sql: str, values: Any, many: bool = False) 
         (cursor.executemany if many else cursor.execute)(sql, values)
         return cursor, cursor.fetchall() if cursor.description else []
     except connection.dialect.loaded_dbapi.Error as error:
+        # While a failed cursor is open, pysqlite3 takes the same statement's next failure for an empty result.
+        if cursor:
+            cursor.close()
         fail(connection, error, sql)
 
 
