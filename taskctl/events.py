@@ -21,7 +21,7 @@ _READERS = {
     "cron": "cron_read",
     "webhook": "webhook_read",
 }
-_LAST_ID = sa.select(sa.func.coalesce(sa.func.max(events.c.id), 0))
+LAST_EVENT_ID = sa.select(sa.func.coalesce(sa.func.max(events.c.id), 0))
 _AFTER = events.select().where(events.c.id > sa.bindparam("since")).order_by(events.c.id).limit(sa.bindparam("most"))
 _LATEST = events.select().order_by(events.c.id.desc()).limit(sa.bindparam("most"))
 
@@ -29,11 +29,11 @@ _LATEST = events.select().order_by(events.c.id.desc()).limit(sa.bindparam("most"
 def read_events(tx: Tx, since: int | None, limit: int) -> Json:
     """The cursor moves past hidden events too. `more`: the limit cut the batch short. `missed`: some were pruned."""
     if since is None:
-        rows, cursor = tx.rows(_LATEST, most=limit)[::-1], tx.value(_LAST_ID)
+        rows, cursor = tx.rows(_LATEST, most=limit)[::-1], tx.value(LAST_EVENT_ID)
     else:
         rows = tx.rows(_AFTER, since=since, most=limit)
         # A cursor from before a restore can lie past the end.
-        cursor = rows[-1]["id"] if rows else min(since, tx.value(_LAST_ID))
+        cursor = rows[-1]["id"] if rows else min(since, tx.value(LAST_EVENT_ID))
     visible = [row for row in rows if tx.is_operator or _READERS.get(row["kind"].partition(".")[0]) in tx.groups]
     # Ids have gaps on PostgreSQL, so a gap alone does not show that events were pruned.
     missed = bool(

@@ -16,6 +16,8 @@ UNDELIVERED = ("pending", "sending", "dead")
 ATTEMPTS_BEFORE_ALERT = 4
 # The kind of message that asks a silent agent whether it is there.
 PROBE = "probe"
+# The kind that passes a webhook on.
+FORWARD = "forward"
 
 
 @dataclass(frozen=True)

@@ -259,3 +259,23 @@ def test_a_named_cause_is_told_once_until_it_clears(fleet):
     assert spend()
     [text] = phone.cycle(minutes=10)
     assert ("spent its $5" in text, "cannot land" in text) == (True, False)
+
+
+def test_the_reminder_of_a_budget_that_has_since_run_out_says_so(fleet):
+    phone, task = Phone(fleet), fleet.task()
+    fleet.call("budget_set", usd=10, task_id=task)
+    heard = []
+    for usd, days in ((8, 0), (3, 1)):
+        fleet.call("usage_record", task_id=task, cost_usd=usd)
+        heard += phone.cycle(days=days)
+    assert [("is at 80%" in text, "is spent" in text) for text in heard] == [(True, False), (False, True)]
+
+
+def test_a_loop_rests_while_the_daily_report_cannot_be_made(sqlite_fleet, monkeypatch):
+    sqlite_fleet.call("config_set", key="daily_report", value="07:30")
+    sqlite_fleet.advance(days=1)
+    board, pauses = sqlite_fleet.board(), []
+    monkeypatch.setattr("taskctl.scheduler.report.make_report", None)
+    monkeypatch.setattr(type(board), "wait_for_change", lambda _board, _cursor, seconds: pauses.append(seconds))
+    [problem] = loop._cycle_and_wait(board, loop.Sender(board), loop.Monitor(board), [])
+    assert (problem.startswith("daily_report"), pauses[0] > 0) == (True, True)

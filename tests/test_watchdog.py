@@ -158,6 +158,21 @@ def test_a_cause_with_an_alert_of_its_own_is_not_told_again(sqlite_fleet, begin)
     assert (stall["escalation_id"], stall["task_count"] > 1) == (alert["id"], True)
 
 
+def test_a_program_that_exits_75_for_three_days_is_exactly_one_message_and_the_daily_reminder(sqlite_fleet):
+    fleet, phone, texts, minute = sqlite_fleet, Phone(sqlite_fleet), [], 0
+    fleet.task(priority=1), fleet.task(assigned_to_agent="coder")
+    # No pause is longer than an hour, so each of the later steps has a run.
+    for step in [10, 10, 60, 60, 100, *[240] * 17]:
+        work_once(fleet, exit_code=75)
+        texts += [(minute + at, text) for at, text in told(phone, 0, step)]
+        minute += step
+    [(at, text)] = [(at, text) for at, text in texts if "still unanswered" not in text]
+    assert (at <= 30, "its tasks wait" in text, len(texts), minute) == (True, True, 3, 3 * 24 * 60)
+    assert [alert["trigger_condition"] for alert in alerts(fleet)] == ["agent_trouble"]
+    work_once(fleet)
+    assert (told(phone, 0), alerts(fleet)) == ([], [])
+
+
 def test_later_tasks_join_the_alert_and_it_closes_with_its_cause(fleet):
     phone = Phone(fleet)
     fleet.task()

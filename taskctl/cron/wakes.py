@@ -24,7 +24,7 @@ def wake(tx: Tx, ticks: Sequence[tuple[Row, datetime]]) -> list[Row]:
     """A waiting message is rewritten, not replaced, so that its failed attempts still add up to a dead letter."""
     unsent = _unsent(tx, [job for job, _ in ticks])
     newest = {(message["subject"]["job_id"], message["status"]): message["id"] for message in unsent}
-    _drop(tx, {message["id"] for message in unsent} - set(newest.values()))
+    outbox.drop(tx, sorted({message["id"] for message in unsent} - set(newest.values())))
     contents = {job["id"]: _content(tx, job, tick) for job, tick in ticks}
     message_ids = {job_id: message_id for (job_id, status), message_id in newest.items() if status == "pending"}
     tx.update_many(messages, {message_id: contents[job_id] for job_id, message_id in message_ids.items()})
@@ -35,7 +35,7 @@ def wake(tx: Tx, ticks: Sequence[tuple[Row, datetime]]) -> list[Row]:
 
 
 def withdraw(tx: Tx, job: Row) -> None:
-    _drop(tx, {message["id"] for message in _unsent(tx, [job])})
+    outbox.drop(tx, [message["id"] for message in _unsent(tx, [job])])
 
 
 def _content(tx: Tx, job: Row, tick: datetime) -> Row:
@@ -47,9 +47,3 @@ def _unsent(tx: Tx, jobs: Sequence[Row]) -> list[Row]:
     job_ids = {job["id"] for job in jobs}
     found = tx.rows(_UNSENT, agents=[job["agent_id"] for job in jobs])
     return [message for message in found if message["subject"].get("job_id") in job_ids]
-
-
-def _drop(tx: Tx, message_ids: set[int]) -> None:
-    tx.update_many(messages, dict.fromkeys(message_ids, {"status": "dropped", "finished_at": tx.now}))  # noqa: RUF024
-    for message_id in sorted(message_ids):
-        tx.emit("message.dropped", {"id": message_id, "kind": KIND})

@@ -18,6 +18,7 @@ from taskctl.delivery.person import Digest, digest_of, held_until
 from taskctl.delivery.refresh import refresh, relayed
 from taskctl.errors import as_taskctl_error
 from taskctl.formats.values import HUMAN, SYSTEM
+from taskctl.outbox import FORWARD
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among
 from taskctl.store.rows import Message
@@ -25,7 +26,6 @@ from taskctl.store.tables.messages import messages
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.queue import NOW
 
-FORWARD = "forward"
 # Beyond the wait for a wake command, before its sender counts as lost and the message is tried again.
 SENDER_GRACE = timedelta(seconds=90)
 _MOST_AT_ONCE = 1000

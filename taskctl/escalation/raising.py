@@ -43,7 +43,9 @@ def raise_alert(
 
 def reword_alert(tx: Tx, trigger: AlertTrigger, key: str | int, text: str) -> None:
     """Keeps an alert true as its cause changes, and tells nobody again."""
-    tx.execute(escalations.update().where(escalations.c.cause == f"{trigger}:{key}").values(reason=text))
+    # A message that is held, and every reminder, is made from `message_sent`.
+    words = {"reason": text, "message_sent": sa.func.replace(escalations.c.message_sent, escalations.c.reason, text)}
+    tx.execute(escalations.update().where(escalations.c.cause == f"{trigger}:{key}").values(words))
 
 
 def clear_alert(tx: Tx, trigger: AlertTrigger, key: str | int) -> None:

@@ -92,7 +92,8 @@ def _cycle_and_wait(board: Board, sender: Sender, monitor: Monitor, last_problem
             next_report_at(tx),
             next_survey_at(tx),
         )
-        coming = [moment for moment in times if moment]
+        # What was due before the cycle, and still is, has failed. Trying again at once would never rest.
+        coming = [moment for moment in times if moment and moment > began]
         pause = min([interval, *((moment - tx.now).total_seconds() for moment in coming)])
     # Under a stream of changes, leave the write lock to others for at least as long as the cycle worked.
     took = min(time.monotonic() - started, 2 * (time.thread_time() - worked))

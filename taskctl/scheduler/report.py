@@ -115,7 +115,7 @@ def _with_untold(needs: Json, stalls: Stalls, chosen_ids: set[int]) -> Json:
     untold = [
         {"id": None, "task_id": None, "task_ids": stall.roots[:10], "trigger_condition": stall.kind.trigger}
         | {"from_agent": stall.agent, "urgent": bool(stall.urgent), "options": None, "created_at": stall.since}
-        | {"reason": f"{stall.finding} {stall.remedy}"}
+        | {"reason": stall.reason}
         for stall in stalls.confirmed()
         if stalls.alert_of(stall) not in shown and not chosen_ids.isdisjoint(stall.roots + stall.behind)
     ]

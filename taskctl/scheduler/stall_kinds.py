@@ -154,6 +154,10 @@ class Stall:
     def remedy(self) -> str:
         return self._worded(self.kind.remedy)
 
+    @property
+    def reason(self) -> str:
+        return f"{self.finding} {self.remedy}"
+
     def _worded(self, template: str) -> str:
         these = f"{count(len(self.roots), 'task')} {'are' if self.roots[1:] else 'is'}"
         return template.format(agent=self.agent, id=next(iter(self.roots), "ID"), these=these, **self.words)

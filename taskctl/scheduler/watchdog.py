@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from taskctl.escalation.create import TASK_COLUMNS, Cause, record
 from taskctl.escalation.rules import enabled_rules
+from taskctl.events import LAST_EVENT_ID
 from taskctl.expiry import expire
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import HUMAN
@@ -31,7 +32,6 @@ _MOST_TASKS_LOGGED = 10
 _NO_NEWS = list(map(constant, ("message.queued", "escalation.raised", "task.escalation")))
 _ORDER = {name: position for position, name in enumerate(KINDS)}
 _MEMORY = sa.select(board.c.stalls)
-_LAST_EVENT = sa.select(sa.func.coalesce(sa.func.max(events.c.id), 0))
 _NEWS = sa.select(events.c.id).where(events.c.id > sa.bindparam("after"), events.c.kind.not_in(_NO_NEWS))
 _NEWS = _NEWS.order_by(events.c.id).limit(1)
 _TASKS = sa.select(*TASK_COLUMNS).where(among(tasks.c.id, "ids")).order_by(tasks.c.original_priority, tasks.c.id)
@@ -157,7 +157,7 @@ def watch_stalls(tx: Tx, may_rest: bool = False) -> Json:
     record(tx, new)
     probed = probe_silent_agents(tx, stalls.survey)
     tx.flush()
-    kept.last_event = tx.value(_LAST_EVENT)
+    kept.last_event = tx.value(LAST_EVENT_ID)
     kept.rest_until = 0 if tx.board.config.fixed_now else now + _REST_FACTOR * (time.perf_counter() - started)
     tx.notes["stalls"] = vars(kept)
     return {"escalated": len(new), "expired": expired, "probed": probed}
@@ -169,17 +169,13 @@ def _is_left_to_the_triggers(survey: Survey, stall: Stall) -> bool:
     return stall.name == "silent" and only_running and stall.patience != "choice"
 
 
-def _reason(stall: Stall) -> str:
-    return f"{stall.finding} {stall.remedy}"
-
-
 def _cause(tx: Tx, stall: Stall, name: str, rule: Row, minutes: int) -> Cause:
     named = stall.roots if rule["priority_override"] else stall.roots[:_MOST_TASKS_LOGGED]
     return Cause(
         rule,
         stall.kind.trigger,
         tx.rows_as(Task, _TASKS, ids=named),
-        _reason(stall),
+        stall.reason,
         stall.agent,
         # The agent that is at fault is no one to tell.
         HUMAN if rule["to_agent"] == stall.agent else rule["to_agent"],
@@ -195,7 +191,7 @@ def _reword(tx: Tx, lasting: dict[int, tuple[Escalation, Stall]]) -> bool:
     changes = {}
     for words in tx.rows(_WORDS, ids=list(lasting)) if lasting else ():
         alert, stall = lasting[words["id"]]
-        if (reason := _reason(stall)) != words["reason"]:
+        if (reason := stall.reason) != words["reason"]:
             task_id = alert["task_id"] if stall.roots == [alert["task_id"]] else None
             sent = words["message_sent"].replace(words["reason"], reason)
             is_plain = words["message_sent"].startswith(words["reason"]) and not task_id

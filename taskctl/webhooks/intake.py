@@ -127,7 +127,7 @@ def _insert(tx: Tx, arrivals: list[Arrival], process: bool) -> list[Row]:
         summaries.append(summary(event_id, row, handling.outcomes))
         if row["awaits_forwarding"]:
             text = f"Forward webhook event {event_id} from {slug}"
-            forwards.append(outbox.Outgoing(f"webhook:{slug}", "forward", text, {"webhook_log_id": event_id}))
+            forwards.append(outbox.Outgoing(f"webhook:{slug}", outbox.FORWARD, text, {"webhook_log_id": event_id}))
     outbox.send(tx, forwards)
     return summaries
 
