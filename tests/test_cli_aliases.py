@@ -54,6 +54,7 @@ deps 8 = dep list 8
 webhook source ls = webhook-source list
 task add --title Fix -l a --label b --blocked-by 3 -b Text = task create Fix --tag a,b --after 3 -d Text
 add Fix priority:high due:friday +bug = task create Fix -p high --due friday --tag bug
+add +bug due:friday Fix the login = task create 'Fix the login' --due friday --tag bug
 task new Fix --urgent --agent coder = task create Fix -p urgent --assign coder
 task create Fix -p1 --parent_task_id=2 = task create Fix --priority 1 --parent 2
 task 7 modify --deadline friday = task update 7 --due friday
@@ -269,3 +270,18 @@ def test_a_project_is_added_with_its_test_command_and_removed(fleet):
     fleet.status(1, "cancelled")
     fleet.json("project", "rm", "site")
     assert fleet.json("projects")["items"] == []
+
+
+def test_a_remark_on_an_edit_replaces_nothing(fleet):
+    fleet.json("template", "create", "standup", "--cron", "0 9 * * *", "--title", "T", "--description", "Kept")
+    before = fleet.json("template", "get", 1)
+    for line in ("template disable 1 --reason Noisy", "cron disable 1 -m Noisy", "rule update 1 --description Why"):
+        assert "has no option" in fleet.cli(*line.split()).stderr
+    assert fleet.json("template", "get", 1) == before
+
+
+def test_fields_narrow_the_rows_of_any_list(fleet):
+    (plan := fleet.home / "plan.yaml").write_text("- title: A\n- title: B\n")
+    assert fleet.json("task", "plan", plan, "--fields", "id,title")["items"][1] == {"id": 2, "title": "B"}
+    assert fleet.json("task", "update", 1, 2, "-p", "high", "--fields", "id")["items"] == [{"id": 1}, {"id": 2}]
+    assert "Did you mean local" in fleet.cli("cron", "preview", "0 9 * * *", "--fields", "locl").stderr

@@ -13,7 +13,14 @@ from typer.core import TyperCommand
 
 from taskctl.cli.aliases import is_id
 from taskctl.cli.invocation import Misuse, current
-from taskctl.cli.option_names import MEANINGS, VALUE_DECIDES, WITH_A_VALUE, is_needless, respellings
+from taskctl.cli.option_names import (
+    MEANINGS,
+    MEANINGS_IN_AN_EDIT,
+    VALUE_DECIDES,
+    WITH_A_VALUE,
+    is_needless,
+    respellings,
+)
 from taskctl.formats.times import parse_span
 
 # These act for their caller and for nobody else, so `--agent` can only mean `--as`.
@@ -159,7 +166,8 @@ class _Reader:
             return typed
         plain = typed.lower().replace("_", "-") if typed.startswith("--") else typed
         last_resort = ["--as"] if plain == "--agent" and self.command.name in _FOR_THE_CALLER else []
-        return next((flag for flag in (plain, *MEANINGS.get(plain, ()), *last_resort) if flag in self.known), None)
+        meanings = MEANINGS_IN_AN_EDIT if self.command.name == "update" else MEANINGS
+        return next((flag for flag in (plain, *meanings.get(plain, ()), *last_resort) if flag in self.known), None)
 
     def _value(self, flag: str) -> str:
         if flag in self.command.bare and not self._value_follows():
@@ -189,6 +197,8 @@ class _Reader:
                 named = self.given[slot.name][1]
                 taken = named if isinstance(named, list) else [named]
             else:
+                if slot.name == "title":
+                    self._put_attributes_last(self.leading_words - (typed_words - len(self.words)))
                 later = sum(other.name not in self.given for other in slots[position + 1 :])
                 ids = min(len(list(takewhile(is_id, self.words))), len(self.words) - later)
                 number = {"one": 1, "ids": max(1, ids), "rest": len(self.words)}[slot.takes]
@@ -200,6 +210,11 @@ class _Reader:
             missing = missing or (None if taken else slot.name)
             found += [",".join(taken)] if taken and slot.takes == "ids" else taken
         return found
+
+    def _put_attributes_last(self, most: int) -> None:
+        """As in `task add +bug Fix the login`, so that the title does not start with one."""
+        if most > 1:
+            self.words[:most] = sorted(self.words[:most], key=lambda it: " " not in it and bool(self._attribute(it)))
 
     def _phrase(self, first: str, most: int) -> str:
         """Only words before any option, since a later one may be the rest of that option's unquoted value."""

@@ -84,6 +84,13 @@ _SAME_OPTIONS = {
 }
 MEANINGS = {typed: meant.split() for spellings, meant in _SAME_OPTIONS.items() for typed in spellings.split()}
 
+# These add a remark. On a command that edits, they must not stand for an option that replaces what is stored.
+_REMARKS = "-m --message --note --notes --reason --why --comment --append --append-notes --description"
+MEANINGS_IN_AN_EDIT = MEANINGS | {
+    typed: [flag for flag in MEANINGS[typed] if flag not in ("--message", "--description", "--name")]
+    for typed in _REMARKS.split()
+}
+
 _OFTEN_CLEARED = ("due", "deadline", "parent", "reviewer", "tags", "description")
 # A switch that stands for an option with a value.
 WITH_A_VALUE = {

@@ -33,19 +33,19 @@ def call_and_show(action: "Action", arguments: Json, for_people: Callable[[Json]
     else:
         result = invocation.client.call(action.tool, action.arguments(arguments))
     reworded = for_people(result) if for_people and invocation.format == "table" and not invocation.fields else result
-    show(reworded, action.columns, already_done=action.writes)
+    show(reworded, action.columns, already_done=action.writes, is_narrowed=is_list)
     if action.problem and action.problem(result):
         raise typer.Exit(EXIT_PROBLEM_FOUND)
 
 
-def show(result: Json, columns: Sequence[str] = (), *, already_done: bool = True) -> None:
-    """`columns` are those that a table of a list shows."""
+def show(result: Json, columns: Sequence[str] = (), *, already_done: bool = True, is_narrowed: bool = False) -> None:
+    """`columns` are those that a table of a list shows. `is_narrowed` says that the tool has applied `--fields`."""
     invocation = current()
     if invocation.only_ids and not invocation.forced_format:
         names = (row.get("id", row.get("agent_id")) for row in result.get("items", [result]))
         print_bytes("".join(f"{name}\n" for name in names if name is not None).encode())
         return
-    if invocation.fields not in ((), ("*",)) and "items" not in result:
+    if invocation.fields not in ((), ("*",)) and not (is_narrowed and "items" in result):
         result = _narrowed(result, invocation.fields, already_done)
     match invocation.format:
         case "json":
@@ -89,9 +89,12 @@ def print_error(error: TaskctlError) -> None:
 
 def _narrowed(result: Json, fields: Sequence[str], already_done: bool) -> Json:
     """After a write, a misspelt field gives the whole result: an error would invite a repeat."""
+    rows = result.get("items", [result])
+    known = dict.fromkeys(name for row in rows for name in row)
     for name in fields:
-        if name not in result:
+        if rows and name not in known:
             if already_done:
                 return result
-            raise Invalid(f"--fields: there is no field {name!r}", did_you_mean(name, result))
-    return {name: result[name] for name in fields}
+            raise Invalid(f"--fields: there is no field {name!r}", did_you_mean(name, known))
+    narrowed = [{name: row.get(name) for name in fields} for row in rows]
+    return result | {"items": narrowed} if "items" in result else narrowed[0]

@@ -1,6 +1,5 @@
 """Results as Rich tables. Every value goes in as plain text, so none is read as markup."""
 
-import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
@@ -17,10 +16,9 @@ from taskctl.cli.for_people import OWN_OBJECTS, heading, is_empty, is_worth_show
 from taskctl.cli.invocation import current
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.text import one_line, printable
-from taskctl.formats.times import local_text
+from taskctl.formats.times import JSON_TIME, local_text
 from taskctl.formats.values import PRIORITY_NAMES
 
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _USERS_TEXT = ("title", "description", "content", "notes", "text", "value")
 # What a caller needs even when the action shows only a few of its fields.
 _ALWAYS_SHOWN = ("duplicate", "next", "run_id", "cancelled_subtasks", "waits_for")
@@ -159,7 +157,7 @@ class _Painter:
             return Text(f"{value:,}")
         if name.endswith("_rate") and isinstance(value, float):
             return Text(f"{value:.0%}")
-        if isinstance(value, str) and name not in _USERS_TEXT and _TIME.fullmatch(value):
+        if isinstance(value, str) and name not in _USERS_TEXT and JSON_TIME.fullmatch(value):
             local = local_text(datetime.fromisoformat(value), self.zone)
             return Text(local.rpartition(" ")[0] if in_list else local)
         if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):

@@ -6,6 +6,8 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 WEEKDAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
+# As a result holds it.
+JSON_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _DAY_OFFSETS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _UNIT_SECONDS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": 86400}
 _UNIT_SECONDS["weeks"] = 7 * 86400

@@ -14,14 +14,13 @@ from rich.text import Text
 from taskctl.formats.inputs import Clock
 from taskctl.formats.jsonio import Json, dumps
 from taskctl.formats.text import count, one_line, printable
-from taskctl.formats.times import local_text
+from taskctl.formats.times import JSON_TIME, local_text
 from taskctl.formats.usage import dollars
 from taskctl.formats.values import PRIORITY_NAMES
 
 MUTED = "bright_black"
 NOTHING: tuple[Any, ...] = (None, "", [], {})
 _LONGEST_TEXT = 20_000
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _PRIORITIES = {1: ("‼", "bold red"), 2: ("▲", "yellow"), 3: ("◇", ""), 4: ("▽", MUTED)}
 _LOOKS = {
     ("○", "blue"): "todo received",
@@ -192,11 +191,11 @@ def cell(clock: Clock, row: Json, name: str, *, whole: bool = False) -> Text:
     if isinstance(value, str) and name.endswith("status"):
         return status(value)
     if isinstance(value, str) and name.endswith(("_at", "deadline", "before", "until", "heartbeat", "since")):
-        if _TIME.fullmatch(value) and whole:
+        if JSON_TIME.fullmatch(value) and whole:
             return Text.assemble(
                 local_text(datetime.fromisoformat(value), clock.zone), (f"  {relative(clock, value)}", MUTED)
             )
-        if _TIME.fullmatch(value):
+        if JSON_TIME.fullmatch(value):
             return Text(relative(clock, value), MUTED)
     if isinstance(value, int | float) and name.endswith("usd"):
         return Text(dollars(value))
