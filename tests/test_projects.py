@@ -17,7 +17,9 @@ def test_project_add_keeps_the_rest_of_the_file_and_starts_the_landing_branch(sh
     fleet.configure('# Mine\n[checks.tests]\ncommand = ["true"]\n')
     added = fleet.json("project", "add", "Shop", shop.root, "--check", "tests", "--setup", "make 'a b'")
     assert (added["name"], added["follow"]) == ("shop", "main")
-    fleet.json("project", "add", "shop", "--reviewer", "human")
+    shop.git("switch", "--quiet", "--create", "experiment")
+    assert fleet.json("project", "add", "shop", "--reviewer", "human")["follow"] == "main"
+    shop.git("switch", "--quiet", "main")
     text = fleet.config.path.read_text()
     wanted = {"path": str(shop.root), "check": "tests", "setup": ["make", "a b"], "reviewer": "human"}
     assert text.startswith("# Mine\n") and tomllib.loads(text)["projects"] == {"shop": wanted}

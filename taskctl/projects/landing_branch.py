@@ -34,7 +34,7 @@ class LandingBranch:
     def followed(self) -> str | None:
         return self._repository.settings.follow or self._repository.recall(self._follow_key)
 
-    def start(self) -> str:
+    def start(self, *, keep_followed: bool = False) -> str:
         """Creates it unless it exists, and returns its tip. Only a branch that taskctl made follows another."""
         repository = self._repository
         with repository.lock("start"):
@@ -48,7 +48,7 @@ class LandingBranch:
                 if repository.settings.follow:
                     raise GitError(f"{repository.root} has no branch {source} for project {repository.name} to follow")
                 raise GitError(f"{repository.root} has no commits yet", "Make a first commit there.")
-            if source and source != self.name:
+            if source and source != self.name and not (keep_followed and tip and repository.recall(self._follow_key)):
                 repository.remember(self._follow_key, source)
             if not tip:
                 repository.move_branch(self.name, head, None)

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from taskctl.config.host import CheckConfig, HostConfig, ProjectConfig
 from taskctl.errors import Conflict, Invalid, did_you_mean
+from taskctl.formats.files import replacing
 from taskctl.formats.jsonio import Json
 from taskctl.formats.values import NO_PROJECT, parse_project_name
 from taskctl.projects.git import Git, GitError, lock
@@ -48,7 +48,8 @@ def add_project(config: HostConfig, name: str, given: Json, test: list[str] | No
             repository = Repository(config, name, settings)
             if settings.remote and settings.remote not in repository.git("remote").split():
                 raise Invalid(f"remote: {repository.root} has no such remote", "See: git remote")
-            LandingBranch(repository).start()
+            # Changing a key while on another branch must not bring that branch's commits in.
+            LandingBranch(repository).start(keep_followed=earlier is not None)
         except GitError as error:
             raise Invalid(error.message, error.hint) from None
     values = settings.given() if not earlier else {key: getattr(settings, key) for key in given}
@@ -85,13 +86,10 @@ def _editing(path: Path) -> Iterator[Callable[[str], Any]]:
     with lock(path.with_name(f".{path.name}.lock")):
         document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
         yield lambda section: document.setdefault(section, tomlkit.table(is_super_table=True))
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
-            draft.write(tomlkit.dumps(document))
-            draft.flush()
-            os.fsync(draft.fileno())
-        if path.exists():
-            os.chmod(draft.name, path.stat().st_mode)
-        os.replace(draft.name, path)
+        with replacing(path) as draft:
+            draft.write_text(tomlkit.dumps(document), encoding="utf-8")
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
 
 
 def describe(config: HostConfig, name: str) -> Json:
