@@ -244,6 +244,16 @@ def test_hosts_share_work_through_a_remote_and_push_nothing_without_one(shop, tm
     assert shop.worktrees() == far.worktrees() == []
 
 
+def test_a_secret_that_a_hook_prints_is_not_stored(shop, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "not-for-agents")
+    shop.finish({"cart": "1"})
+    write(shop.root, {".git/hooks/reference-transaction": '#!/bin/sh\necho "Refused $DEPLOY_TOKEN" >&2; exit 1\n'})
+    (shop.root / ".git/hooks/reference-transaction").chmod(0o755)
+    shop.land()
+    told = str(shop.fleet.items("escalation_query"))
+    assert "Refused [redacted]" in told and "not-for-agents" not in told
+
+
 def test_a_cycle_lands_what_waits(shop):
     task_id = shop.finish({"cart": "A cart\n"})
     shop.fleet.cycle(dry_run=True)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from taskctl.config.host import HostConfig
+from taskctl.config.secrets import redactor_for
 from taskctl.errors import Invalid, Unavailable, as_taskctl_error
 from taskctl.formats.jsonio import Json
 from taskctl.formats.limits import storable
@@ -129,7 +130,9 @@ class Lander:
 
     def _report(self, waiting: list[Json], obstacle: str | None, **more: object) -> None:
         ids = [review["id"] for review in waiting]
-        self._call("report", project=self._project, review_ids=ids, obstacle=obstacle and storable(obstacle), **more)
+        # Git's errors hold whatever the repository's hooks printed.
+        obstacle = obstacle and storable(redactor_for(self._config).redact(obstacle))
+        self._call("report", project=self._project, review_ids=ids, obstacle=obstacle, **more)
 
     def run(self) -> None:
         """Until stopped, or the project is no longer this host's."""
