@@ -7,9 +7,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from taskctl.errors import Unavailable
 from taskctl.worker.briefing import Briefing
 from taskctl.worker.claude import Claude
 from taskctl.worker.codex import Codex
+from taskctl.worker.loop import Worker
+from taskctl.worker.options import Options
 from taskctl.worker.troubles import reset_time, trouble_at_end
 
 NOW = datetime(2027, 12, 30, 12, 5, 30, tzinfo=UTC)
@@ -99,6 +102,18 @@ def test_a_runners_program_acts_only_as_its_agent_and_cannot_make_the_worker_wri
     run_as_claude(fleet, script).check_returncode()
     assert fleet.get(1)["status"] == "done" and "exit 4" in fleet.cli("task", "logs", 1).stdout
     assert not (fleet.home / "elsewhere").exists() and list((fleet.home / "relays").iterdir()) == []
+
+
+def test_a_slip_in_the_config_pauses_a_runner_and_does_not_end_its_worker(sqlite_fleet):
+    fleet = sqlite_fleet
+    task, session = fleet.task(), fleet.session("coder")
+    options = Options.parse({"runner": "claude", "backoff": 1, "drain": True})
+    worker = Worker(session, fleet.config, options, lambda event: fleet.config.path.write_text("[workers"))
+    with pytest.raises(Unavailable, match=r"config\.toml"):
+        worker.run()
+    fleet.configure("")
+    [run] = fleet.items("run_query")
+    assert (fleet.get(task)["status"], run["outcome"]) == ("todo", "rate_limited")
 
 
 def test_a_report_stands_when_its_program_does_not_wait_for_the_check(sqlite_fleet):

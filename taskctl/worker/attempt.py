@@ -52,18 +52,26 @@ class Attempt:
 
     def run(self, agent: str, instructions: str) -> Json:
         """Returns how it ended, as `worker.finish` takes it."""
+        if self._options.runner and (fault := self._config_fault()):
+            return _not_the_tasks_fault(fault)
         if self._task["project"] and (failure := self._open_workspace()):
             return failure
         try:
             ending = self._run(Briefing(self._task, agent, instructions))
         except OSError as error:
-            # A full disk is no fault of the task's. As after a rate limit, it goes back and the agent pauses.
-            reason = f"The worker cannot use its temporary files: {error.strerror}"
-            return {"how": "exited", "exit_code": Unavailable.exit_code, "stderr": reason}
+            return _not_the_tasks_fault(f"The worker cannot use its temporary files: {error.strerror}")
         # Past its deadline, the worktree may be another program's.
         if self._workspace and self._task["role"] == "work" and time.time() < self._deadline:
             self._projects.commit(self._workspace, self._task["run_id"])
         return self._described(ending)
+
+    def _config_fault(self) -> str | None:
+        """A runner needs `config.toml`, and a slip made while editing it must not end the worker's other runs."""
+        try:
+            _ = self._config.file
+        except Invalid as error:
+            return storable(self._output.redactor.redact(error.message))
+        return None
 
     def _open_workspace(self) -> Json | None:
         """Gives the run's ending if that fails."""
@@ -193,3 +201,8 @@ class Attempt:
         has_given_up = ending.how == "exited" and ending.exit_code > 0
         trouble = output.trouble() if has_given_up or was_waiting else None
         return described | {"trouble": trouble and vars(trouble)}
+
+
+def _not_the_tasks_fault(reason: str) -> Json:
+    """As after a rate limit, the task goes back and the agent pauses."""
+    return {"how": "exited", "exit_code": Unavailable.exit_code, "stderr": reason}
