@@ -291,6 +291,17 @@ def test_retrying_an_agent_that_cannot_be_woken_tells_again_only_if_it_fails_aga
     assert (len(agent.cycle()), told(phone, 10, 10)) == (1, [])
 
 
+def test_the_report_names_a_stall_that_holds_no_task_even_with_its_alert_turned_off(sqlite_fleet):
+    fleet, phone = sqlite_fleet, Phone(sqlite_fleet)
+    Phone(fleet, name="broken", broken=True)
+    [rule] = [it for it in fleet.json("rule", "list")["items"] if it["trigger_condition"] == "undeliverable"]
+    fleet.call("escalation_rules_manage", action="update", id=rule["id"], enabled=False)
+    failing_wake_job(fleet)
+    assert told(phone, 0, 20) == []
+    [need] = fleet.call("report")["needs_you"]["items"]
+    assert "pushed cannot be woken" in need["reason"]
+
+
 def test_a_quiet_cycle_makes_no_survey_and_a_fast_clock_puts_nothing_off(sqlite_fleet, monkeypatch):
     fleet, phone = sqlite_fleet, Phone(sqlite_fleet)
     fleet.advance(days=365)

@@ -117,7 +117,9 @@ def _with_untold(needs: Json, stalls: Stalls, chosen_ids: set[int]) -> Json:
         | {"from_agent": stall.agent, "urgent": bool(stall.urgent), "options": None, "created_at": stall.since}
         | {"reason": stall.reason}
         for stall in stalls.confirmed()
-        if stalls.alert_of(stall) not in shown and not chosen_ids.isdisjoint(stall.roots + stall.behind)
+        if stalls.alert_of(stall) not in shown
+        # A failing wake job holds no task.
+        if not stall.roots or not chosen_ids.isdisjoint(stall.roots + stall.behind)
     ]
     return {"total": needs["total"] + len(untold), "items": (needs["items"] + untold)[:_MOST_ITEMS]}
 
