@@ -349,3 +349,17 @@ def test_a_higher_task_that_arrives_in_the_same_instant_preempts_an_aged_one(fle
     fleet.status(aged, "in_progress", by="a")
     high = fleet.task(assigned_to_agent="a", priority=2)
     assert plan(fleet) == {"a": {"start": [high], "preempted": [aged]}}
+
+
+def test_a_task_that_its_agents_worker_cannot_take_preempts_nothing(fleet):
+    running = fleet.task(priority=4, assigned_to_agent="coder")
+    worker = {"worker_id": "w", "by": "coder", "slot": 0, "lease_minutes": 5, "time_limit_minutes": 5}
+    fleet.agent("coder")
+    assert fleet.call("worker", action="claim", projects=["shop", ""], **worker)["task"]["id"] == running
+    foreign = fleet.task(priority=1, project="elsewhere", assigned_to_agent="coder")
+    fleet.cycle()
+    assert fleet.get(running)["status"] == "in_progress"
+    assert fleet.call("task_query", action="why", id=foreign)["code"] == "no_project_host"
+    fleet.task(priority=2, project="shop", assigned_to_agent="coder")
+    fleet.cycle()
+    assert fleet.get(running)["status"] == "todo"

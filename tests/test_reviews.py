@@ -194,3 +194,22 @@ def test_the_operator_may_change_the_reviewer_or_finish_without_one(fleet):
     assert fleet.call("task_update", task_id=task_id, reviewer=None)["status"] == "done"
     assert fleet.status(in_review(fleet), "done")["status"] == "done"
     assert fleet.status(fleet.task(reviewer="critic"), "done")["status"] == "done"
+
+
+def test_an_agent_cannot_choose_a_projects_reviewer_by_naming_the_project_afterwards(fleet):
+    fleet.configure('[projects.shop]\npath = "shop"\nreviewer = "critic"\n')
+    chosen, plain = fleet.task(reviewer="friend", by="coder"), fleet.task(by="coder")
+    for task_id, more in ((chosen, {}), (plain, {"reviewer": "friend"})):
+        with pytest.raises(Forbidden, match="has the reviewer critic"):
+            fleet.call("task_update", task_id=task_id, project="shop", by="coder", **more)
+    assert fleet.call("task_update", task_id=plain, project="shop", by="coder")["project"] == "shop"
+    assert fleet.call("task_update", task_id=chosen, project="shop")["reviewer"] == "friend"
+
+
+def test_a_review_goes_on_when_the_author_is_deregistered(fleet):
+    fleet.agent("coder")
+    task_id = in_review(fleet)
+    fleet.call("task_claim", by="critic")
+    fleet.call("agent_deregister", agent_id="coder")
+    assert fleet.call("task_approve", task_id=task_id, by="critic")["status"] == "done"
+    assert {run["agent_id"]: run["outcome"] for run in fleet.items("run_query")}["critic"] == "approved"

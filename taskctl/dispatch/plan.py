@@ -122,6 +122,9 @@ def _review_offers(snapshot: Snapshot, allocation: Allocation) -> None:
 
 def _make_room(allocation: Allocation, challenger: Candidate, may_preempt: bool) -> bool:
     """Frees a slot if strictly lower priorities hold enough of them. An offer goes before a running task."""
+    if not allocation.state.takes_project_of(challenger):
+        # Its worker would claim the preempted task again, only to lose it again.
+        return False
     holders = [(task, False) for task in allocation.kept]
     # In trouble it tries another task to learn whether it works, and the failing ones must not cut that short.
     holders += [(task, True) for task in allocation.running if may_preempt and not allocation.state.agent["trouble"]]

@@ -10,16 +10,17 @@ import sqlalchemy as sa
 from taskctl.agents.hours import duty_roster
 from taskctl.agents.liveness import ALL_AGENTS, agents_in_turn, pulling_agents, slots_of, transport_name
 from taskctl.config.settings import SchedulerSettings
-from taskctl.runs.admission import obstacle
+from taskctl.runs.admission import FITS_PROJECTS, Projects, in_projects, obstacle
 from taskctl.runs.caps import CappedAgent, cap_columns, limits
 from taskctl.store.constructs import among, checked_per_row, in_subquery
 from taskctl.store.rows import Task
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.messages import offers
+from taskctl.store.tables.runs import pullers
 from taskctl.store.tables.tasks import task_dependencies, tasks, work_logs
 from taskctl.store.transaction import Tx
 from taskctl.tasks.holds import IS_READY, Wait, prerequisite, with_prerequisites
-from taskctl.tasks.queue import IS_RUNNING, IS_UP_FOR_GRABS, QUEUE_ORDER
+from taskctl.tasks.queue import IS_RUNNING, IS_UP_FOR_GRABS, NOW, QUEUE_ORDER
 
 
 class Candidate(Task):
@@ -57,6 +58,8 @@ class AgentState:
     offered: list[Candidate] = field(default_factory=list)
     waiting: list[Candidate] = field(default_factory=list)
     exhausted: set[int] = field(default_factory=set)
+    # Those that its workers take.
+    projects: Projects = None
 
     @property
     def agent_id(self) -> str:
@@ -72,6 +75,9 @@ class AgentState:
 
     def may_work_on(self, task: Task) -> bool:
         return self.obstacle is None and (self.on_duty or task["after_hours_auth"])
+
+    def takes_project_of(self, task: Task) -> bool:
+        return self.projects is None or (task["project"] or "") in self.projects
 
 
 @dataclass
@@ -99,6 +105,7 @@ def _slot_times(moment: Any) -> tuple[Any, Any]:
 
 
 _AGENTS = ALL_AGENTS.add_columns(*cap_columns(agents.c.agent_id))
+_SCOPES = sa.select(pullers.c.agent_id, pullers.c.projects).where(pullers.c.expires_at > NOW)
 _UNREADABLE = "has hours or a zone that cannot be read"
 _RUNNING = sa.select(*_COLUMNS, *_slot_times(tasks.c.status_changed_at)).where(IS_RUNNING)
 _OFFERED = sa.select(
@@ -135,7 +142,9 @@ def _best_of_each_agent(*conditions: Any, order: tuple[Any, ...]) -> sa.Executab
 
 _NEXT_IN_QUEUE = _best_of_each_agent(order=QUEUE_ORDER)
 _CHALLENGERS = _best_of_each_agent(
-    tasks.c.original_priority < sa.bindparam("to_beat"), order=(tasks.c.original_priority, *QUEUE_ORDER)
+    tasks.c.original_priority < sa.bindparam("to_beat"),
+    checked_per_row(FITS_PROJECTS),
+    order=(tasks.c.original_priority, *QUEUE_ORDER),
 )
 _needs = (sa.cast(tasks.c.requires, sa.Text()), tasks.c.after_hours_auth, tasks.c.reviewer)
 _ranked = (
@@ -164,12 +173,23 @@ def take_snapshot(tx: Tx) -> Snapshot:
         for agent in registered
         for name in [agent["agent_id"]]
     }
+    if pulling:
+        _read_projects(tx, states)
     _read_slot_holders(tx, states)
     working = [state for state in states.values() if state.obstacle is None]
     for task in _waiting_tasks(tx, working):
         states[task["assigned_to_agent"] or ""].waiting.append(task)
     errors = [f"agent {name} {_UNREADABLE}" for name in states if name not in roster]
     return Snapshot(tx.now, tx.settings.scheduler, states, _unassigned_tasks(tx, working), errors)
+
+
+def _read_projects(tx: Tx, states: dict[str, AgentState]) -> None:
+    scopes = defaultdict(list)
+    for puller in tx.rows(_SCOPES, now=tx.now):
+        scopes[puller["agent_id"]].append(puller["projects"])
+    for name, own in scopes.items():
+        if name in states and None not in own:
+            states[name].projects = tuple(sorted({project for scope in own for project in scope}))
 
 
 def _read_slot_holders(tx: Tx, states: dict[str, AgentState]) -> None:
@@ -192,12 +212,13 @@ def _waiting_tasks(tx: Tx, working: list[AgentState]) -> list[Candidate]:
         if len(state.running) + sum(_will_stand(tx, state, offer) for offer in state.offered) < state.capacity:
             with_room[most].append(state.agent_id)
         if (weakest := max((task["original_priority"] for task in state.running + state.offered), default=1)) > 1:
-            challenged[most, weakest].append(state.agent_id)
+            challenged[most, weakest, state.projects].append(state.agent_id)
     asked = {"now": tx.now, "on_duty": [state.agent_id for state in working if state.on_duty]}
     found = []
     for most, names in with_room.items():
         found += tx.rows_as(Candidate, _NEXT_IN_QUEUE, agents=names, most=most, **asked)
-    for (most, weakest), names in challenged.items():
+    for (most, weakest, projects), names in challenged.items():
+        asked |= in_projects(projects)
         found += tx.rows_as(Candidate, _CHALLENGERS, agents=names, most=most, to_beat=weakest, **asked)
     return list({task["id"]: task for task in found}.values())
 

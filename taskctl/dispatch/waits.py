@@ -3,7 +3,6 @@
 `task why`, `doctor`, health and the watchdog all read this.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -19,7 +18,6 @@ from taskctl.formats.jsonio import Json
 from taskctl.formats.text import count, one_line
 from taskctl.formats.values import HUMAN
 from taskctl.store.rows import Task
-from taskctl.store.tables.runs import pullers
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.holds import HOLD, HeldTask, Wait, holds_on
@@ -116,17 +114,8 @@ class Room:
             )
         return _why_away(self._tx, self.plan[agent].state, task) or self._out_of_scope(agent, task)
 
-    @cached_property
-    def _scopes(self) -> dict[str, list[list[str] | None]]:
-        """The projects that each of an agent's workers takes."""
-        found = defaultdict(list)
-        for puller in self._tx.rows(pullers.select().where(pullers.c.expires_at > self._tx.now)):
-            found[puller["agent_id"]].append(puller["projects"])
-        return found
-
     def _out_of_scope(self, agent: str, task: Task) -> Wait | None:
-        scopes = self._scopes.get(agent)
-        if not scopes or any(scope is None or (task["project"] or "") in scope for scope in scopes):
+        if self.plan[agent].state.takes_project_of(task):
             return None
         kind = f"of project {task['project']}" if task["project"] else "without a project"
         words = f"is waiting for a worker that takes tasks {kind}, which none that could have it does"

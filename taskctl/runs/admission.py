@@ -146,10 +146,10 @@ def registered(tx: Tx, agent_id: str) -> AgentLoad:
 
 
 def eligibility(tx: Tx, agent: AgentLoad, projects: Projects = None) -> dict[str, Any]:
-    return _kind(tx, agent)._asdict() | {"agent_id": agent["agent_id"], "now": tx.now} | _within(projects)
+    return _kind(tx, agent)._asdict() | {"agent_id": agent["agent_id"], "now": tx.now} | in_projects(projects)
 
 
-def _within(projects: Projects) -> dict[str, Any]:
+def in_projects(projects: Projects) -> dict[str, Any]:
     return {"any_project": projects is None, "projects": list(projects or ())}
 
 
@@ -189,7 +189,7 @@ def choose_best(tx: Tx, claimants: Sequence[AgentLoad], projects: Projects = Non
     unoffered = [agent for agent in able if agent["agent_id"] not in offered]
     with_own = {it["agent_id"]: kinds[it["agent_id"]] for it in unoffered if it["any_own"]}
     own = _own_tasks(tx, _BEST_OWN, with_own, projects)
-    asked = {"most": len(unoffered), "now": tx.now} | caps.limits(tx) | _within(projects)
+    asked = {"most": len(unoffered), "now": tx.now} | caps.limits(tx) | in_projects(projects)
     queues = {
         kind: tx.rows_as(Claimable, _BEST_UNASSIGNED, **kind._asdict(), **asked)[::-1]
         for kind in {kinds[agent["agent_id"]] for agent in unoffered}
@@ -232,7 +232,7 @@ def _own_tasks(
 ) -> dict[str | None, list[Claimable]]:
     found = defaultdict(list)
     asked = {"agents": list(kinds), "on_duty": [name for name, kind in kinds.items() if kind.on_duty], "now": tx.now}
-    for task in tx.rows_as(Claimable, statement, **asked, **caps.limits(tx), **_within(projects)) if kinds else ():
+    for task in tx.rows_as(Claimable, statement, **asked, **caps.limits(tx), **in_projects(projects)) if kinds else ():
         found[task["assigned_to_agent"]].append(task)
     return found
 

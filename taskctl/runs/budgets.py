@@ -22,16 +22,25 @@ from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.tables.usage import budgeted_tasks, budgets
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.budget_holds import ALL_TIME, BOARD, amounts, is_spent, name_of, set_command, share_used
+from taskctl.tasks.budget_holds import (
+    ALL_TIME,
+    BOARD,
+    BUDGETED_ROOTS,
+    amounts,
+    is_spent,
+    name_of,
+    set_command,
+    share_used,
+)
 from taskctl.tasks.holds import IS_IN_SLOT
 from taskctl.tasks.queue import IS_OPEN, NOW
 
 WARNING_SHARE = 0.8
 _FOR_EVER = datetime(9000, 1, 1, tzinfo=UTC)
 _COUNTED = ("spent_usd", "spent_tokens", "runs_without_cost", "period_end", "held_until")
-_ROOTS = sa.select(budgeted_tasks.c.root_id).where(budgeted_tasks.c.task_id == sa.bindparam("task_id"))
 _COVERING = sa.union_all(
-    budgets.select().where(among(budgets.c.scope, "scopes")), budgets.select().where(budgets.c.task_id.in_(_ROOTS))
+    budgets.select().where(among(budgets.c.scope, "scopes")),
+    budgets.select().where(budgets.c.task_id.in_(BUDGETED_ROOTS)),
 ).order_by(sa.column("id"))
 _TURNED = budgets.select().where(budgets.c.period_end <= NOW)
 _RUN_FIELDS = "id task_id agent_id ended_at lease_expires_at cost_usd allowance_usd stopped_by_budget"

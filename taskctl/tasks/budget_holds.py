@@ -15,6 +15,8 @@ BOARD = "board"
 ALL_TIME = "all"
 _PERIODS = {"day": " today", "week": " this week", "month": " this month", ALL_TIME: ""}
 
+# Those of a task and its ancestors that have a budget.
+BUDGETED_ROOTS = sa.select(budgeted_tasks.c.root_id).where(budgeted_tasks.c.task_id == sa.bindparam("task_id"))
 IS_HOLDING = budgets.c.held_until > NOW
 _OVER_ITS_PROJECT = budgets.c.scope.in_([constant(BOARD), sa.literal_column("'project:'", TEXT) + tasks.c.project])
 _OVER_ITS_LINEAGE = (budgeted_tasks.c.task_id == tasks.c.id) & (budgets.c.task_id == budgeted_tasks.c.root_id)

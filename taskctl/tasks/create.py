@@ -146,6 +146,10 @@ def link_new(tx: Tx, edges: Sequence[tuple[int, int, str]]) -> None:
     )
 
 
+def missing_tasks(tx: Tx, ids: list[int]) -> set[int]:
+    return set(ids) - set(tx.values(_EXISTING, ids=ids)) if ids else set()
+
+
 def require_tasks(tx: Tx, ids: list[int]) -> None:
-    if ids and (missing := set(ids) - set(tx.values(_EXISTING, ids=ids))):
+    if missing := missing_tasks(tx, ids):
         raise NotFound(f"There is no task {min(missing)}")

@@ -15,7 +15,7 @@ from taskctl.store.rows import Task
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.fields import NewTask
+from taskctl.tasks.fields import NewTask, changed
 
 _NOTHING: Row = {"project": None, "reviewer": None}
 _SOURCE = sa.select(tasks.c.project, tasks.c.reviewer)
@@ -43,8 +43,7 @@ class Inheritance:
         source = parent if parent["project"] else self._of_caller
         project = None if new.project == NO_PROJECT else new.project or source["project"]
         due = (source["reviewer"] if project == source["project"] else None) or self._reviewer_of(project)
-        if project and due and new.reviewer not in (None, due, HUMAN) and not self._tx.is_admin:
-            raise Forbidden(f"This work on {project} has the reviewer {due}, which only the operator may change")
+        _require_due_reviewer(self._tx, project, due, new.reviewer)
         reviewer = new.reviewer or (due if project else None)
         if new.status == "review" or (new.status == "done" and reviewer and not self._tx.is_operator):
             raise Invalid(f"This task cannot be created {new.status}: report it done, and it goes to its reviewer")
@@ -69,6 +68,11 @@ class Inheritance:
         return settings.reviewer if settings else None
 
 
+def _require_due_reviewer(tx: Tx, project: str | None, due: str | None, wanted: str | None) -> None:
+    if project and due and wanted not in (None, due, HUMAN) and not tx.is_admin:
+        raise Forbidden(f"This work on {project} has the reviewer {due}, which only the operator may change")
+
+
 def project_of(tx: Tx, task: Task) -> ProjectConfig | None:
     """As this host defines it, if it does."""
     return tx.board.config.file.projects.get(task["project"]) if task["project"] else None
@@ -85,6 +89,10 @@ def require_may_change(tx: Tx, task: Task, changes: Row) -> None:
     is_author = tx.caller in (task["assigned_to_agent"], *authors_of(tx, task["id"]))
     if "project" in changes and task["project"] and is_author:
         raise Forbidden(f"The author of task {task['id']} may not change its project")
+    moved = changed(task, changes)
+    if "project" in changes and (project := project_of(tx, moved)):
+        # Or an agent could choose a reviewer first, and name the project afterwards.
+        _require_due_reviewer(tx, moved["project"], project.reviewer, moved["reviewer"])
     # Anyone may ask for a person's review where there was none. A project may have a reviewer that another host knows.
     adds_one = not task["reviewer"] and (changes.get("reviewer") == HUMAN or not task["project"])
     if "reviewer" in changes and not adds_one and (is_author or not tx.is_admin):

@@ -7,15 +7,15 @@ from taskctl.formats.values import HUMAN, SYSTEM
 from taskctl.store.constructs import among
 from taskctl.store.rows import Task
 from taskctl.store.tables.tasks import tasks
-from taskctl.store.tables.usage import budgeted_tasks, budgets
+from taskctl.store.tables.usage import budgets
 from taskctl.store.transaction import Tx
+from taskctl.tasks.budget_holds import BUDGETED_ROOTS
 
 # The status note of a task that the limit has put in triage.
 PARKED = "It is past scheduler.max_spawned_tasks, so it waits in triage"
 _MADE_BY_AGENTS = sa.select(tasks.c.id).where(
     among(tasks.c.id, "ids"), tasks.c.parent_task_id.is_not(None), ~among(tasks.c.created_by_agent, "people")
 )
-_ROOTS = sa.select(budgeted_tasks.c.root_id).where(budgeted_tasks.c.task_id == sa.bindparam("task_id"))
 
 
 def spawned_under(tx: Tx, ids: list[int]) -> dict[int, list[int]]:
@@ -45,8 +45,8 @@ def require_budgets_kept(tx: Tx, task: Task, changes: dict[str, object]) -> None
         return
     left = set()
     if "parent_task_id" in changes:
-        kept = {task["id"], *tx.values(_ROOTS, task_id=changes["parent_task_id"])}
-        left = {f"task {root}" for root in tx.values(_ROOTS, task_id=task["id"]) if root not in kept}
+        kept = {task["id"], *tx.values(BUDGETED_ROOTS, task_id=changes["parent_task_id"])}
+        left = {f"task {root}" for root in tx.values(BUDGETED_ROOTS, task_id=task["id"]) if root not in kept}
     if "project" in changes and tx.value(budgets.select().where(budgets.c.scope == f"project:{task['project']}")):
         left.add(f"project {task['project']}")
     if left:

@@ -10,10 +10,9 @@ from pydantic import create_model
 from taskctl.errors import Forbidden
 from taskctl.formats.inputs import Flags, Input, optional
 from taskctl.formats.values import HUMAN, SYSTEM, Minutes
-from taskctl.store.constructs import among
 from taskctl.store.tables.tasks import tasks, work_logs
 from taskctl.store.transaction import Row, Tx
-from taskctl.tasks.create import adopt, insert_tasks, link_new, new_row, require_tasks
+from taskctl.tasks.create import adopt, insert_tasks, link_new, missing_tasks, new_row, require_tasks
 from taskctl.tasks.fields import NewTask
 from taskctl.tasks.ownership import require_may_add_subtasks, require_may_authorise_after_hours
 from taskctl.tasks.projects import Inheritance
@@ -24,7 +23,6 @@ _NOT_PASSED_ON |= {"status", "created_by_agent", "idempotency_key", "default_pro
 _PASSED_ON = {name: NewTask.model_fields[name] for name in ("assigned_to_agent", *NewTask.model_fields)}
 _PASSED_ON = {name: field for name, field in _PASSED_ON.items() if name not in _NOT_PASSED_ON}
 _DEFAULTS = {name: field.get_default(call_default_factory=True) for name, field in _PASSED_ON.items()}
-_EXISTING = sa.select(tasks.c.id).where(among(tasks.c.id, "ids"))
 _WORKED_ON = ("in_progress", "review")
 NOBODY_HAS_STARTED = tasks.c.status.in_(("todo", "blocked")) & ~sa.exists().where(
     work_logs.c.task_id == tasks.c.id, work_logs.c.status_to.in_(_WORKED_ON) | work_logs.c.status_from.in_(_WORKED_ON)
@@ -104,7 +102,7 @@ def make_tasks(tx: Tx, wanted: Sequence[NewTask], note: str, *, untrusted: bool 
 def _without_deleted_tasks(tx: Tx, wanted: Sequence[NewTask]) -> Sequence[NewTask]:
     """A template outlives the tasks that it names."""
     named = {task_id for new in wanted for task_id in (*new.depends_on, new.parent_task_id) if task_id}
-    if not named or not (gone := named - set(tx.values(_EXISTING, ids=list(named)))):
+    if not (gone := missing_tasks(tx, list(named))):
         return wanted
     kept = []
     for new in wanted:

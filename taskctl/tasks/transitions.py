@@ -148,7 +148,9 @@ def move_tasks(tx: Tx, moves: Sequence[Move]) -> list[MovedTask]:
         _log(tx, move)
 
     real = [move for move in moves if move.changes_status or move.changes_assignee]
-    _end_runs(tx, [(run_id, move) for move in real if (run_id := flags[move.task["id"]]["live_run_id"])])
+    # A reviewer's run outlasts a change of the task's assignee.
+    ending = [move for move in real if move.changes_status or move.status != "review"]
+    _end_runs(tx, [(run_id, move) for move in ending if (run_id := flags[move.task["id"]]["live_run_id"])])
     for move in real:
         if move.task["status"] == "review" and move.changes_status:
             tx.execute(_WITHDRAW_REVIEW, _task=move.task["id"], ended_at=tx.now, reason=move.note)
