@@ -285,3 +285,8 @@ def test_fields_narrow_the_rows_of_any_list(fleet):
     assert fleet.json("task", "plan", plan, "--fields", "id,title")["items"][1] == {"id": 2, "title": "B"}
     assert fleet.json("task", "update", 1, 2, "-p", "high", "--fields", "id")["items"] == [{"id": 1}, {"id": 2}]
     assert "Did you mean local" in fleet.cli("cron", "preview", "0 9 * * *", "--fields", "locl").stderr
+
+
+def test_closing_as_not_planned_cancels(fleet):
+    for reason, status in (("not planned", "cancelled"), ("completed", "done")):
+        assert fleet.json("issue", "close", fleet.task(), "--reason", reason)["status"] == status

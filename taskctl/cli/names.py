@@ -23,6 +23,8 @@ AGENT_PARAMETERS = (
     "created_by",
 )
 _MAY_BE_NONE = ("assigned_to_agent", "reviewer", "deadline", "not_before", "parent_task_id")
+# gh's reasons for closing an issue without doing it. What depends on such a task must not start.
+_NOT_DONE = ("not planned", "not_planned", "duplicate")
 # By noun, the command that lists its things, and the fields that name one.
 _LISTS = {
     "cron": (("cron", "jobs"), ("name",)),
@@ -43,6 +45,8 @@ def with_names_resolved(usage: "Usage", arguments: Json) -> Json:
             resolved[name] = None
     if arguments.get("priority") == "0":  # Beads' highest. To a tool, 0 means that none was given.
         resolved["priority"] = "urgent"
+    if usage.command == ("task", "close") and arguments.get("note") in _NOT_DONE:
+        resolved["status"] = "cancelled"
     typed = arguments.get("id")
     if noun in _LISTS and typed and not is_id(typed) and "source" not in arguments:
         resolved["id"] = _id_of(noun, typed)

@@ -90,7 +90,7 @@ def test_the_board_moves_and_assigns(fleet, tui):
     ui.press("a 'coder' enter L").see("in progress 1", "todo 0")
     assert (fleet.get(task)["status"], fleet.get(task)["assigned_to_agent"]) == ("in_progress", "coder")
     ui.press("a 'nobody' enter").see("Stop the work in progress").press("n L").see("done 1")
-    ui.press("L").see("Cancel #1").press("escape H").see("todo 1", "done 0")
+    ui.press("L").miss("Cancel #1").press("H").see("todo 1", "done 0")
     ui.press("enter").see("Waiting for").press("escape").see("cancelled →")
     ui.press("l l l l").see("cancelled 0", "← todo")
     ui.press("h h h h / 'zzz' enter").see("matches.", "todo 0")

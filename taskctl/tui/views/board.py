@@ -23,7 +23,7 @@ from taskctl.tui.widgets.rows import Rows
 
 _NARROWEST_LANE = 20
 # Work flows from in progress to done, and a closed task reopens only to todo.
-_FORWARD = {"todo": "in_progress", "in_progress": "done", "blocked": "done", "done": "cancelled"}
+_FORWARD = {"todo": "in_progress", "in_progress": "done", "blocked": "done"}
 _BACK = {"in_progress": "todo", "blocked": "in_progress", "done": "todo", "cancelled": "todo"}
 _ADVICE = {
     "todo": "Press n to create a task.",
