@@ -363,3 +363,17 @@ def test_a_task_that_its_agents_worker_cannot_take_preempts_nothing(fleet):
     fleet.task(priority=2, project="shop", assigned_to_agent="coder")
     fleet.cycle()
     assert fleet.get(running)["status"] == "todo"
+
+
+def test_a_task_whose_folder_is_in_use_preempts_only_the_task_that_uses_it(fleet):
+    fleet.configure('[projects.shop]\npath = "shop"\nworktrees = false\n')
+    fleet.agent("coder", max_concurrent_tasks=2)
+    running = [fleet.task(priority=3, project="shop"), fleet.task(priority=4)]
+    worker = {"worker_id": "w", "by": "coder", "lease_minutes": 5, "time_limit_minutes": 5}
+    for slot in range(2):
+        fleet.call("worker", action="claim", slot=slot, projects=["shop", ""], one_at_a_time=["shop"], **worker)
+    for priority, statuses in ((3, ["in_progress", "in_progress"]), (1, ["todo", "in_progress"])):
+        waiting = fleet.task(priority=priority, project="shop", assigned_to_agent="coder")
+        fleet.cycle()
+        assert [fleet.get(task_id)["status"] for task_id in running] == statuses
+        fleet.status(waiting, "cancelled")

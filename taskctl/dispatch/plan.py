@@ -128,6 +128,8 @@ def _make_room(allocation: Allocation, challenger: Candidate, may_preempt: bool)
     holders = [(task, False) for task in allocation.kept]
     # In trouble it tries another task to learn whether it works, and the failing ones must not cut that short.
     holders += [(task, True) for task in allocation.running if may_preempt and not allocation.state.agent["trouble"]]
+    if challenger["project"] in allocation.state.busy_projects:
+        holders = [holder for holder in holders if holder[0]["project"] == challenger["project"]]
     beaten = [
         (task, is_running)
         for task, is_running in holders

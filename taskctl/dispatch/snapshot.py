@@ -60,6 +60,8 @@ class AgentState:
     exhausted: set[int] = field(default_factory=set)
     # Those that its workers take.
     projects: Projects = None
+    # Those without worktrees in which a task is running, so that its workers start no other.
+    busy_projects: frozenset[str] = frozenset()
 
     @property
     def agent_id(self) -> str:
@@ -173,9 +175,9 @@ def take_snapshot(tx: Tx) -> Snapshot:
         for agent in registered
         for name in [agent["agent_id"]]
     }
+    _read_slot_holders(tx, states)
     if pulling:
         _read_projects(tx, states)
-    _read_slot_holders(tx, states)
     working = [state for state in states.values() if state.obstacle is None]
     for task in _waiting_tasks(tx, working):
         states[task["assigned_to_agent"] or ""].waiting.append(task)
@@ -187,9 +189,12 @@ def _read_projects(tx: Tx, states: dict[str, AgentState]) -> None:
     scopes = defaultdict(list)
     for puller in tx.rows(_SCOPES, now=tx.now):
         scopes[puller["agent_id"]].append(puller["projects"])
+    shared = [name for name, project in tx.board.config.file.projects.items() if not project.worktrees]
+    busy = frozenset(shared).intersection(task["project"] for state in states.values() for task in state.running)
     for name, own in scopes.items():
         if name in states and None not in own:
             states[name].projects = tuple(sorted({project for scope in own for project in scope}))
+            states[name].busy_projects = busy
 
 
 def _read_slot_holders(tx: Tx, states: dict[str, AgentState]) -> None:
