@@ -194,3 +194,11 @@ def test_a_full_disk_under_the_output_is_a_failure_but_no_bug(fleet):
         listing = fleet.spawn("task", "list", stdout=full)
         errors = listing.communicate()[1]
     assert (listing.returncode, "No space left" in errors, "bug" in errors) == (1, True, False)
+
+
+def test_quiet_prints_a_token_that_is_shown_only_once(sqlite_fleet):
+    assert sqlite_fleet.cli("token", "create", "coder", "-q").stdout.startswith("tctl_")
+    assert sqlite_fleet.cli("token", "list", "-q").stdout == "1\n"
+    secret = sqlite_fleet.cli("webhook-source", "create", "ci", "-q").stdout
+    assert len(secret) > 20
+    assert sqlite_fleet.cli("webhook-source", "get", "ci", "-q").stdout == "1\n"

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from taskctl.config.secrets import redactor_for
 from taskctl.formats.redaction import Redactor
+from taskctl.worker.codex import Codex
 
 TOKEN = "tctl_" + "x-Y_9" * 8 + "abc"
 
@@ -64,3 +65,9 @@ def test_a_failing_transport_leaks_no_url_and_its_words_are_not_for_every_agent(
     assert "refused" in str(fleet.call("task_system_health"))
     seen_by_guest = str(fleet.call("task_system_health", by="guest"))
     assert "sending fails" in seen_by_guest and "refused" not in seen_by_guest
+
+
+def test_a_refused_call_that_is_cut_keeps_no_part_of_its_last_word():
+    runner = Codex()
+    runner.note_refusal(f"$ curl {'x' * 180} half-of-a-long-secret")
+    assert runner.refused_calls == [f"$ curl {'x' * 180} …"]

@@ -428,3 +428,38 @@ def test_done_for_a_version_from_before_the_review_approves_nothing(fleet):
     fleet.status(task, "done", by="coder")
     with pytest.raises(Conflict, match="changed"):
         fleet.status(task, "done", if_version=seen)
+
+
+def test_a_reviewer_gives_no_verdict_from_a_run_that_is_over_or_ahead_of_a_new_subtask(fleet):
+    task = fleet.task(reviewer="critic")
+    fleet.status(task, "done", by="coder")
+    stale = fleet.call("task_claim", by="critic")["run_id"]
+    fleet.advance(minutes=31)
+    for tool, more in (("task_approve", {}), ("task_reject", {"reason": "No"}), ("task_status", {"status": "done"})):
+        with pytest.raises(Conflict, match="is over"):
+            fleet.call(tool, by="critic", task_id=task, run_id=stale, **more)
+    part = fleet.task(parent_task_id=task)
+    with pytest.raises(Conflict, match="now waits for #2"):
+        fleet.call("task_approve", by="critic", task_id=task)
+    fleet.status(part, "cancelled")
+    assert fleet.call("task_approve", by="critic", task_id=task)["status"] == "done"
+
+
+def test_a_deregistered_reviewers_program_can_still_fail(fleet):
+    task = fleet.task(reviewer="critic")
+    fleet.status(task, "done", by="coder")
+    fleet.agent("critic")
+    run = fleet.call("worker", by="critic", action="claim", **WORKER)["task"]["run_id"]
+    fleet.call("agent_deregister", agent_id="critic")
+    assert (
+        fleet.call("worker", by="critic", action="finish", run_id=run, how="exited", exit_code=1)["status"] == "review"
+    )
+
+
+def test_the_limit_on_descendants_takes_no_task_out_of_review(fleet):
+    fleet.set(max_spawned_tasks=1)
+    root, task = fleet.task(by="coder"), fleet.task(by="coder", reviewer="human")
+    fleet.task(by="coder", parent_task_id=root)
+    fleet.status(task, "done", by="coder")
+    with pytest.raises(Conflict, match="which is review"):
+        fleet.call("task_update", by="coder", task_id=task, parent_task_id=root)

@@ -42,7 +42,9 @@ def show(result: Json, columns: Sequence[str] = (), *, already_done: bool = True
     """`columns` are those that a table of a list shows. `is_narrowed` says that the tool has applied `--fields`."""
     invocation = current()
     if invocation.only_ids and not invocation.forced_format:
-        names = (row.get("id", row.get("agent_id")) for row in result.get("items", [result]))
+        # A new token or secret is shown only this once.
+        shown = ("token", "secret", "id", "agent_id")
+        names = (next(filter(None, map(row.get, shown)), None) for row in result.get("items", [result]))
         print_bytes("".join(f"{name}\n" for name in names if name is not None).encode())
         return
     if invocation.fields not in ((), ("*",)) and not (is_narrowed and "items" in result):

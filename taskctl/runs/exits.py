@@ -168,7 +168,7 @@ def _fail(tx: Tx, run: Run, ending: ProgramEnding, failure: str) -> None:
     outcome = "timed_out" if ending.how == "timed_out" else "failed"
     if run["role"] == "review" and ending.exit_code == 0:
         failure = "The program exited 0 without a verdict"
-    if add_to_streak(tx, agent := tx.get(agents, tx.caller, "agent"), run):
+    if (agent := tx.find(agents, tx.caller)) and add_to_streak(tx, agent, run):
         give_back(tx, run, f"{failure}. That costs no attempt, because {tx.caller} {TROUBLES['failing']}", outcome)
         forgive_streak(tx, tx.caller, ending.backoff_seconds)
         words = f"{ending.output[-300:]} ({failure})".strip()

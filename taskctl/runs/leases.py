@@ -14,6 +14,7 @@ from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Tx
 from taskctl.tasks.queue import NOW
+from taskctl.tasks.review_state import latest_review
 from taskctl.tasks.transitions import MOVE_COLUMNS, FlaggedTask, Move, move_tasks
 
 IS_LIVE = runs.c.ended_at.is_(None)
@@ -67,6 +68,13 @@ def require_run(tx: Tx, task: Task, last: Run | None, run_id: int | None, status
         raise Conflict(
             f"Run {last['id']} of task {task['id']} is over ({last['outcome']})", "Claim or start the task again first."
         )
+
+
+def require_live_review_run(tx: Tx, task: Task, run_id: int | None) -> None:
+    """A reviewer whose run is over may have read an earlier commit than the one that now awaits a verdict."""
+    review = latest_review(tx, task["id"]) if run_id and task["status"] == "review" else None
+    if review and review["status"] == "pending":
+        require_run(tx, task, last_run(tx, task), run_id)
 
 
 def _was_ended_for_it(task: Task, run: Run) -> bool:

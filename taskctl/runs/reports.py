@@ -16,7 +16,7 @@ from taskctl.runs import caps
 from taskctl.runs.activity import note_activity
 from taskctl.runs.admission import Claimable, require_within_caps
 from taskctl.runs.claims import LEASE_MINUTES, Request, claimant, give_tasks
-from taskctl.runs.leases import require_run
+from taskctl.runs.leases import require_live_review_run, require_run
 from taskctl.runs.reviews import Inspection, approve, ask_the_person, hand_in, reject
 from taskctl.runs.updates import refusal_for_unseen
 from taskctl.store.calls import Call, Outcome
@@ -191,6 +191,7 @@ def _as_a_verdict(report: _Report) -> Task | None:
     review = latest_review(tx, task["id"])
     if review is None or not (tx.is_operator or tx.caller == review["reviewer"]):
         return None
+    require_live_review_run(tx, task, args.run_id)
     if args.status == "done" and review["reviewer"]:
         return approve(tx, task, args.note, None)
     return reject(tx, task, (args.note or "").strip() or "It was reopened") if args.status == "todo" else None

@@ -18,10 +18,11 @@ from taskctl.store.tables.tasks import tasks
 from taskctl.store.transaction import Row, Tx
 from taskctl.tasks.comments import store_comment
 from taskctl.tasks.fields import get_task
+from taskctl.tasks.holds import blockers
 from taskctl.tasks.projects import project_of
 from taskctl.tasks.review_state import AWAITS_A_VERDICT, HAS_PROGRAM, authors_of, latest_review
 from taskctl.tasks.transitions import FAILED_OUTCOMES, UNCOUNTED_OUTCOMES, Move, move_task, move_tasks
-from taskctl.tasks.wording import command_for
+from taskctl.tasks.wording import command_for, task_numbers
 
 ROUNDS = 3
 OVERRIDDEN = "The operator overrode the check"
@@ -152,6 +153,9 @@ def approve(tx: Tx, task: Task, note: str | None, commit: str | None) -> Task:
             f"The work of task {task['id']} has yet to be committed, and an approval is for one commit",
             "A worker or scheduler on its host commits it once its program has ended.",
         )
+    if not tx.is_operator and review["status"] != "approved" and (waiting := blockers(tx, [task["id"]])):
+        others = task_numbers([edge["depends_on_task_id"] for edge in waiting[task["id"]]])
+        raise Conflict(f"Task {task['id']} now waits for {others}, so it cannot be approved yet", "Reject it, or wait.")
     return task if review["status"] == "approved" else _record_approval(tx, task, review, note)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from taskctl.errors import Conflict
 from taskctl.escalation.raising import raise_alert
 from taskctl.formats.values import SYSTEM
 from taskctl.store.rows import Task
@@ -40,6 +41,9 @@ def park_if_moved(tx: Tx, before: Task, after: Task) -> Task:
 
 
 def _park(tx: Tx, excess: list[Task], reason: str) -> dict[int, Row]:
+    if held := [task for task in excess if task["status"] in ("review", "blocked")]:
+        # Triage would take it out of its review, or from under its question.
+        raise Conflict(f"{reason}, so task {held[0]['id']}, which is {held[0]['status']}, cannot become one")
     move_tasks(tx, [Move(task, "todo", None, SYSTEM, reason) for task in excess])
     tx.update_many(tasks, {task["id"]: {"triage": True, "status_note": PARKED} for task in excess})
     for task in excess:

@@ -18,8 +18,10 @@ from taskctl.errors import as_taskctl_error
 from taskctl.escalation.agent_timeouts import watch_agents
 from taskctl.escalation.detect import watch
 from taskctl.escalation.notify import remind, tell_due
+from taskctl.escalation.raising import clear_alert, raise_alert
 from taskctl.escalation.rules import enabled_rules
 from taskctl.formats.jsonio import Json
+from taskctl.formats.text import one_line
 from taskctl.runs.budget_states import watch_budgets
 from taskctl.runs.leases import release_lapsed
 from taskctl.runs.trouble import tell_of_trouble
@@ -85,6 +87,8 @@ def decide(board: Board, *, urgent_only: bool = False, dry_run: bool = False, in
                 rules[:] = enabled_rules(tx)
             outcomes = {name: outcomes[name] if name in outcomes else _take(tx, step) for name, step in steps.items()}
             if not urgent_only:
+                if failed_before := (last["last_cycle"] or {}).get("errors"):
+                    tx.attempt(partial(_tell_of_lasting, tx, failed_before, _errors(outcomes)))
                 tx.notes |= {"last_cycle_at": tx.now, "last_cycle": summary | {"errors": _errors(outcomes)[:20]}}
     errors = _errors(outcomes)
     report: Json = {"dry_run": dry_run}
@@ -114,6 +118,15 @@ def _look(seen: Tx, steps: dict[str, Step], after_any_change: set[str]) -> dict[
 def _take(tx: Tx, step: Step) -> Json:
     outcome = tx.attempt(partial(step, tx))
     return {"errors": [as_taskctl_error(outcome).message]} if isinstance(outcome, Exception) else outcome
+
+
+def _tell_of_lasting(tx: Tx, before: list[str], errors: list[str]) -> None:
+    """A step that fails once is tried again. One that goes on failing may be what holds the work up."""
+    if lasting := [error for error in errors if error in before]:
+        text = f"The scheduler keeps failing in {one_line(lasting[0], 500)}. See: taskctl doctor"
+        raise_alert(tx, "system", "cycle", text)
+    elif not errors:
+        clear_alert(tx, "system", "cycle")
 
 
 def _errors(outcomes: dict[str, Json]) -> list[str]:

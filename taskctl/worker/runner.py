@@ -83,8 +83,10 @@ class Runner(ABC):
         self.session_id = session_id if _SESSION_ID.fullmatch(session_id) else None
 
     def note_refusal(self, call: str) -> None:
-        if one_line(call) not in self.refused_calls and len(self.refused_calls) < _MOST_REFUSED_CALLS:
-            self.refused_calls.append(one_line(call))
+        # A word that was cut may be the start of a secret, which redaction would no longer know.
+        line = re.sub(r"\S*…\Z", "…", one_line(call))
+        if line not in self.refused_calls and len(self.refused_calls) < _MOST_REFUSED_CALLS:
+            self.refused_calls.append(line)
 
 
 def call_step(tool: str, arguments: Any) -> str:

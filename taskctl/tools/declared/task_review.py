@@ -5,21 +5,32 @@ from typing import Annotated
 from pydantic import Field
 
 from taskctl.errors import Invalid
-from taskctl.formats.inputs import Flags, optional, required
+from taskctl.formats.inputs import Flags, optional, required, seldom
 from taskctl.formats.jsonio import Json
-from taskctl.formats.values import Text
+from taskctl.formats.values import Id, Text
 from taskctl.runs import landings, reviews
+from taskctl.runs.leases import require_live_review_run
+from taskctl.store.rows import Task
 from taskctl.store.transaction import Tx
 from taskctl.tasks.fields import BRIEF, TaskRef, get_task, public
 from taskctl.tools.declaration import Outcome, action
 
 
-class Approval(TaskRef):
+class Verdict(TaskRef):
+    run_id: Id | None = seldom("The reviewer's run, which must not be over")
+
+    def task(self, tx: Tx) -> Task:
+        task = get_task(tx, self.task_id)
+        require_live_review_run(tx, task, self.run_id)
+        return task
+
+
+class Approval(Verdict):
     note: Annotated[Text | None, Flags("-m")] = optional("A remark")
     commit: Annotated[str, Field(pattern=r"^[0-9a-f]{7,64}$")] | None = optional("Refuse if the work is another commit")
 
 
-class Rejection(TaskRef):
+class Rejection(Verdict):
     reason: Annotated[Text, Flags("-m --note")] = required("What its author must change")
 
 
@@ -29,11 +40,12 @@ class Rejection(TaskRef):
     "task approve TASK_ID [NOTE]",
     "task approve 7",
     columns=BRIEF,
+    environment={"run_id": "TASKCTL_RUN"},
     aliases=("task accept|merge|land|lgtm",),
 )
 def approve(tx: Tx, args: Approval) -> Json:
     """Approve a task that is in review. It is done once its work has landed."""
-    task = public(reviews.approve(tx, get_task(tx, args.task_id), args.note, args.commit))
+    task = public(reviews.approve(tx, args.task(tx), args.note, args.commit))
     return task | ({"waits_for": "landing"} if task["status"] == "review" else {})
 
 
@@ -44,12 +56,13 @@ def approve(tx: Tx, args: Approval) -> Json:
     'task reject 7 --reason "The empty cart is not tested"',
     aliases=("task request-changes|send-back",),
     columns=BRIEF,
+    environment={"run_id": "TASKCTL_RUN"},
 )
 def reject(tx: Tx, args: Rejection) -> Json:
     """Return a task that is in review to its author."""
     if not args.reason.strip():
         raise Invalid("reason: say what its author must change", fields={"reason": "required"})
-    return public(reviews.reject(tx, get_task(tx, args.task_id), args.reason))
+    return public(reviews.reject(tx, args.task(tx), args.reason))
 
 
 @action("task_diff", "tasks_read", "")

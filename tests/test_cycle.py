@@ -1,4 +1,4 @@
-"""A cycle with nothing to do leaves the write lock to others."""
+"""What a cycle does about the write lock, and about its own failures."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,3 +18,16 @@ def test_a_loops_quiet_cycle_needs_no_lock(fleet):
             assert pool.submit(deliver_all, fleet.board()).result(timeout=20)["sent"] == 0
         fleet.status(1, "done", by="coder")
         assert decide(fleet.board(), in_loop=True)["dispatch"]["agents"] == [{"agent_id": "coder", "start": [2]}]
+
+
+def test_a_step_that_keeps_failing_is_told_once_and_its_alert_closes(fleet, monkeypatch):
+    def statuses():
+        return [alert["status"] for alert in fleet.items("escalation_query")]
+
+    with monkeypatch.context() as broken:
+        broken.setattr("taskctl.scheduler.cycle.dispatch", lambda *_: 1 / 0)
+        for expected in ([], ["pending"], ["pending"]):
+            decide(fleet.board())
+            assert statuses() == expected
+    decide(fleet.board())
+    assert statuses() == ["expired"]
