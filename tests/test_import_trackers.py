@@ -197,7 +197,7 @@ def test_a_description_is_never_taken_for_a_title_in_silence(sqlite_fleet):
     [
         ('```json\n[{"number": 1, "title": "A"}]\n```', "but found '```json'"),
         ('// saved today\n[{"number": 1, "title": "A"}]', "but found '// saved today'"),
-        ('[{"number": 1,\n "title": "A",\n}]', "line 3: not valid JSON"),
+        ('[{"number": 1,\n "title": "A"\n "state": "open"}]', "line 3: not valid JSON"),
     ],
 )
 def test_a_slip_in_a_trackers_json_is_named(sqlite_fleet, text, cause):
