@@ -322,3 +322,25 @@ def test_a_loop_that_rests_between_surveys_comes_back_for_what_it_put_off(live_f
         for number in range(1, 4):
             fleet.task(triage=True, priority=1)
             eventually(lambda number=number: any(f"#{number}" in text for text in phone.new()))
+
+
+@pytest.mark.parametrize("hold", ["budget", "pause"])
+def test_a_stall_that_a_budget_or_a_pause_hid_for_a_while_is_not_told_again(fleet, hold):
+    def stall_alerts():
+        return [it["status"] for it in fleet.items("escalation_query") if "not registered" in it["reason"]]
+
+    def pass_half_a_day():
+        for hours in (0, 13):
+            fleet.advance(hours=hours)
+            fleet.cycle()
+
+    task = fleet.task(assigned_to_agent="nobody")
+    pass_half_a_day()
+    fleet.json(*{"budget": ("budget", "set", "--tokens", 0), "pause": ("pause",)}[hold])
+    fleet.cycle()
+    fleet.json(*{"budget": ("budget", "set", "--tokens", 100), "pause": ("resume",)}[hold])
+    pass_half_a_day()
+    assert stall_alerts() == ["pending"]
+    fleet.status(task, "cancelled")
+    fleet.cycle()
+    assert stall_alerts() == ["expired"]

@@ -29,6 +29,8 @@ _LONGEST_TRUST = timedelta(minutes=1)
 # On a busy board a loop spends at most one part in this many on surveys.
 _REST_FACTOR = 50
 _MOST_TASKS_LOGGED = 10
+# The stalls that a pause or a budget is itself found as.
+_HIDING = ("paused", "held")
 _NO_NEWS = list(map(constant, ("message.queued", "escalation.raised", "task.escalation")))
 _ORDER = {name: position for position, name in enumerate(KINDS)}
 _MEMORY = sa.select(board.c.stalls)
@@ -53,6 +55,8 @@ class Memory:
     reworded_at: float = 0
     # For each stall, the time of the last survey that did not find it.
     absent_at: dict[str, float] = field(default_factory=dict)
+    # For each stall, its first few tasks.
+    roots: dict[str, list[int]] = field(default_factory=dict)
     # Urgent tasks whose stall's alert speaks for them.
     explained: list[int] = field(default_factory=list)
 
@@ -148,7 +152,11 @@ def watch_stalls(tx: Tx, may_rest: bool = False) -> Json:
                 # Urgent work that comes after the alert is news.
                 told_at = alert["created_at"] if alert else tx.now
                 kept.explained += [it for it in stall.urgent if stalls.survey.start_of(it) <= told_at]
-    over = [alert["id"] for alert in stalls.survey.facts.own_alerts if alert["id"] not in lasting]
+    unfound = [alert for alert in stalls.survey.facts.own_alerts if alert["id"] not in lasting]
+    kept.roots = {stall.key: stall.roots[:_MOST_TASKS_LOGGED] for stall in stalls.all if stall.name not in _HIDING}
+    hidden = {key: roots for key, roots in memory.roots.items() if key not in kept.roots and _is_hidden(stalls, roots)}
+    kept.roots |= hidden
+    over = [alert["id"] for alert in unfound if (alert["cause"] or "").rpartition("/")[0] not in hidden]
     expired = expire(tx, over + stalls.survey.spent_timeouts)
     # Under a stream of new tasks, a loop would otherwise take the lock after every survey just to count them.
     kept.reworded_at = memory.reworded_at
@@ -161,6 +169,11 @@ def watch_stalls(tx: Tx, may_rest: bool = False) -> Json:
     kept.rest_until = 0 if tx.board.config.fixed_now else now + _REST_FACTOR * (time.perf_counter() - started)
     tx.notes["stalls"] = vars(kept)
     return {"escalated": len(new), "expired": expired, "probed": probed}
+
+
+def _is_hidden(stalls: Stalls, roots: list[int]) -> bool:
+    """A pause or a spent budget is named before any other wait, so nothing shows that such a stall has cleared."""
+    return any(wait.code in ("paused", "budget") for wait in filter(None, map(stalls.survey.waits.get, roots)))
 
 
 def _is_left_to_the_triggers(survey: Survey, stall: Stall) -> bool:

@@ -17,7 +17,11 @@ from tests.soak.setbacks import budgets_hold, outages_cost_nothing, stalls_told_
 _TABLES = ("tasks", "task_comments", "task_dependencies", "work_logs", "runs", "escalations", "messages")
 _TABLES += ("webhook_log", "events", "cron_jobs", "task_templates", "reviews", "budgets")
 # All that a long-lived process has reason to say here. The server hides our bugs behind a 503, but logs them.
-_OUTAGE = re.compile(r'Cannot use the board |lock is held by|outcome is unknown|^\{"error":\{"code":"unavailable"')
+_OUTAGE = re.compile(
+    r'Cannot use the board |lock is held by|outcome is unknown|^\{"error":\{"code":"unavailable"'
+    # libpq's own words for a restart of the server.
+    r"|^FATAL:  terminating connection due to administrator command"
+)
 
 
 class Evidence:
