@@ -18,6 +18,7 @@ from taskctl.runs import caps
 from taskctl.store.columns import BOOLEAN, INTEGER, JSON, TEXT, constant
 from taskctl.store.constructs import all_within, among, checked_per_row, each_of, in_subquery
 from taskctl.store.rows import Task
+from taskctl.store.statements import keeping_plans
 from taskctl.store.tables.agents import agents
 from taskctl.store.tables.messages import offers
 from taskctl.store.tables.reviews import reviews
@@ -83,6 +84,7 @@ _LOADS = sa.select(
     sa.exists().where(IS_TODO, tasks.c.assigned_to_agent == _name).label("any_own"),
     sa.exists().where(_ITS_REVIEWS).label("any_review"),
 ).select_from(_names.outerjoin(agents, agents.c.agent_id == _name))
+_LOADS = keeping_plans(_LOADS)
 
 _CLAIMABLE = sa.select(tasks, *FLAGS, caps.IS_RUNAWAY)
 _NAMED = _CLAIMABLE.add_columns(HOLD).where(tasks.c.id == sa.bindparam("task_id"))

@@ -23,6 +23,7 @@ from taskctl.store.calls import Call, Outcome
 from taskctl.store.columns import constant
 from taskctl.store.constructs import among
 from taskctl.store.rows import Run, Task
+from taskctl.store.statements import keeping_plans
 from taskctl.store.tables.coordination import contradictions
 from taskctl.store.tables.runs import runs
 from taskctl.store.tables.tasks import tasks
@@ -70,7 +71,7 @@ _RUN_COLUMNS = (
 )
 _last, _every = runs.alias("last_run"), runs.alias("every_run")
 _LAST_RUN_ID = sa.select(sa.func.max(_every.c.id)).where(_every.c.task_id == tasks.c.id).correlate(tasks)
-_REPORTED = (
+_REPORTED = keeping_plans(
     sa.select(tasks, *FLAGS, HOLD, caps.IS_RUNAWAY, *(_last.c[it].label(f"last_{it}") for it in _RUN_COLUMNS))
     .add_columns(
         sa.exists().where(contradictions.c.task_id == tasks.c.id, _IS_OPEN_CONTRADICTION).label("has_contradiction")

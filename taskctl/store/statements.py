@@ -6,7 +6,7 @@ A `before_cursor_execute` listener on the engine sees both kinds.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
@@ -14,6 +14,19 @@ import sqlalchemy as sa
 from taskctl.store.engine import Values
 
 Processor = Callable[[Any], Any]
+
+
+Statement = TypeVar("Statement", bound=sa.Executable)
+# A kept plan must stay good as its tables grow, so it reads them by index however small they are.
+_KEEP_PLANS = "SET LOCAL plan_cache_mode = force_generic_plan;SET LOCAL enable_seqscan = off;"
+
+
+def keeping_plans(statement: Statement) -> Statement:
+    """For the first statement of a transaction that only looks rows up by lists of keys.
+
+    PostgreSQL takes such a list for ten keys, finds a plan for the actual one cheaper, and plans every statement anew.
+    """
+    return statement.execution_options(keeps_plans=True)
 
 
 class Answer(NamedTuple):
@@ -102,6 +115,7 @@ class _Compiled:
         )
         if not self.is_reusable:
             return
+        self.prefix = _KEEP_PLANS if statement.get_execution_options().get("keeps_plans") else ""
         self.sql, self.names, self.order = compiled.string, names, compiled.positiontup
         processors = {name: bind_processor(bind.type, dialect) for bind, name in compiled.bind_names.items()}
         self.given = [(name, process) for name, process in processors.items() if name in keys]
@@ -118,7 +132,7 @@ class _Compiled:
         given = {name: process(values[name]) if process else values[name] for name, process in self.given}
         every = self.fixed | given
         if self.order is None:
-            cursor, rows = _send(connection, prepared(connection, self.sql, given, self.fixed), every)
+            cursor, rows = _send(connection, self.prefix + prepared(connection, self.sql, given, self.fixed), every)
         else:
             cursor, rows = _send(connection, self.sql, [every[name] for name in self.order])
         if rows and (readers := self._readers(connection.dialect, cursor.description)):
